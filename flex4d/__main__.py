@@ -1,0 +1,3 @@
+from flex4d.cli import main
+
+main()

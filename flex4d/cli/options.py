@@ -1,0 +1,40 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from flex4d import settings
+
+Input = Annotated[Path, Argument(metavar="INPUT", help="A video, a photo, a folder of pictures or a views folder.")]
+ActorFolder = Annotated[Path, Argument(metavar="ACTOR", help="An actor folder.")]
+Out = Annotated[Path, Option("--out", help="The folder to write.")]
+Rig = Annotated[str, Option("--rig", help="A rig's name (see `flex4d rig`), a rig file or a views folder.")]
+Refs = Annotated[str | None, Option("--refs", help="The cameras to use from a views folder, as 01,25.")]
+Start = Annotated[float | None, Option("--start", help="Seconds into the clip at which to start.")]
+End = Annotated[float | None, Option("--end", help="Seconds into the clip at which to stop.")]
+Fps = Annotated[float | None, Option("--fps", help="Thin the clip to this rate, or state a picture folder's rate.")]
+Quality = Annotated[settings.Quality, Option("--quality", help="Trade time for detail.")]
+Device = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N.")]
+Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same result on a CPU.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished actor, once the new one is complete.")]
+ShDegree = Annotated[int | None, Option("--sh-degree", min=0, max=3, help="How freely colour varies with the view.")]
+
+Subject = Annotated[str | None, Option("--subject", help="Whom to cut out: person, dog, ... or a pixel X,Y on them.")]
+Mask = Annotated[Path | None, Option("--mask", help="Your own matte: a video, a picture or a folder of pictures.")]
+MovingCamera = Annotated[bool, Option("--moving-camera", help="Accept a camera that travels; the path will be off.")]
+
+Generator = Annotated[settings.GeneratorName | None, Option("--generator", help="proxy, unless there is a checkpoint.")]
+Checkpoint = Annotated[str | None, Option("--checkpoint", help="Diffusion: a checkpoint's name or folder.")]
+Prompt = Annotated[str, Option("--prompt", help="Diffusion: what the subject looks like.")]
+Sampler = Annotated[settings.Sampler, Option("--sampler", help="Diffusion: `paper` denoises all views jointly.")]
+Steps = Annotated[int | None, Option("--steps", min=1, help="Diffusion: solver steps.")]
+Guidance = Annotated[float | None, Option("--guidance", min=0, help="Diffusion: the weight of the prompt.")]
+Chunk = Annotated[int | None, Option("--chunk", min=1, help="Diffusion: frames denoised together.")]
+Overlap = Annotated[int | None, Option("--overlap", min=0, help="Diffusion: frames carried into the next chunk.")]
+KeepBackground = Annotated[bool, Option("--keep-background", help="Diffusion: generate the whole scene.")]
+
+
+def labels(text: str | None) -> list[str] | None:
+    return None if text is None else [label.strip() for label in text.split(",")]

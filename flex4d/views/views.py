@@ -1,0 +1,133 @@
+"""The Views type."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from flex4d.cameras import Camera
+from flex4d.errors import InputError
+from flex4d.outputs import file_digest
+from flex4d.views.points import Points
+
+
+class Origin(BaseModel):
+    """Where views came from. It travels with them through every stage, and into the actor."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    source: str | None = None
+    """The video that was lifted, for its sound."""
+    start: float = 0
+    """The source's time, in seconds, at the views' time 0."""
+    subject: str | None = None
+    """What the detector took the subject for, such as "person" or "dog"."""
+    placed: bool = False
+    """The camera was estimated from one video, with the subject starting at the origin."""
+    generator: str | None = None
+    method: str | None = None
+    """The generator's own account of how it made the views."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about the input, for the run's summary."""
+
+    def but(self, *notes: str, **changes: object) -> "Origin":
+        return self.model_copy(update={"notes": (*self.notes, *notes), **changes})
+
+
+@dataclass(frozen=True)
+class Track:
+    """What one camera saw."""
+
+    cameras: Sequence[Camera]
+    """One for each frame."""
+    read: Callable[[int], np.ndarray]
+    """A frame's picture: uint8 [height, width, 4], RGB with straight alpha. Safe to call from threads."""
+    has_alpha: bool
+    real: bool = True
+    """Filmed rather than generated."""
+    files: Sequence[Path] = ()
+    """Every file that `read` depends on. Without them, `Views.fingerprint` reads the pictures instead."""
+
+    def select(self, frames: Sequence[int]) -> "Track":
+        return replace(self, cameras=[self.cameras[i] for i in frames], read=lambda i: self.read(frames[i]))
+
+
+@dataclass(frozen=True)
+class Views:
+    """Synchronised RGBA pictures with their cameras, read only when asked for. Its length is its frame count."""
+
+    tracks: Mapping[str, Track]
+    times: Sequence[float]
+    """Seconds, rising."""
+    fps: float
+    calibrated: bool = True
+    """False for a plain video, whose camera is a guess until `matte` places it."""
+    origin: Origin = field(default_factory=Origin)
+    point_files: Sequence[Path] = ()
+    """One for each frame, or none."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.tracks)
+
+    @property
+    def cameras(self) -> dict[str, Sequence[Camera]]:
+        return {label: track.cameras for label, track in self.tracks.items()}
+
+    @property
+    def has_alpha(self) -> bool:
+        return all(track.has_alpha for track in self.tracks.values())
+
+    def camera(self, label: str, frame: int) -> Camera:
+        return self.tracks[label].cameras[frame]
+
+    def picture(self, label: str, frame: int) -> np.ndarray:
+        """uint8 [height, width, 4], RGB with straight alpha."""
+        return self.tracks[label].read(frame)
+
+    def points(self, frame: int) -> Points | None:
+        return Points.load(self.point_files[frame]) if self.point_files else None
+
+    def select(self, labels: Sequence[str] | None = None, frames: Sequence[int] | None = None) -> "Views":
+        """Some of the cameras and frames. Time starts again from 0 at the first chosen frame."""
+        if missing := [label for label in labels or () if label not in self.tracks]:
+            raise InputError(f"There is no camera {missing[0]!r}. The cameras are {', '.join(self.tracks)}.")
+        tracks = {label: self.tracks[label] for label in labels or self.tracks}
+        if frames is None:
+            return replace(self, tracks=tracks)
+        first = self.times[frames[0]]
+        return replace(
+            self,
+            tracks={label: track.select(frames) for label, track in tracks.items()},
+            times=[self.times[i] - first for i in frames],
+            origin=self.origin.but(start=self.origin.start + first),
+            point_files=[self.point_files[i] for i in frames] if self.point_files else (),
+        )
+
+    def cameras_at(self, source_times: Sequence[float]) -> dict[str, Sequence[Camera]]:
+        """Each camera as it stood nearest to times on the source's clock: these views used as a rig."""
+        frames = nearest_frames(np.add(self.times, self.origin.start), source_times)
+        return {label: [track.cameras[i] for i in frames] for label, track in self.tracks.items()}
+
+    def fingerprint(self) -> str:
+        """A digest that changes whenever a picture, camera or time does, and not when files are moved."""
+        origin = self.origin.model_dump(exclude={"source"})
+        digest = hashlib.sha256(repr((np.asarray(self.times).tolist(), self.fps, self.calibrated, origin)).encode())
+        for label, track in self.tracks.items():
+            digest.update(repr((label, track.has_alpha, track.real, [file_digest(f) for f in track.files])).encode())
+            for frame, camera in enumerate(track.cameras):
+                digest.update(camera.numbers.tobytes() + (b"" if track.files else track.read(frame).tobytes()))
+        digest.update(repr([file_digest(path) for path in self.point_files]).encode())
+        return digest.hexdigest()
+
+
+def nearest_frames(times: Sequence[float] | np.ndarray, wanted: Sequence[float] | np.ndarray) -> np.ndarray:
+    """For each wanted time, the index of the nearest of the rising `times`; the earlier of two equally near."""
+    times = np.asarray(times)
+    return np.searchsorted((times[1:] + times[:-1]) / 2 + 1e-6, wanted)
