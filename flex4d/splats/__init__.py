@@ -1,0 +1,1 @@
+"""Gaussian splats: the actor, drawing it, fitting it and exporting it."""

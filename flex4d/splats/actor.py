@@ -1,0 +1,176 @@
+"""The Actor type and its file, gaussians.safetensors. Neither reading nor writing holds a long clip in memory."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from flex4d.cameras.paths import steady_path
+from flex4d.errors import InputError
+from flex4d.files import atomic, validate, write_bytes
+from flex4d.settings import MAX_FRAMES
+from flex4d.splats.gaussians import Gaussians, concatenate, shapes
+from flex4d.splats.splats import Splats, join
+from flex4d.views import Origin
+from flex4d.views.views import nearest_frames
+
+VERSION = 1
+MODEL_FILE = "gaussians.safetensors"
+_BLOCK = 1 << 15  # rows read together; rows are stored in order of time, so a moment needs few blocks
+
+
+class Header(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format_version: int = VERSION
+    fps: float = Field(ge=1e-3, le=1e5)
+    times: list[float] = Field(min_length=1, max_length=MAX_FRAMES)
+    origin: Origin = Origin()
+
+    @field_validator("format_version")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version > VERSION:
+            raise ValueError(f"a newer flex4d wrote this actor (format {version}), so flex4d needs upgrading")
+        return version
+
+    @field_validator("times")
+    @classmethod
+    def _rise(cls, times: list[float]) -> list[float]:
+        if times[0] < 0 or times[-1] > 1e6 or (np.diff(times) <= 0).any():
+            raise ValueError("times must rise from 0")
+        return times
+
+
+class Actor:
+    """A fitted 4D model, read from an actor folder or its gaussians.safetensors as it is needed."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+        if not self.path.is_file():
+            raise InputError(
+                f"{path} is not an actor: it has no {MODEL_FILE}. Make one with `flex4d lift` or `flex4d fit`."
+            )
+        try:
+            with safe_open(self.path, "pt") as file:
+                header = validate(json.loads((file.metadata() or {})["flex4d"]), Header, self.path)
+                found = {name: tuple(file.get_slice(name).get_shape()) for name in Gaussians._fields}
+            self.count, coefficients, _ = found["sh"]
+            if coefficients not in (1, 4, 9, 16) or found != shapes(self.count, coefficients) or not self.count:
+                raise ValueError("its tensors do not fit together")
+        except InputError:
+            raise
+        except (SafetensorError, KeyError, ValueError) as error:
+            raise self._damaged(error) from error
+        self.sh_degree = math.isqrt(coefficients) - 1
+        self.fps, self.origin = header.fps, header.origin
+        self.times: Sequence[float] = header.times
+        """The moments that were filmed, in seconds."""
+        self._block = lru_cache(12)(self._read_block)
+        spans = (self._read_block(index)[1:] for index in range(math.ceil(self.count / _BLOCK)))
+        self._spans = [
+            (births.nan_to_num(math.inf).min(), deaths.nan_to_num(-math.inf).max()) for births, deaths in spans
+        ]
+
+    def at(self, time: float) -> Splats:
+        """The splats that are visible at a time in seconds."""
+        blocks = [self._block(i) for i, (first, last) in enumerate(self._spans) if first <= time <= last]
+        parts = [
+            block.select(((births <= time) & (time <= deaths)).nonzero()[:, 0]) for block, births, deaths in blocks
+        ]
+        return join([part.pose(time) for part in parts or [self._block(0)[0].select(slice(0))]])
+
+    def gaussians(self) -> Gaussians:
+        """The whole model, in memory."""
+        return concatenate([self._read_block(index)[0] for index in range(len(self._spans))])
+
+    def frame_times(self, fps: float | None = None) -> list[float]:
+        """The moments of a sequence that plays at an even rate.
+
+        At the actor's own rate, a filmed moment stands in for a tick less than half a frame from it.
+        """
+        rate, filmed = fps or self.fps, np.array(self.times)
+        count = round((filmed[-1] - filmed[0]) * self.fps + 1) * rate / self.fps
+        if not 0 < count <= 20 * MAX_FRAMES:
+            raise InputError(f"{rate:g} frames a second would make {count:,.0f} frames. Choose another --fps.")
+        ticks = np.minimum(filmed[0] + np.arange(max(round(count), 1)) / rate, filmed[-1])
+        nearest = filmed[nearest_frames(filmed, ticks)]
+        return np.where((rate == self.fps) & (np.abs(nearest - ticks) < 0.5 / rate), nearest, ticks).tolist()
+
+    def extent(self, times: Sequence[float]) -> tuple[np.ndarray, float]:
+        """A smooth path of the subject's middle [len(times), 3], and the distance from it within which it stays."""
+        filmed, centres, reach = self._extent
+        return np.stack([np.interp(times, filmed, axis) for axis in centres.T], 1), reach
+
+    @cached_property
+    def _extent(self) -> tuple[Sequence[float], np.ndarray, float]:
+        middles, radii = np.full((len(self.times), 3), np.nan), np.zeros(len(self.times))
+        for frame, time in enumerate(self.times):
+            splats = self.at(time)
+            if len(points := splats.means[splats.opacities > 0.2][::3].numpy()):
+                middles[frame] = np.quantile(points, (0.002, 0.998), axis=0).mean(0)
+                radii[frame] = np.quantile(np.linalg.norm(points - middles[frame], axis=1), 0.998)
+        return self.times, *steady_path(self.times, middles, radii)
+
+    def _damaged(self, cause: object) -> InputError:
+        return InputError(
+            f"{self.path} is damaged or not a flex4d actor ({cause}). Copy it again, or run the fit again."
+        )
+
+    def _read_block(self, index: int) -> tuple[Gaussians, torch.Tensor, torch.Tensor]:
+        rows = slice(index * _BLOCK, min((index + 1) * _BLOCK, self.count))
+        with safe_open(self.path, "pt") as file:  # opened anew, so that its mapped pages are given back
+            block = Gaussians(*(file.get_slice(name)[rows].to(torch.float32, copy=True) for name in Gaussians._fields))
+        if not all(tensor.sum().isfinite() for tensor in block):
+            raise self._damaged("it holds numbers that are not finite")
+        return block, *block.lifetimes()
+
+
+def save_part(path: Path, gaussians: Gaussians) -> None:
+    """Store some of an actor's Gaussians, for `write_model`."""
+    ordered = gaussians.select(gaussians.times.argsort(stable=True)).to("cpu")
+    write_bytes(path, save({name: tensor.float().contiguous() for name, tensor in ordered._asdict().items()}))
+
+
+def load_part(path: Path) -> Gaussians:
+    with safe_open(path, "pt") as file:
+        return Gaussians(*(file.get_tensor(name).clone() for name in Gaussians._fields))
+
+
+def write_model(path: Path, parts: Sequence[Path], header: Header) -> None:
+    """Join parts, given in order of time, into one safetensors file, holding one tensor of one part at a time."""
+
+    def pieces(name: str) -> Iterator[torch.Tensor]:
+        for part in parts:
+            with safe_open(part, "pt") as file:
+                yield file.get_tensor(name)
+
+    sizes = [piece.shape for piece in pieces("sh")]
+    index: dict[str, object] = {"__metadata__": {"flex4d": header.model_dump_json()}}
+    offset = 0
+    for name, shape in shapes(sum(size[0] for size in sizes), sizes[0][1]).items():
+        index[name] = {
+            "dtype": "F32",
+            "shape": shape,
+            "data_offsets": (offset, offset := offset + 4 * math.prod(shape)),
+        }
+    text = json.dumps(index).encode()
+    text += b" " * (-len(text) % 8)
+    with atomic(path) as partial, partial.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in Gaussians._fields:
+            file.writelines(piece.numpy().tobytes() for piece in pieces(name))
+
+
+ActorSource = str | Path | Actor
+
+
+def open_actor(source: ActorSource) -> Actor:
+    return source if isinstance(source, Actor) else Actor(source)

@@ -1,0 +1,62 @@
+"""FreeTimeGS Gaussians: each moves in a straight line, and fades in and out around its own time."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from flex4d.splats.splats import MIN_OPACITY, Splats
+
+
+class Gaussians(NamedTuple):
+    means: Tensor
+    """[N, 3], metres, at each one's own time."""
+    velocities: Tensor
+    """[N, 3], metres a second."""
+    times: Tensor
+    """[N], seconds."""
+    log_durations: Tensor
+    """[N]: the fade's standard deviation in seconds, as its logarithm."""
+    log_scales: Tensor
+    """[N, 3]."""
+    quats: Tensor
+    """[N, 4], wxyz."""
+    logit_opacities: Tensor
+    """[N], at each one's own time."""
+    sh: Tensor
+    """[N, (degree + 1)², 3]."""
+
+    def to(self, device: torch.device | str) -> "Gaussians":
+        return Gaussians(*(tensor.to(device) for tensor in self))
+
+    def select(self, rows: Tensor | slice) -> "Gaussians":
+        return Gaussians(*(tensor[rows] for tensor in self))
+
+    def fade(self, time: float) -> Tensor:
+        """[N]: temporal opacity."""
+        return torch.exp(-0.5 * ((time - self.times) * torch.exp(-self.log_durations)).square())
+
+    def pose(self, time: float) -> Splats:
+        """Every Gaussian at a time, visible or not."""
+        means = self.means + self.velocities * (time - self.times)[:, None]
+        return Splats(
+            means, self.quats, self.log_scales.exp(), self.logit_opacities.sigmoid() * self.fade(time), self.sh
+        )
+
+    def lifetimes(self) -> tuple[Tensor, Tensor]:
+        """[N] and [N]: the times between which each one is visible. Both are NaN if it never is."""
+        headroom = torch.nn.functional.logsigmoid(self.logit_opacities) - math.log(MIN_OPACITY)
+        half = self.log_durations.exp() * (2 * headroom).sqrt()
+        return self.times - half, self.times + half
+
+
+def concatenate(parts: Sequence[Gaussians]) -> Gaussians:
+    return Gaussians(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def shapes(count: int, coefficients: int) -> dict[str, tuple[int, ...]]:
+    """The shape of each field."""
+    trailing = (3,), (3,), (), (), (3,), (4,), (), (coefficients, 3)
+    return {name: (count, *rest) for name, rest in zip(Gaussians._fields, trailing, strict=True)}
