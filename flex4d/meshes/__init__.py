@@ -1,5 +1,18 @@
 """Triangle meshes: the rasteriser that the proxy generator and the synthetic people share."""
 
+from flex4d.meshes.geometry import adjacency, neighbour_mean, smooth, tube_faces, unit, vertex_normals
+from flex4d.meshes.lattice import Lattice
 from flex4d.meshes.raster import Fragments, draw, rasterise
 
-__all__ = ["Fragments", "draw", "rasterise"]
+__all__ = [
+    "Fragments",
+    "Lattice",
+    "adjacency",
+    "draw",
+    "neighbour_mean",
+    "rasterise",
+    "smooth",
+    "tube_faces",
+    "unit",
+    "vertex_normals",
+]

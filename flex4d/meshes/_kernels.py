@@ -109,18 +109,31 @@ def interpolate(face: np.ndarray, weights: np.ndarray, faces: np.ndarray, values
     return out
 
 
+@inline
+def _lattice_cell(table: np.ndarray, face: int, s: float, t: float, steps: int) -> tuple:
+    """The three lattice points about the place (s, t) on a face, and their weights."""
+    i = min(int(s), steps - 1)
+    j = min(int(t), steps - 1 - i)
+    s, t, one = s - np.float32(i), t - np.float32(j), np.float32(1)
+    a, b = np.uint32(table[face, i + 1, j]), np.uint32(table[face, i, j + 1])
+    if s + t <= one or i + j == steps - 1:
+        return a, b, np.uint32(table[face, i, j]), s, t, one - s - t
+    return a, b, np.uint32(table[face, i + 1, j + 1]), one - t, one - s, s + t - one
+
+
 @kernel
 def shade(
     screen: np.ndarray,
     faces: np.ndarray,
     colours: np.ndarray,
+    table: np.ndarray,
     nearest: np.ndarray,
     box: tuple,
     samples: int,
     out: np.ndarray,
 ) -> None:
-    """Average each pixel's covered samples into straight-alpha RGBA."""
-    step = np.float32(1 / samples)
+    """Average each pixel's covered samples into straight-alpha RGBA. `table` is a `Lattice`'s, or empty."""
+    step, steps = np.float32(1 / samples), table.shape[1] - 1
     for y in range(box[3] - box[1]):
         for x in range(box[2] - box[0]):
             red = green = blue = np.float32(0)
@@ -134,6 +147,8 @@ def shade(
                     a, b, c = np.uint32(faces[g, 0]), np.uint32(faces[g, 1]), np.uint32(faces[g, 2])
                     px, py = np.float32(box[0] + (i + 0.5) * step), np.float32(box[1] + (j + 0.5) * step)
                     u, v, w = _weights(screen, a, b, c, px, py)
+                    if steps > 0:
+                        a, b, c, u, v, w = _lattice_cell(table, g, u * np.float32(steps), v * np.float32(steps), steps)
                     red += u * colours[a, 0] + v * colours[b, 0] + w * colours[c, 0]
                     green += u * colours[a, 1] + v * colours[b, 1] + w * colours[c, 1]
                     blue += u * colours[a, 2] + v * colours[b, 2] + w * colours[c, 2]
@@ -144,3 +159,17 @@ def shade(
                 out[row, column, 1] = min(max(green / covered + 0.5, 0), 255)
                 out[row, column, 2] = min(max(blue / covered + 0.5, 0), 255)
                 out[row, column, 3] = 255 * covered / samples**2 + 0.5
+
+
+@kernel
+def summed_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    normals = np.zeros_like(vertices)
+    for a, b, c in faces:
+        for k in range(3):
+            i, j = (k + 1) % 3, (k + 2) % 3
+            part = (vertices[b, i] - vertices[a, i]) * (vertices[c, j] - vertices[a, j])
+            part -= (vertices[b, j] - vertices[a, j]) * (vertices[c, i] - vertices[a, i])
+            normals[a, k] += part
+            normals[b, k] += part
+            normals[c, k] += part
+    return normals

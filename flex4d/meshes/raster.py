@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from flex4d.meshes import _kernels
+from flex4d.meshes.lattice import Lattice
 
 if TYPE_CHECKING:
     from flex4d.cameras import Camera
 
 Side = Literal["both", "front", "back"]
 _KEEP = {"both": 0, "front": 1, "back": -1}
+_NO_TABLE = np.zeros((0, 0, 0), np.int32)
 
 
 @dataclass(frozen=True)
@@ -62,19 +64,22 @@ def draw(
     colours: np.ndarray,
     camera: Camera,
     *,
+    lattice: Lattice | None = None,
     samples: int = 2,
     side: Side = "both",
 ) -> np.ndarray:
     """A straight-alpha uint8 (H, W, 4) picture of a mesh with vertex colours (V, 3) in 0..255.
 
-    Each pixel averages `samples`² points. Float32 vertices and colours and int32 faces are used without a copy.
+    With a `lattice`, the colours are those of its points. Each pixel averages `samples`² places. Float32 vertices
+    and colours and int32 faces are used without a copy.
     """
-    if colours.shape != vertices.shape:
-        raise ValueError(f"Expected colours of shape {vertices.shape}, got {colours.shape}.")
+    table, count = (_NO_TABLE, len(vertices)) if lattice is None else (lattice.table, len(lattice))
+    if colours.shape != (count, 3) or (lattice is not None and len(table) != len(faces)):
+        raise ValueError(f"Expected colours of shape {(count, 3)} for this mesh, got {colours.shape}.")
     screen, faces, box = _project(vertices, faces, camera)
     nearest, _ = _kernels.scan(screen, faces, box, samples, _KEEP[side])
     picture = np.zeros((camera.height, camera.width, 4), np.uint8)
-    _kernels.shade(screen, faces, np.ascontiguousarray(colours, np.float32), nearest, box, samples, picture)
+    _kernels.shade(screen, faces, np.ascontiguousarray(colours, np.float32), table, nearest, box, samples, picture)
     return picture
 
 

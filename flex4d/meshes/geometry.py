@@ -1,0 +1,42 @@
+"""Normals, neighbours and smoothing."""
+
+import numpy as np
+from scipy import sparse
+
+from flex4d.meshes import _kernels
+
+
+def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """Unit normals (V, 3), weighted by the faces' areas."""
+    return unit(_kernels.summed_normals(np.ascontiguousarray(vertices, np.float32), np.asarray(faces, np.int32)))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Vectors (..., 3) scaled to length 1; zero stays zero."""
+    return vectors / (np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None] + 1e-20)
+
+
+def adjacency(faces: np.ndarray, count: int) -> sparse.csr_array:
+    """(V, V) with 1 where an edge joins two vertices."""
+    edges = sparse.csr_array((np.ones(faces.size), (faces.ravel(), faces[:, [1, 2, 0]].ravel())), (count, count))
+    return ((edges + edges.T) > 0).astype(np.float32)
+
+
+def neighbour_mean(faces: np.ndarray, count: int) -> sparse.csr_array:
+    """The (V, V) matrix that replaces each vertex's value by the mean of itself and its neighbours."""
+    links = adjacency(faces, count) + sparse.eye_array(count, dtype=np.float32)
+    return sparse.csr_array(sparse.diags_array(1 / links.sum(1)) @ links)
+
+
+def smooth(values: np.ndarray, mean: sparse.csr_array, steps: int) -> np.ndarray:
+    """Vertex values after `steps` rounds of `neighbour_mean`."""
+    for _ in range(steps):
+        values = mean @ values
+    return values
+
+
+def tube_faces(rings: int, around: int) -> np.ndarray:
+    """Faces over `rings` × `around` vertices: rings from the top down, each anticlockwise seen from above."""
+    a = np.arange(rings * around).reshape(rings, around)
+    b = np.roll(a, -1, 1)
+    return np.stack([a[:-1], a[1:], b[1:], a[:-1], b[1:], b[:-1]], -1).reshape(-1, 3).astype(np.int32)

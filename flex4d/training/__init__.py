@@ -1,0 +1,1 @@
+"""Training: synthetic people, datasets, and the trainers of the networks."""

@@ -1,0 +1,5 @@
+"""Licence-clean synthetic people, filmed from any cameras."""
+
+from flex4d.training.synth.film import synth
+
+__all__ = ["synth"]

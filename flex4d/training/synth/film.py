@@ -1,0 +1,131 @@
+"""Film synthetic people into views folders."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from flex4d.body import load_body
+from flex4d.cameras import Camera, orbit_camera
+from flex4d.errors import InputError
+from flex4d.files import atomic, write_json
+from flex4d.meshes import draw, rasterise
+from flex4d.outputs import file_digest, fingerprint, output_folder
+from flex4d.progress import Progress, silent, track
+from flex4d.settings import MAX_CAMERAS, MAX_FRAMES
+from flex4d.training.synth.bvh import Capture, capture_files, read_capture
+from flex4d.training.synth.motion import pelvis_path, random_motion
+from flex4d.training.synth.person import Person
+from flex4d.training.synth.scene import Backdrop, Light
+from flex4d.views import Origin, ViewsWriter
+from flex4d.views.rigs import RigSource, open_rig, rig_cameras
+
+MAX_SIZE = 4096
+
+
+def synth(
+    out: str | Path,
+    *,
+    subjects: int = 1,
+    frames: int = 30,
+    seed: int = 0,
+    fps: float = 15,
+    size: int | None = None,
+    rig: RigSource | None = None,
+    cameras: int | None = None,
+    motion: str | Path | None = None,
+    backdrop: bool = True,
+    maps: bool = False,
+    progress: Progress = silent,
+) -> list[Path]:
+    """Write one views folder for each subject under `out`, and return them.
+
+    A subject depends only on the seed and its number, so a larger `subjects` adds to the same set. They are filmed
+    by `rig` (ring8 by default) or by a number of random `cameras`. `size` is the pictures' height.
+    """
+    limits = {"subjects": (subjects, 10**6), "frames": (frames, MAX_FRAMES), "fps": (fps, 1000)}
+    for name, (value, most) in (limits | {"size": (size, MAX_SIZE), "cameras": (cameras, MAX_CAMERAS)}).items():
+        if value is not None and not 1 <= value <= most:
+            raise InputError(f"--{name} is {value}. Give a value from 1 to {most}.")
+    if rig is not None and cameras is not None:
+        raise InputError("--rig and --cameras both choose the cameras. Give only one of them.")
+    times = np.arange(frames) / fps
+    fixed = None if cameras else {k: v[0] for k, v in rig_cameras(open_rig(rig or "ring8")).items()}
+    files = [] if motion is None else capture_files(Path(motion))
+    captures, digests = [read_capture(path) for path in files], [file_digest(path) for path in files]
+
+    def film_subject(index: int) -> Path:
+        folder = Path(out) / f"subject_{index:06d}"
+        looks, moves, places = np.random.default_rng([seed, index]).spawn(3)
+        chosen = fixed or _random_cameras(places, cameras or 0)
+        if size:
+            chosen = {k: c.resized(max(round(c.width * size / c.height), 1), size) for k, c in chosen.items()}
+        numbers = {label: camera.numbers.tolist() for label, camera in chosen.items()}
+        key = fingerprint(seed, index, frames, fps, numbers, digests, backdrop, maps)
+        with output_folder(folder, "views", key) as output:
+            if not output.finished:
+                writer = ViewsWriter(output.work, {k: [c] * frames for k, c in chosen.items()}, times.tolist(), fps)
+                _film(writer, looks, moves, captures, backdrop, maps)
+        return folder
+
+    if Path(out).is_file():
+        raise InputError(f"{out} is a file. Give a folder as --out.")
+    workers, folders = min(os.cpu_count() or 1, 8), []
+    with ThreadPoolExecutor(workers) as pool:
+        # A few at a time, so that an interruption does not wait for the whole set.
+        batches = (range(i, min(i + 4 * workers, subjects)) for i in range(0, subjects, 4 * workers))
+        results = (folder for batch in batches for folder in pool.map(film_subject, batch))
+        for _ in track(range(subjects), "Filming people", progress):
+            folders.append(next(results))
+    return folders
+
+
+def _random_cameras(rng: np.random.Generator, count: int) -> dict[str, Camera]:
+    """Spread unevenly all round the subject, from any start."""
+    azimuths = rng.uniform(0, 360) + (np.arange(count) + rng.uniform(-0.5, 0.5, count)) * 360 / count
+    return {f"{i:02d}": orbit_camera(a, rng.uniform(-10, 30), rng.uniform(2.8, 3.2)) for i, a in enumerate(azimuths)}
+
+
+def _film(
+    writer: ViewsWriter,
+    looks: np.random.Generator,
+    moves: np.random.Generator,
+    captures: Sequence[Capture],
+    backdrop: bool,
+    maps: bool,
+) -> None:
+    cameras = {label: frames[0] for label, frames in writer.cameras.items()}
+    height = max(camera.height for camera in cameras.values())
+    person_rng, light_rng, room_rng = looks.spawn(3)
+    person, light = Person(person_rng, detail=int(np.clip(height // 96, 2, 8))), Light(light_rng)
+    rotations = random_motion(moves, np.array(writer.times), captures)
+    bones = load_body().pose(person.rest_joints, rotations, pelvis_path(person.rest_joints, rotations))
+    rooms = {}
+    if backdrop:
+        room = Backdrop(room_rng, max(6, *(1.3 * float(np.linalg.norm(c.position)) for c in cameras.values())))
+        rooms = {label: room.seen_by(camera) for label, camera in cameras.items()}
+    for frame in range(len(writer.times)):
+        if all(writer.has(label, frame) for label in cameras):
+            continue
+        vertices = person.posed(bones[frame]).vertices
+        picture_from = partial(draw, vertices, person.faces, light.on(person, vertices), lattice=person.lattice)
+        for label, camera in cameras.items():
+            if maps:
+                _write_maps(writer.folder / "maps" / label / f"{frame:06d}.npz", person, vertices, camera)
+            picture = picture_from(camera, samples=2 if height > 128 else 3, side="front")
+            if backdrop:
+                np.copyto(picture[..., :3], rooms[label], where=picture[..., 3:] == 0)
+            writer.write(label, frame, picture)
+    window = {"start": 0, "end": len(writer.times), "text": person.look.caption}
+    write_json(writer.folder / "captions.json", {"version": 1, "windows": [window]})
+    writer.finish(Origin(subject="person"))
+
+
+def _write_maps(path: Path, person: Person, vertices: np.ndarray, camera: Camera) -> None:
+    seen = rasterise(vertices, person.faces, camera, side="front")
+    with atomic(path) as partial_path:
+        depth, rest = np.where(seen.mask, seen.depth, 0), seen.interpolate(person.rest)
+        np.savez_compressed(partial_path, version=1, depth=depth, rest=rest, part=person.parts_in(seen))

@@ -1,0 +1,71 @@
+"""Light and backdrops. Neither depends on the camera, so all views of a subject agree."""
+
+from functools import cache
+
+import numpy as np
+
+from flex4d.cameras import Camera, orbit_camera
+from flex4d.meshes import Lattice, draw, rasterise, smooth, tube_faces, vertex_normals
+from flex4d.training.synth.paint import noise
+from flex4d.training.synth.person import Person
+
+_SHADOW_SIZE = 192
+_ROOM_AROUND = 64
+
+
+class Light:
+    """A sky, and a key and a fill lamp that cast shadows."""
+
+    def __init__(self, rng: np.random.Generator, front: float | None = None) -> None:
+        """`front` is an azimuth near which the key lamp stands, as it does behind a photographer."""
+        azimuth = rng.uniform(0, 360) if front is None else front + rng.normal(0, 45)
+        self._lamps = [(azimuth, rng.uniform(10, 60)), (azimuth + rng.uniform(90, 270), rng.uniform(20, 80))]
+        self._ambient = rng.uniform(0.25, 0.65)
+        self._powers = np.array([1, rng.uniform(0.2, 0.7)]) * (1.05 - self._ambient)
+        self._tint = 1 + rng.normal(0, 0.03) * np.array([1, 0, -1])
+
+    def on(self, person: Person, vertices: np.ndarray) -> np.ndarray:
+        """The lit colours of the person's lattice."""
+        normals, centre = vertex_normals(vertices, person.faces), (vertices.min(0) + vertices.max(0)) / 2
+        light = self._ambient * (0.85 + 0.25 * normals[:, 2])
+        for (azimuth, pitch), power in zip(self._lamps, self._powers, strict=True):
+            lamp = orbit_camera(azimuth, pitch, 8, centre, width=_SHADOW_SIZE, focal=3.2 * _SHADOW_SIZE)
+            x, y, depth = lamp.project(vertices + 0.015 * normals).T
+            rows, columns = (v.astype(int).clip(0, _SHADOW_SIZE - 1) for v in (y, x))
+            lit = depth < rasterise(vertices, person.faces, lamp, side="front").depth[rows, columns] + 0.02
+            light = light + power * smooth(lit * 1.0, person.neighbour_mean, 2) * (normals @ -lamp.forward).clip(0)
+        return person.albedo * person.lattice.spread(light[:, None] ** 0.65 * self._tint)
+
+
+@cache
+def _room() -> tuple[np.ndarray, np.ndarray, Lattice]:
+    """A round room of radius 1, from the middle of its ceiling to the middle of its floor."""
+    floor = np.linspace(1, 0, 48)
+    radii, heights = np.r_[0, np.ones(16), floor], np.r_[1, np.linspace(1, 0, 16) ** 2, 0 * floor]
+    angles = np.arange(_ROOM_AROUND) * 2 * np.pi / _ROOM_AROUND
+    vertices = np.stack(
+        [np.outer(radii, np.cos(angles)), np.outer(radii, np.sin(angles)), np.outer(heights, angles**0)], -1
+    )
+    faces = tube_faces(len(radii), _ROOM_AROUND)
+    return vertices.reshape(-1, 3), faces, Lattice(faces, radii.size * _ROOM_AROUND, 5)
+
+
+class Backdrop:
+    """A room with a tiled floor and a panelled wall, `radius` metres wide."""
+
+    def __init__(self, rng: np.random.Generator, radius: float = 6) -> None:
+        vertices, self._faces, self._lattice = _room()
+        self._vertices = vertices * radius
+        points = self._lattice.spread(self._vertices)
+        x, y, z = points.T
+        floor, wall, panel = rng.uniform(70, 215, (3, 1)) + rng.normal(0, 16, (3, 3))
+        tiles = np.tanh(4 * np.sin(x * (rate := rng.uniform(2, 6))) * np.sin(y * rate)) * rng.uniform(0, 0.1)
+        panels = np.tanh(5 * np.sin(np.arctan2(y, x) * rng.integers(4, 20)) - 2) / 2 + 0.5
+        walls = wall + (panels * (z < rng.uniform(1, 3)) * rng.uniform(0, 0.7))[:, None] * (panel - wall)
+        shadow = 1 - 0.3 * np.exp(-(x**2 + y**2) / 0.25)
+        colours = np.where(z[:, None] > 1e-4, walls, floor * ((1 + tiles) * shadow)[:, None])
+        self._colours = (colours * (1 + 0.04 * noise(rng, points, 1.5))[:, None]).astype(np.float32)
+
+    def seen_by(self, camera: Camera) -> np.ndarray:
+        """uint8 (H, W, 3). A camera below the floor sees through it."""
+        return draw(self._vertices, self._faces, self._colours, camera, lattice=self._lattice, side="back")[..., :3]
