@@ -1,9 +1,14 @@
 """Paths for cameras to follow."""
 
 from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from scipy.ndimage import gaussian_filter1d
+
+from flex4d.cameras.camera import Camera, focal_length
+from flex4d.cameras.records import Pose, Side
 
 
 def smoothed(times: Sequence[float], values: np.ndarray, seconds: float) -> np.ndarray:
@@ -24,3 +29,42 @@ def steady_path(times: Sequence[float], middles: np.ndarray, radii: np.ndarray) 
         return np.tile((0, 0, 0.9), (len(times), 1)), 1.0
     path = smoothed(times, middles, 0.3)
     return path, 1.05 * float(np.nanmax(np.linalg.norm(middles - path, axis=1) + radii)) + 1e-3
+
+
+def _as_rows(matrix: Any) -> Any:
+    is_flat = isinstance(matrix, list) and len(matrix) in (12, 16)
+    return [matrix[first : first + 4] for first in range(0, len(matrix), 4)] if is_flat else matrix
+
+
+class _PathCamera(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    camera_to_world: Annotated[Pose, BeforeValidator(_as_rows)]
+    fov: float = Field(ge=0.1, le=179, description="vertical, in degrees")
+    render_time: float | None = Field(default=None, ge=0, le=1, description="the share of the clip that has passed")
+
+
+class CameraPath(BaseModel):
+    """nerfstudio's camera_path.json: one camera for each frame of a video."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    camera_type: Literal["perspective"] = "perspective"
+    render_width: Side
+    render_height: Side
+    fps: float | None = Field(default=None, ge=0.01, le=1000)
+    seconds: float | None = Field(default=None, ge=1e-3, le=1e6)
+    camera_path: list[_PathCamera] = Field(min_length=1)
+
+    @property
+    def rate(self) -> float:
+        """Frames a second. nerfstudio spreads the cameras over `seconds`, whatever `fps` says."""
+        count = len(self.camera_path)
+        if self.seconds is None or (self.fps and abs(self.fps * self.seconds - count) <= 1):
+            return self.fps or 30
+        return min(max(count / self.seconds, 0.01), 1000)
+
+    def camera(self, frame: int) -> Camera:
+        entry, width, height = self.camera_path[frame], self.render_width, self.render_height
+        focal = focal_length(entry.fov, height)
+        return Camera.from_opengl(entry.camera_to_world, focal, focal, width / 2, height / 2, width, height)

@@ -1,0 +1,67 @@
+"""A stretch of a video's sound, to lay under new pictures."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+
+from flex4d.errors import InputError
+from flex4d.views.video import open_container
+
+RATE = 48_000
+_GAP = RATE // 50  # smaller jumps between timestamps are rounding, not silence
+
+
+@dataclass(frozen=True)
+class Sound:
+    path: Path
+    start: float
+    """Seconds after the video's first picture."""
+    seconds: float
+    repeats: int = 1
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        """float32 [2, samples] at `RATE`, with silence wherever the source has no sound."""
+        for _ in range(self.repeats):
+            at, total = 0, round(self.seconds * RATE)
+            for position, samples in self._decoded():
+                if abs(position - at) > _GAP or (at == 0 and position < 0):
+                    yield from _silence(min(position, total) - at)
+                    samples, at = samples[:, max(at - position, 0) :], max(at, min(position, total))
+                if (samples := samples[:, : total - at]).size:
+                    yield samples
+                if (at := at + samples.shape[1]) == total:
+                    break
+            yield from _silence(total - at)
+
+    def _decoded(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Pieces of sound, each with the number of its first sample counted from `start`."""
+        try:
+            with open_container(self.path) as container:
+                video = container.streams.best("video")
+                zero = self.start + (float(video.start_time * video.time_base) if video and video.start_time else 0)
+                resampler, position = av.AudioResampler("fltp", "stereo", RATE), -round(zero * RATE)
+                for frame in container.decode(container.streams.best("audio")):
+                    for piece in resampler.resample(frame):
+                        position = position if piece.time is None else round((piece.time - zero) * RATE)
+                        yield position, piece.to_ndarray()
+                        position += piece.samples
+        except (av.FFmpegError, ValueError) as error:
+            raise InputError(f"The sound of {self.path} does not decode ({error}). Pass --mute.") from error
+
+
+def has_sound(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with open_container(path) as container:
+            return container.streams.best("audio") is not None
+    except av.FFmpegError:  # a photo, for one
+        return False
+
+
+def _silence(count: int) -> Iterator[np.ndarray]:
+    for first in range(0, count, RATE):
+        yield np.zeros((2, min(RATE, count - first)), np.float32)
