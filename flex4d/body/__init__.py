@@ -1,5 +1,5 @@
 """The human body that the synthetic people and the proxy generator share."""
 
-from flex4d.body.model import STATURE, TRAITS, Body, Bones, load_body
+from flex4d.body.model import STATURE, TRAITS, Body, Bones, load_body, prepare_body
 
-__all__ = ["STATURE", "TRAITS", "Body", "Bones", "load_body"]
+__all__ = ["STATURE", "TRAITS", "Body", "Bones", "load_body", "prepare_body"]

@@ -1,9 +1,13 @@
-"""Distil Anny into the table that `Body` loads: `python -m flex4d.body.bake`.
+"""Distil Anny into the table that `Body` loads: an even, closed mesh, a linear shape space and 20 joints.
 
-Anny's first load takes minutes and caches 850 MB, and the surface network is tied to one exact template. So the
-package carries this table: an even, closed mesh, a linear shape space and 20 joints. Baking again changes the
-template, so the surface network must then be trained again.
+The surface network names places on this template, so a change to its proportions means training that again.
 """
+
+import gzip
+import sys
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import anny
 import numpy as np
@@ -12,7 +16,7 @@ import trimesh
 from anny.face_segmentation import get_face_segmentation_mask
 from safetensors.numpy import save_file
 
-from flex4d.body.model import STATURE, TABLE, TABLE_VERSION, TRAITS
+from flex4d.body.model import STATURE, TRAITS
 from flex4d.body.remesh import Surface, boundary_loops
 from flex4d.body.skeleton import JOINT, JOINTS, PARENTS
 
@@ -48,7 +52,7 @@ _STRETCHES = [
 
 
 def bake() -> dict[str, np.ndarray]:
-    model = anny.Anny(rig="cmu_mb", phenotypes="all", skinning_method="lbs")
+    model = _load_anny()
     traits, vertices, heads = _sample_people(model)
     joints = heads[:, [model.bone_labels.index(bone) for bone in sorted(_BONES, key=lambda b: JOINT[_BONES[b]])]]
     points = np.concatenate([joints, _close_fingers(model, vertices, heads)], 1)
@@ -80,6 +84,27 @@ def bake() -> dict[str, np.ndarray]:
         "people_shapes": shapes.astype(np.float16),
         "people_traits": traits.astype(np.float16),
     }
+
+
+def _load_anny() -> anny.Anny:
+    """Anny's own first load parses every blend shape line by line, which takes minutes, and caches 850 MB.
+
+    So for this one call it gets a quick reader, which also skips the shapes that adults' builds do not use.
+    """
+
+    def read(filename: str, vertices_count: int, world_transformation: Any, dtype: torch.dtype) -> torch.Tensor:
+        path, offsets = Path(filename), torch.zeros((vertices_count, 3), dtype=dtype)
+        if not any(age in path.name for age in ("-child", "-young", "-old")):
+            return offsets[:1].clone().expand_as(offsets)
+        rows = torch.from_numpy(np.fromstring(gzip.decompress(path.read_bytes()), sep=" ").reshape(-1, 4))
+        offsets[rows[:, 0].long()] = rows[:, 1:].to(dtype)
+        return world_transformation.apply(offsets)
+
+    with (
+        patch("anny.models.full_model.load_blend_shape", read),
+        patch("anny.models.model_data.get_anny_cache_path", lambda: None),
+    ):
+        return anny.Anny(rig="cmu_mb", phenotypes="all", skinning_method="lbs", phenotype_blendshapes="original")
 
 
 def _sample_people(model: anny.Anny) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -144,6 +169,7 @@ def _stretch(
 
 def _remesh(model: anny.Anny, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One closed skin of even triangles, without the mouth's and eyes' cavities, and with shoes' toe caps."""
+    rows = rows.round(6)  # so that rounding errors, which differ between machines, do not decide between equal edges
     faces, positions = model.faces.numpy(), rows[:, :3]
     hollow = get_face_segmentation_mask(model, ["mouth_cavity", "eye_cavity.L", "eye_cavity.R"]).numpy()
     foot = positions[:, 2] < 0.07
@@ -165,4 +191,4 @@ def _remesh(model: anny.Anny, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 if __name__ == "__main__":
-    save_file({k: np.ascontiguousarray(v) for k, v in bake().items()}, TABLE, {"version": TABLE_VERSION})
+    save_file({k: np.ascontiguousarray(v) for k, v in bake().items()}, sys.argv[1])

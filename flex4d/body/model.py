@@ -1,17 +1,26 @@
 """A posable human body, distilled from Anny (NAVER, Apache-2.0; built on MakeHuman's CC0 assets)."""
 
+import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
+from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from scipy import sparse
 
 from flex4d.body.skeleton import JOINT, JOINTS, LIMBS, PARENTS, PART, PART_OF_JOINT, chain, turn_onto
+from flex4d.errors import InputError
+from flex4d.files import atomic
 from flex4d.meshes import neighbour_mean, unit, vertex_normals
+from flex4d.progress import Progress, silent
 
-TABLE, TABLE_VERSION = Path(__file__).with_name("anny.safetensors"), "1"
+_TABLE_VERSION = 1
 STATURE = 1.7  # metres, of the template
 TRAITS = ("gender", "age", "muscle", "weight", "stature")  # Anny's 0..1 (gender 1 is female), then metres
 
@@ -42,7 +51,7 @@ class Bones:
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """The template at rest (arms lowered by half, feet on z = 0), and how it varies. Shapes are in standard deviations."""
+    """The template at rest (arms half lowered, feet on z = 0), and how it varies, in standard deviations."""
 
     vertices: np.ndarray  # (V, 3)
     vertex_basis: np.ndarray  # (V, K, 3)
@@ -130,8 +139,32 @@ class Body:
         return np.concatenate([joints, vertices[list(self.landmarks.values())]])
 
 
+def table_path() -> Path:
+    """Where the baked body is kept: in $FLEX4D_CACHE, or ~/.cache/flex4d."""
+    folder = os.environ.get("FLEX4D_CACHE") or Path.home() / ".cache" / "flex4d"
+    return Path(folder, f"body-{_TABLE_VERSION}-anny-{version('anny')}.safetensors")
+
+
+def prepare_body(progress: Progress = silent) -> Path:
+    """Bake the body from Anny unless that has been done on this machine."""
+    path, stage = table_path(), "Preparing the body model (first run only)"
+    if not path.exists():
+        progress(stage, 0, 0)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                # In a process of its own, which gives back the memory that Anny takes.
+                with atomic(path) as partial:
+                    subprocess.run([sys.executable, "-P", "-m", "flex4d.body.bake", partial], check=True)
+        progress(stage, 1, 1)
+    return path
+
+
 @cache
 def load_body() -> Body:
-    table = {name: array.astype(np.float32) for name, array in load_file(TABLE).items()}
+    try:
+        table = {name: array.astype(np.float32) for name, array in load_file(prepare_body()).items()}
+    except SafetensorError as error:
+        raise InputError(f"The body model in {table_path()} is damaged. Delete it to have it made again.") from error
     table["weights"] /= table["weights"].sum(1, keepdims=True)
     return Body(**table | {"faces": table["faces"].astype(np.int32)})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flex4d.body import load_body
+from flex4d.body import load_body, prepare_body
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.errors import InputError
 from flex4d.files import atomic, write_json
@@ -73,6 +73,7 @@ def synth(
 
     if Path(out).is_file():
         raise InputError(f"{out} is a file. Give a folder as --out.")
+    prepare_body(progress)
     workers, folders = min(os.cpu_count() or 1, 8), []
     with ThreadPoolExecutor(workers) as pool:
         # A few at a time, so that an interruption does not wait for the whole set.
@@ -86,7 +87,7 @@ def synth(
 def _random_cameras(rng: np.random.Generator, count: int) -> dict[str, Camera]:
     """Spread unevenly all round the subject, from any start."""
     azimuths = rng.uniform(0, 360) + (np.arange(count) + rng.uniform(-0.5, 0.5, count)) * 360 / count
-    return {f"{i:02d}": orbit_camera(a, rng.uniform(-10, 30), rng.uniform(2.8, 3.2)) for i, a in enumerate(azimuths)}
+    return {f"{i:02d}": orbit_camera(a, rng.uniform(-15, 40), rng.uniform(2.8, 3.2)) for i, a in enumerate(azimuths)}
 
 
 def _film(

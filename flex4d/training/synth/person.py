@@ -24,7 +24,7 @@ class Posed:
 
 @cache
 def _topology(steps: int) -> tuple[np.ndarray, sparse.csr_array, Lattice, np.ndarray]:
-    """The faces, their neighbours and lattice, and the piece (0 body, 1 skirt, then the extras) of each lattice point."""
+    """The faces, neighbours and lattice, and each lattice point's piece: 0 body, 1 skirt, then the extras."""
     pieces = [load_body().faces, Skirt.faces, *[extras.FACES] * extras.SLOTS]
     sizes = [int(faces.max()) + 1 for faces in pieces]
     faces = np.concatenate([f + start for f, start in zip(pieces, np.cumsum([0, *sizes[:-1]]), strict=True)])

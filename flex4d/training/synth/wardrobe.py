@@ -101,8 +101,8 @@ class Look:
         worn += [_a(self.hat, "hat")] if self.hat else []
         worn += [f"{self.shoes} {'boots' if self.boots else 'shoes'}" if self.shoes else "no shoes"]
         who = _a(build, years, "woman" if gender > 0.5 else "man").capitalize()
-        carried = f", with {_a(self.prop_cloth, self.prop)}" if self.prop else ""
-        return f"{who} with {_listed(features)}, wearing {_listed(worn)}{carried}."
+        carried = f", and {_a(self.prop_cloth, self.prop)}" if self.prop else ""
+        return f"{who} in {_listed(worn)}, with {_listed(features)}{carried}."
 
 
 def random_look(rng: np.random.Generator) -> Look:
@@ -117,8 +117,8 @@ def random_look(rng: np.random.Generator) -> Look:
     traits = load_body().people_traits
     person = int(rng.integers(len(traits)))
     woman = float(traits[person, 0] > 0.5)
-    tied = {"ponytail": 0.1 + 2 * woman, "bun": 0.1 + woman}
-    hair = pick({"no": 0.6 - 0.55 * woman, "short": 6 - 5 * woman, "curly": 1, "long": 0.2 + 4 * woman} | tied | {"shoulder-length": 0.4 + 2 * woman})  # fmt: skip
+    styles = {"no": 0.6 - 0.55 * woman, "short": 6 - 5 * woman, "curly": 1, "long": 0.2 + 4 * woman}
+    hair = pick(styles | {"ponytail": 0.1 + 2 * woman, "bun": 0.1 + woman, "shoulder-length": 0.4 + 2 * woman})
     tops = {"T-shirt": 4, "shirt": 2, "sweater": 1.5, "hoodie": 1, "jacket": 2.5, "coat": 1.2}
     top = pick(tops | {"crop top": 0.1 + 1.5 * woman, "dress": 0.2 + 6 * woman})
     sleeves = "long-sleeved"
