@@ -1,9 +1,9 @@
 """Choosing where to compute."""
 
-import psutil
 import torch
 
 from flex4d.errors import InputError
+from flex4d.resources import free_host_memory
 
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
@@ -31,4 +31,4 @@ def free_memory(device: torch.device) -> int:
     """Bytes that a job on this device can still use."""
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
-    return int(psutil.virtual_memory().available)
+    return free_host_memory()

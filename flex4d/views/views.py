@@ -68,6 +68,8 @@ class Views:
     origin: Origin = field(default_factory=Origin)
     point_files: Sequence[Path] = ()
     """One for each frame, or none."""
+    source_times: Sequence[float] = ()
+    """If frames were selected, the times of all that there were."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -108,6 +110,7 @@ class Views:
             times=[self.times[i] - first for i in frames],
             origin=self.origin.but(start=self.origin.start + first),
             point_files=[self.point_files[i] for i in frames] if self.point_files else (),
+            source_times=self.source_times or [self.origin.start + time for time in self.times],
         )
 
     def cameras_at(self, source_times: Sequence[float]) -> dict[str, Sequence[Camera]]:

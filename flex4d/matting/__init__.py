@@ -1,0 +1,1 @@
+"""Cutting the subject out of its backdrop, and finding where it stands."""

@@ -1,0 +1,116 @@
+"""Deciding who the subject is, and in which frame to point it out to the segmenter."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations, product
+
+import numpy as np
+
+from flex4d.cameras import Camera
+from flex4d.cameras.camera import nearest_to_rays
+from flex4d.errors import InputError
+from flex4d.matting.detect import Detection, Detector
+from flex4d.matting.placement import HEIGHTS
+from flex4d.views import Views
+
+Candidates = Callable[[str, int], list[Detection]]
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """Where one camera sees the subject: a detection, a pixel on it, or both."""
+
+    frame: int
+    detection: Detection | None
+    point: tuple[float, float] | None = None
+
+
+def choose_subject(views: Views, subject: str | None, detector: Detector) -> dict[str, Anchor]:
+    """`subject` is a kind such as "dog", a pixel "X,Y" in the first camera's first frame, or None for the main one."""
+    first = views.labels[0]
+    point = _point(subject, views.camera(first, 0))
+    kind = None if point or subject is None else subject.strip().lower()
+    if kind is not None and kind not in detector.kinds:
+        raise InputError(
+            f"--subject {subject!r} is not known. Give a pixel X,Y on the subject, or one of {', '.join(HEIGHTS)}."
+        )
+
+    @cache
+    def candidates(label: str, frame: int) -> list[Detection]:
+        """Most prominent first."""
+        found = [d for d in detector(views.picture(label, frame)) if d.kind in ([kind] if kind else HEIGHTS)]
+        return sorted(found, key=lambda d: -_prominence(d, views.camera(label, frame)))
+
+    if point:
+        around = [d for d in candidates(first, 0) if (np.abs(point - d.middle) <= d.size / 2).all()]
+        lead = Anchor(0, min(around, key=lambda d: d.size.prod(), default=None), point)
+    else:
+        lead = _search(views, first, candidates, kind)
+    if len(views.labels) == 1:
+        return {first: lead}
+    seen = {label: candidates(label, lead.frame)[:4] for label in views.labels}
+    if point:
+        seen[first] = [lead.detection] if lead.detection else []
+    agreed = _agree(seen, {label: views.camera(label, lead.frame) for label in seen}, first if point else None)
+    anchors = {label: Anchor(lead.frame, found) for label, found in agreed.items()} | ({first: lead} if point else {})
+    return {label: anchors.get(label) or _search(views, label, candidates, kind) for label in views.labels}
+
+
+def _point(subject: str | None, camera: Camera) -> tuple[float, float] | None:
+    if not (match := re.fullmatch(r"\s*(-?\d+\.?\d*)\s*,\s*(-?\d+\.?\d*)\s*", subject or "")):
+        return None
+    x, y = map(float, match.groups())
+    if not (0 <= x < camera.width and 0 <= y < camera.height):
+        raise InputError(
+            f"--subject {subject} lies outside the {camera.width}×{camera.height} picture. Count from its top left."
+        )
+    return x, y
+
+
+def _prominence(detection: Detection, camera: Camera) -> float:
+    """Large, central and sure; half as much if the picture's side cuts it."""
+    frame = np.array([camera.width, camera.height])
+    off_centre = np.linalg.norm(detection.middle / frame - 0.5)
+    is_cut = detection.corners[0] < 0.01 * camera.width or detection.corners[2] > 0.99 * camera.width
+    return float(detection.score * np.sqrt((detection.size / frame).prod()) * (1 - off_centre) * (0.5 if is_cut else 1))
+
+
+def _search(views: Views, label: str, candidates: Candidates, kind: str | None) -> Anchor:
+    """The earliest sampled frame with a nearly best candidate, so that a passer-by near the lens does not win."""
+    for samples in (3, 9, 17):
+        frames = np.unique(np.linspace(0, len(views) - 1, samples).round().astype(int)).tolist()
+        best = {frame: found[0] for frame in frames if (found := candidates(label, frame))}
+        weights = {frame: _prominence(detection, views.camera(label, frame)) for frame, detection in best.items()}
+        if best:
+            frame = next(frame for frame, weight in weights.items() if weight >= 0.6 * max(weights.values()))
+            return Anchor(frame, best[frame])
+    where = f" in camera {label}" if len(views.labels) > 1 else " in the clip"
+    raise InputError(
+        f"No {kind or 'person or animal'} was found{where}. Point at the subject with --subject X,Y, or give a --mask."
+    )
+
+
+def _agree(seen: dict[str, list[Detection]], cameras: dict[str, Camera], required: str | None) -> dict[str, Detection]:
+    """One detection for each camera, all of the same subject: the place that most prominent detections point to."""
+
+    def members(place: np.ndarray) -> dict[str, Detection]:
+        found = {}
+        for label, detections in seen.items():
+            *pixel, depth = cameras[label].project(place)
+            misses = [np.linalg.norm(pixel - d.middle) / d.size.max() for d in detections]
+            if depth > 0 and misses and min(misses) < 0.25:
+                found[label] = detections[int(np.argmin(misses))]
+        return found
+
+    def meeting(labels: Sequence[str], pair: Sequence[Detection]) -> np.ndarray | None:
+        origins = np.array([cameras[label].position for label in labels])
+        ahead = np.array([cameras[label].unproject(d.middle, 1) for label, d in zip(labels, pair, strict=True)])
+        return nearest_to_rays(origins, ahead - origins)
+
+    some = list(seen)[:: -(-len(seen) // 6)]
+    places = [meeting(two, pair) for two in combinations(some, 2) for pair in product(*(seen[label] for label in two))]
+    groups = [members(place) for place in places if place is not None]
+    groups = [group for group in groups if required is None or required in group]
+    return max(groups, key=lambda group: sum(_prominence(d, cameras[label]) for label, d in group.items()), default={})

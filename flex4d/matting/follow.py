@@ -1,0 +1,183 @@
+"""Following the subject through one camera's frames.
+
+The segmenter sees a crop around the subject, and only every so often. Optical flow carries its answer to the frames
+between, and where the picture has not changed the answer is held, so that the outline does not crawl.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from safetensors.torch import load, save
+
+from flex4d.files import write_bytes
+from flex4d.matting.choose import Anchor
+from flex4d.matting.edges import cut_out
+from flex4d.matting.segment import Segmenter
+from flex4d.views import Track
+from flex4d.views.flow import optical_flow, pull
+from flex4d.views.pictures import Box, crop, resize
+
+_GRID = 256  # side of the square on which logits are kept and flow is found
+_SURE = 12.0
+_CHECKPOINT_FRAMES = 16
+_REVERSE_BLOCK = 16
+
+
+@dataclass
+class _Belief:
+    """Where the subject is in one frame."""
+
+    box: Box
+    logits: np.ndarray
+    grey: np.ndarray
+    segmented_at: float
+    """The time of the last frame that the segmenter saw."""
+
+
+def follow(
+    track: Track,
+    times: Sequence[float],
+    anchor: Anchor,
+    segmenter: Segmenter,
+    interval: float,
+    checkpoint: Path,
+    write: Callable[[int, np.ndarray], None],
+) -> None:
+    """Write every frame cut out: onwards from the anchor, then back to the start. `interval` is in seconds."""
+    for name, frames in (("on", range(anchor.frame + 1, len(times))), ("back", range(anchor.frame - 1, -1, -1))):
+        path = checkpoint.with_name(f"{checkpoint.name}.{name}")
+        if path.exists():
+            belief, done = _restore(path, segmenter)
+        elif frames or name == "on":
+            picture = track.read(anchor.frame)
+            belief, done = _start(picture, times[anchor.frame], anchor, segmenter), 0
+            if name == "on":
+                write(anchor.frame, cut_out(picture, belief.box, belief.logits))
+        else:
+            continue
+        for count, (frame, picture) in enumerate(_read(track, frames[done:]), done + 1):
+            belief = _advance(belief, picture, times[frame], segmenter, interval)
+            write(frame, cut_out(picture, belief.box, belief.logits))
+            if count % _CHECKPOINT_FRAMES == 0 or count == len(frames):
+                _save(path, belief, count, segmenter)
+
+
+def _read(track: Track, frames: range) -> Iterator[tuple[int, np.ndarray]]:
+    """Videos only decode forwards, so going backwards reads a block at a time."""
+    remaining = iter(frames)
+    while block := list(islice(remaining, 1 if frames.step > 0 else _REVERSE_BLOCK)):
+        pictures = {frame: track.read(frame) for frame in sorted(block)}
+        yield from ((frame, pictures[frame]) for frame in block)
+
+
+def _start(picture: np.ndarray, time: float, anchor: Anchor, segmenter: Segmenter) -> _Belief:
+    def segment(box: Box, corners: np.ndarray | None) -> np.ndarray:
+        prompts = [None if p is None else np.subtract(p, box[:2]) / box[2:] for p in (corners, anchor.point)]
+        return _on_grid(segmenter.start(crop(picture, box)[..., :3], *prompts))
+
+    whole = _whole(picture)
+    corners = (
+        np.reshape(anchor.detection.corners, (2, 2)) if anchor.detection else _corners(whole, segment(whole, None))
+    )
+    box = whole if corners is None else _around(corners, whole)
+    return _Belief(box, segment(box, corners), _grey(picture, box), time)
+
+
+def _advance(before: _Belief, picture: np.ndarray, time: float, segmenter: Segmenter, interval: float) -> _Belief:
+    whole, box = _whole(picture), before.box
+    grey = _grey(picture, box)
+    corners = _corners(box, before.logits)
+    if corners is not None and abs(time - before.segmented_at) < interval:
+        flow = optical_flow(grey, before.grey)
+        carried = pull(before.logits, flow)
+        misfit = cv2.absdiff(pull(before.grey, flow), grey)[(carried > -4) | (before.logits > -4)]
+        if (misfit > 30).mean() < 0.03 and not _touches(box, carried, whole):
+            return _Belief(box, _held(carried, grey, before, 1), grey, before.segmented_at)
+    box = whole if corners is None else _reframed(box, corners, whole)
+    logits = _on_grid(segmenter.step(crop(picture, box)[..., :3]))
+    if box != whole and (logits.max() <= 0 or _touches(box, logits, whole)):  # it has outrun the crop
+        box = whole
+        logits = _on_grid(segmenter.step(picture[..., :3], again=True))
+    if box == whole and (corners := _corners(box, logits)) is not None:
+        closer = _around(corners, whole)
+        if closer[2] * closer[3] < 0.5 * box[2] * box[3]:
+            box, logits = closer, _on_grid(segmenter.step(crop(picture, closer)[..., :3], again=True))
+    if box != before.box:
+        return _Belief(box, logits, _grey(picture, box), time)
+    return _Belief(box, _held(logits, grey, before, 0.85) if logits.max() > 0 else logits, grey, time)
+
+
+def _held(logits: np.ndarray, grey: np.ndarray, before: _Belief, strength: float) -> np.ndarray:
+    """The logits, drawn towards the previous frame's wherever the picture is unchanged and the two nearly agree."""
+    change = cv2.absdiff(*(cv2.blur(g.astype(np.float32), (3, 3)) for g in (grey, before.grey)))
+    stillness = np.exp(-np.square(cv2.blur(cv2.dilate(change, np.ones((5, 5))), (5, 5)) / 5))
+    gap = before.logits - logits
+    return logits + strength * stillness * gap * np.exp(-np.square(gap / _SURE))
+
+
+def _whole(picture: np.ndarray) -> Box:
+    return 0, 0, picture.shape[1], picture.shape[0]
+
+
+def _grey(picture: np.ndarray, box: Box) -> np.ndarray:
+    return resize(cv2.cvtColor(crop(picture, box), cv2.COLOR_RGBA2GRAY), _GRID, _GRID)
+
+
+def _on_grid(logits: np.ndarray) -> np.ndarray:
+    """The segmenter's logits on our grid, without the specks that it leaves inside and outside the subject."""
+    logits = cv2.resize(logits.clip(-_SURE, _SURE), (_GRID, _GRID), interpolation=cv2.INTER_CUBIC)
+    area = np.count_nonzero(logits > 0)
+    for sign, share in ((1, 0.004), (-1, 0.0005)):
+        _, parts, stats, _ = cv2.connectedComponentsWithStats((sign * logits > 0).astype(np.uint8))
+        logits[(stats[:, cv2.CC_STAT_AREA] < share * area)[parts] & (parts > 0)] = -2 * sign
+    return logits
+
+
+def _corners(box: Box, logits: np.ndarray) -> np.ndarray | None:
+    """[2, 2]: the top left and bottom right of the subject, in the picture's pixels."""
+    left, top, width, height = cv2.boundingRect((logits > 0).astype(np.uint8))
+    return np.array([(left, top), (left + width, top + height)]) * box[2:] / _GRID + box[:2] if width else None
+
+
+def _around(corners: np.ndarray, whole: Box) -> Box:
+    """A crop with room to move, at most twice as long as it is wide: the segmenter stretches it to a square."""
+    size = corners[1] - corners[0]
+    size = size + 0.25 * size.max()
+    size = np.minimum(np.maximum(size, max(size.max() / 2, 64)), whole[2:]).astype(int)
+    left, top = np.clip(corners.mean(0) - size / 2, 0, whole[2:] - size).astype(int).tolist()
+    return left, top, int(size[0]), int(size[1])
+
+
+def _reframed(box: Box, corners: np.ndarray, whole: Box) -> Box:
+    """The same crop for as long as it serves, since a new one makes the segmenter's outline jump."""
+    margin = 0.05 * (corners[1] - corners[0]).max()
+    low, high = np.maximum(corners[0] - margin, 0), np.minimum(corners[1] + margin, whole[2:])
+    fresh = _around(corners, whole)
+    fits = (low >= box[:2]).all() and (high <= np.add(box[:2], box[2:])).all()
+    return box if fits and box[2] * box[3] < 2.2 * fresh[2] * fresh[3] else fresh
+
+
+def _touches(box: Box, logits: np.ndarray, whole: Box) -> bool:
+    """Whether the subject reaches an edge of the crop that is not an edge of the picture."""
+    edges = logits[:, 1], logits[1], logits[:, -2], logits[-2]
+    is_inner = box[0] > 0, box[1] > 0, box[0] + box[2] < whole[2], box[1] + box[3] < whole[3]
+    return any(inner and edge.max() > 0 for edge, inner in zip(edges, is_inner, strict=True))
+
+
+def _save(path: Path, belief: _Belief, done: int, segmenter: Segmenter) -> None:
+    ours = {name: torch.from_numpy(np.array(value)) for name, value in (vars(belief) | {"done": done}).items()}
+    write_bytes(path, save(segmenter.state() | ours))
+
+
+def _restore(path: Path, segmenter: Segmenter) -> tuple[_Belief, int]:
+    state = load(path.read_bytes())
+    box, logits, grey, time, done = (
+        state.pop(name).numpy() for name in ("box", "logits", "grey", "segmented_at", "done")
+    )
+    segmenter.restore(state)
+    return _Belief(tuple(box.tolist()), logits, grey, float(time)), int(done)

@@ -1,0 +1,111 @@
+"""The matte stage: any input to calibrated views with alpha."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from flex4d.devices import pick_device
+from flex4d.errors import InputError
+from flex4d.matting.choose import Anchor, choose_subject
+from flex4d.matting.detect import Detector
+from flex4d.matting.follow import follow
+from flex4d.matting.masks import apply_mask
+from flex4d.matting.placement import HEIGHTS, place_camera
+from flex4d.matting.segment import Segmenter
+from flex4d.matting.steadiness import Steadiness, measure_steadiness
+from flex4d.outputs import Output, fingerprint, output_folder
+from flex4d.progress import Progress, silent
+from flex4d.resources import check_disk, picture_bytes
+from flex4d.settings import MatteSettings, Quality
+from flex4d.views import Source, Views, ViewsWriter, open_views
+from flex4d.views.pictures import alpha_box
+
+# The segmenter's side in pixels, and the seconds for which optical flow may stand in for it.
+_EFFORT = {"draft": (384, 0.3), "standard": (512, 0.1), "high": (1024, 0.0)}
+
+
+def matte(
+    source: Source,
+    out: str | Path,
+    *,
+    settings: MatteSettings = MatteSettings(),
+    quality: Quality = "standard",
+    device: str | torch.device = "auto",
+    progress: Progress = silent,
+) -> Views:
+    """Cut the subject out, and write a views folder. Input with alpha keeps it. A plain video gets a camera."""
+    views, out, device = masked(open_views(source), settings), Path(out), pick_device(device)
+    with output_folder(out, "views", matte_key(views, settings, quality)) as output:
+        if not output.finished:
+            check_disk(out, picture_bytes(views.cameras))
+            _matte(views, output, settings, quality, device, progress)
+    return open_views(out)
+
+
+def masked(views: Views, settings: MatteSettings) -> Views:
+    return views if settings.mask is None else apply_mask(views, Path(settings.mask))
+
+
+def matte_key(views: Views, settings: MatteSettings, quality: Quality) -> str:
+    """For views that already have the user's mask."""
+    return fingerprint("matte", views.fingerprint(), replace(settings, mask=None), views.has_alpha or quality)
+
+
+def _matte(
+    views: Views, output: Output, settings: MatteSettings, quality: Quality, device: torch.device, progress: Progress
+) -> None:
+    bare = [label for label, track in views.tracks.items() if not track.has_alpha]
+    anchors: dict[str, Anchor] = {}
+    kind = settings.subject if settings.subject in HEIGHTS else views.origin.subject
+    if bare:
+        progress("Finding the subject", 0, 0)
+        anchors = choose_subject(views.select(bare), settings.subject, Detector(device))
+        kind = next((anchor.detection.kind for anchor in anchors.values() if anchor.detection), None)
+        progress("Finding the subject", 1, 1)
+    steadiness = None if views.calibrated else _steadiness(views, anchors, settings, progress)
+
+    writer = ViewsWriter(output.work, views.cameras, views.times, views.fps)
+    written = {(label, frame) for label in views.labels for frame in range(len(views)) if writer.has(label, frame)}
+
+    def write(label: str, frame: int, picture: np.ndarray) -> None:
+        writer.write(label, frame, picture)
+        written.add((label, frame))
+        progress("Matting", len(written), len(views) * len(views.labels))
+
+    progress("Matting", len(written), len(views) * len(views.labels))
+    side, interval = _EFFORT[quality]
+    segmenter = Segmenter(side, device) if bare else None
+    for label, track in views.tracks.items():
+        save: Callable[[int, np.ndarray], None] = partial(write, label)
+        if segmenter and label in anchors:
+            follow(track, views.times, anchors[label], segmenter, interval, output.scratch / label, save)
+        else:
+            for frame in range(len(views)):
+                if not writer.has(label, frame):
+                    save(frame, track.read(frame))
+
+    origin = views.origin.but(subject=kind)
+    if steadiness:
+        label = views.labels[0]
+        track = replace(views.tracks[label], read=partial(writer.read, label))
+        cameras = place_camera(replace(views, tracks={label: track}, origin=origin), steadiness.turns, settings.height)
+        writer.cameras, origin = {label: cameras}, origin.but(*steadiness.notes, placed=True)
+    elif settings.height:
+        raise InputError("--height sizes a plain video, and these cameras already fix the size. Leave it out.")
+    writer.finish(origin, generated=[label for label, track in views.tracks.items() if not track.real])
+
+
+def _steadiness(views: Views, anchors: dict[str, Anchor], settings: MatteSettings, progress: Progress) -> Steadiness:
+    label, corners = views.labels[0], None
+    if anchors:
+        detection = anchors[label].detection
+        corners = np.reshape(detection.corners, (2, 2)) if detection else None
+    elif settings.mask is None:  # it came cut out, so there is no backdrop to track
+        return Steadiness(np.tile(np.eye(3), (len(views), 1, 1)), ())
+    elif box := alpha_box(views.picture(label, 0)):
+        corners = np.array([box[:2], np.add(box[:2], box[2:])])
+    return measure_steadiness(views, corners, settings.moving_camera, progress)

@@ -1,0 +1,57 @@
+"""Refusing, before it starts, a job that the disk or the memory cannot hold."""
+
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import psutil
+
+from flex4d.errors import InputError
+
+_PNG_BYTES_PER_PIXEL = 0.35  # a subject on transparency
+
+
+class _Sized(Protocol):
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+
+
+def picture_bytes(cameras: Mapping[str, Sequence[_Sized]]) -> float:
+    """An estimate of a views folder's size."""
+    return _PNG_BYTES_PER_PIXEL * sum(len(track) * track[0].width * track[0].height for track in cameras.values())
+
+
+def check_disk(folder: Path, needed: float) -> None:
+    """What an interrupted run has already written in the folder counts towards the need."""
+    free = shutil.disk_usage(folder).free
+    if needed > free and needed > free + sum(path.stat().st_size for path in folder.glob(".flex4d/work/**/*")):
+        raise InputError(
+            f"This needs about {needed / 1e9:.2g} GB, and the disk of {folder} has {free / 1e9:.2g} GB free. "
+            "Free some space, choose another --out, or shorten the clip with --end or --fps."
+        )
+
+
+def free_host_memory() -> int:
+    """Bytes that this process can still take, within a container's limit and its own."""
+    free = psutil.virtual_memory().available
+    if sys.platform == "linux":
+        process, cgroup = psutil.Process(), Path("/sys/fs/cgroup/memory.max")
+        used = process.memory_info()
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                free = min(free, limit - taken)
+        if cgroup.exists() and (text := cgroup.read_text().strip()) != "max":
+            free = min(free, int(text) - used.rss)
+    return max(int(free), 0)
+
+
+def check_memory(needed: float) -> None:
+    if needed > (free := free_host_memory()):
+        raise InputError(
+            f"This needs about {needed / 1e9:.2g} GB more memory, and {free / 1e9:.2g} GB is free. "
+            "Close other programs, use --quality draft, or scale the video down."
+        )

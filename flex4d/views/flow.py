@@ -1,0 +1,23 @@
+"""Optical flow between two pictures."""
+
+import cv2
+import numpy as np
+
+_MIN_SIDE = 32  # DIS needs room for its patches on every level of its pyramid
+
+
+def optical_flow(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """float32 [height, width, 2]: how far each pixel of one grey uint8 picture moves to reach the other."""
+    height, width = source.shape
+    pad = (0, max(_MIN_SIDE - height, 0)), (0, max(_MIN_SIDE - width, 0))
+    solver = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    solver.setFinestScale(1)
+    return solver.calc(np.pad(source, pad), np.pad(target, pad), None)[:height, :width]
+
+
+def pull(values: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """Values on the flow's target, brought back to the pixels of its source."""
+    rows, columns = np.indices(flow.shape[:2], np.float32)
+    return cv2.remap(
+        values, columns + flow[..., 0], rows + flow[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+    )
