@@ -41,7 +41,7 @@ class _PathCamera(BaseModel):
 
     camera_to_world: Annotated[Pose, BeforeValidator(_as_rows)]
     fov: float = Field(ge=0.1, le=179, description="vertical, in degrees")
-    render_time: float | None = Field(default=None, ge=0, le=1, description="the share of the clip that has passed")
+    render_time: float | None = Field(default=None, ge=-0.5, le=1.5, description="0 to 1; its spline overshoots")
 
 
 class CameraPath(BaseModel):

@@ -9,7 +9,8 @@ import numpy as np
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.errors import InputError
 from flex4d.settings import MAX_FRAMES
-from flex4d.views.folder import DEFAULT_FPS, read_views_folder
+from flex4d.views.folder import DEFAULT_FPS
+from flex4d.views.layouts import CAMERA_FILES, read_capture
 from flex4d.views.pictures import PICTURE_ENDINGS, is_cut_out, pictures_in, read_picture
 from flex4d.views.tracks import picture_track, synchronised
 from flex4d.views.video import Video
@@ -48,10 +49,10 @@ def open_views(
 def _open(path: Path, fps: float | None) -> Views:
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a video, a folder of pictures or a views folder.")
-    if path.name == "transforms.json":
+    if path.name in CAMERA_FILES:
         path = path.parent
-    if (path / "transforms.json").is_file():
-        return read_views_folder(path)
+    if path.is_dir() and (capture := read_capture(path, fps)):
+        return capture
     if path.is_file() and path.suffix.lower() not in PICTURE_ENDINGS:
         video = Video(path)
         cameras = [_guessed_camera(video.width, video.height)] * len(video)
@@ -59,7 +60,10 @@ def _open(path: Path, fps: float | None) -> Views:
         return Views({_LABEL: track}, video.times.tolist(), video.fps, False, Origin(source=str(path.resolve())))
     files = pictures_in(path) if path.is_dir() else [path]
     if not files:
-        raise InputError(f"{path} holds neither pictures nor a transforms.json. Give a video or a folder that does.")
+        raise InputError(
+            f"{path} holds neither pictures nor a transforms.json or another tool's camera file. Give a video, or a "
+            "folder that does."
+        )
     height, width, _ = read_picture(files[0]).shape
     track = picture_track([_guessed_camera(width, height)] * len(files), files)
     return replace(synchronised({_LABEL: track}, fps or DEFAULT_FPS, path), calibrated=False)
@@ -79,7 +83,8 @@ def _trimmed(views: Views, start: float | None, end: float | None, fps: float | 
     frames = np.flatnonzero((times >= start - 1e-6) & (times < end - 1e-6))
     if start < 0 or not len(frames):
         raise InputError(
-            f"No frames lie from {start:g} s to {end:g} s. The clip runs from 0 to {length:.2f} s; change --start or --end."
+            f"No frames lie from {start:g} s to {end:g} s. The clip runs from 0 to {length:.2f} s; "
+            "change --start or --end."
         )
     if fps is None or abs(fps / views.fps - 1) < 0.002:
         return views.select(frames=frames.tolist())

@@ -1,0 +1,53 @@
+"""4DAnyone's output: cameras.json, metadata.json and one generated video for each camera."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from flex4d.cameras.camera import WORLD_TO_Y_UP
+from flex4d.files import read_json
+from flex4d.views.layouts.common import Calibration, check_labels, upright
+from flex4d.views.tracks import synchronised, video_track
+from flex4d.views.views import Origin, Views
+
+
+def _ratio(text: object) -> object:
+    if not isinstance(text, str) or "/" not in text:
+        return text
+    frames, seconds = map(float, text.split("/"))
+    return frames / seconds if seconds else 0
+
+
+class _Camera(Calibration):
+    camera_id: int = Field(ge=0, lt=10**6)
+    video: str = Field(pattern=r"^[^\x00]{1,250}$")
+
+
+class _Cameras(BaseModel):
+    cameras: list[_Camera]
+
+
+class _Output(BaseModel):
+    fps: Annotated[float, BeforeValidator(_ratio), Field(ge=1e-3, le=1e5)]
+
+
+class _Metadata(BaseModel):
+    output: _Output
+
+
+def matches(folder: Path) -> bool:
+    return (folder / "cameras.json").is_file()
+
+
+def read(folder: Path, fps: float | None) -> Views:
+    source, metadata = folder / "cameras.json", folder / "metadata.json"
+    cameras = read_json(source, _Cameras).cameras
+    check_labels([str(entry.camera_id) for entry in cameras], source)
+    tracks = {}
+    for entry in cameras:
+        track, video = video_track(entry.camera(), folder / entry.video.replace("\\", "/"))
+        tracks[f"{entry.camera_id:02d}"] = replace(track, real=False)
+    views = synchronised(tracks, read_json(metadata, _Metadata).output.fps if metadata.exists() else video.fps, source)
+    return upright(replace(views, origin=Origin(subject="person", generator="4DAnyone")), WORLD_TO_Y_UP.T)

@@ -1,0 +1,61 @@
+"""The three layouts that have a transforms.json: ours, a plain nerfstudio still, and Diffuman4D's."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from flex4d.errors import InputError
+from flex4d.files import read_json
+from flex4d.views.folder import Transforms, read_views_folder
+from flex4d.views.layouts.common import check_labels, frames_in, numbered_track, numbered_views, upright
+from flex4d.views.pictures import PICTURE_ENDINGS
+from flex4d.views.views import Origin, Views
+
+_DIFFUMAN4D_FPS = 15.0
+
+
+class _Outline(BaseModel):
+    flex4d_version: Any = None
+    frames: list[dict[str, Any]]
+
+
+def matches(folder: Path) -> bool:
+    return (folder / "transforms.json").is_file()
+
+
+def read(folder: Path, fps: float | None) -> Views:
+    source = folder / "transforms.json"
+    outline = read_json(source, _Outline)
+    entries = outline.frames
+    if outline.flex4d_version is not None or any("frame" in entry for entry in entries):
+        return read_views_folder(folder)
+    are_pictures = all(str(entry.get("file_path")).lower().endswith(PICTURE_ENDINGS) for entry in entries)
+    if any("camera_label" in entry for entry in entries):
+        camera_folders = {path.name for path in folder.glob("images/*/")}
+        is_diffuman4d = are_pictures and any(str(entry.get("camera_label")) in camera_folders for entry in entries)
+        return _read_diffuman4d(folder) if is_diffuman4d else read_views_folder(folder)
+    if are_pictures and len({str(entry.get("time")) for entry in entries}) > 1:
+        raise InputError(f"The pictures in {source} have different times. Give each a camera_label and a frame.")
+    return upright(read_views_folder(folder))
+
+
+def _read_diffuman4d(folder: Path) -> Views:
+    """One entry for each camera. In a result, transforms_input.json lists those that were filmed."""
+    source, inputs = folder / "transforms.json", folder / "transforms_input.json"
+    transforms = read_json(source, Transforms)
+    check_labels([str(entry.camera_label) for entry in transforms.frames], source)
+    entries = {str(entry.camera_label): entry for entry in transforms.frames}
+    filmed, origin = set(entries), Origin()
+    if inputs.is_file():  # a result keeps the whole rig's cameras, but holds pictures only for those it was asked for
+        filmed = {str(entry.camera_label) for entry in read_json(inputs, Transforms).frames}
+        entries = {label: entry for label, entry in entries.items() if (folder / "images" / label).is_dir()}
+        origin = Origin(generator="Diffuman4D")
+    frames = {label: frames_in(folder / "images" / label) for label in entries}
+    tracks = {}
+    for label, entry in entries.items():
+        masks = frames_in(folder / "fmasks" / label) if (folder / "fmasks").is_dir() else None
+        track = numbered_track(entry.camera(), frames[label], masks, entry.distortion)
+        tracks[label] = replace(track, real=label in filmed)
+    return upright(replace(numbered_views(tracks, frames, transforms.fps or _DIFFUMAN4D_FPS, source), origin=origin))
