@@ -1,0 +1,108 @@
+"""The caption stage."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from flex4d.errors import InputError
+from flex4d.outputs import STATE
+from flex4d.progress import Progress, silent, track
+from flex4d.training.captions.endpoint import PROMPTS, Endpoint
+from flex4d.training.captions.file import Window, read_captions, write_captions
+from flex4d.training.captions.grids import grid
+from flex4d.views import Views, open_views
+from flex4d.views.encode import write_behind
+from flex4d.views.layouts import find_captures
+
+
+@dataclass(frozen=True)
+class Captioned:
+    captures: list[Path]
+    written: int
+    """Windows captioned in this run."""
+
+
+def window_length(fps: float, subject: str) -> int:
+    """The paper's windows: 10 frames at 15 a second and 20 at 25 for people, and two seconds for animals."""
+    return max(round(2 * fps), 1) if subject == "animal" else 10 * max(round(0.075 * fps), 1)
+
+
+def caption(
+    data: str | Path,
+    *,
+    base_url: str,
+    model: str,
+    subject: Literal["person", "animal"] | None = None,
+    window: int | None = None,
+    samples: int = 4,
+    workers: int = 4,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Captioned:
+    """Write captions.json into every capture at or under `data`, saving after each window.
+
+    Captions that are there already stay. With `overwrite`, only those stay that this model wrote for these windows.
+    """
+    if subject not in (None, *PROMPTS) or min(samples, workers, 1 if window is None else window) < 1:
+        raise InputError("The subject must be person or animal, and --window, --samples and --workers at least 1.")
+    if not (captures := find_captures(Path(data))):
+        raise InputError(f"There is no capture at or under {data}. Give a views folder, or a folder of them.")
+    endpoint, written = Endpoint(base_url, model), 0
+    for folder in track(captures, "Caption captures", progress):
+        views = open_views(folder)
+        if not views.has_alpha:
+            raise InputError(f"{folder} has no masks. Run `flex4d matte` on it, and caption the result.")
+        kind = subject or ("person" if views.origin.subject in (None, "person") else "animal")
+        with _claimed(folder):
+            job = _Capture(folder, views, endpoint, kind, samples)
+            spans = job.missing(window or window_length(views.fps, kind), overwrite)
+            with write_behind(workers) as submit:
+                for span in track(spans, "Caption windows", progress):
+                    submit(job.describe, span)
+            written += job.written
+    return Captioned(captures, written)
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    (folder / STATE).mkdir(exist_ok=True)
+    try:
+        lock = FileLock(folder / STATE / "lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}. Wait for it to finish.") from None
+    with lock:
+        yield
+
+
+class _Capture:
+    def __init__(self, folder: Path, views: Views, endpoint: Endpoint, subject: str, samples: int) -> None:
+        self.folder, self.views, self.endpoint, self.subject, self.samples = folder, views, endpoint, subject, samples
+        self.windows, self.written, self._lock = read_captions(folder), 0, threading.Lock()
+
+    def missing(self, length: int, overwrite: bool) -> Sequence[range]:
+        """The stretches of frames that need a caption."""
+        spans = [range(len(self.views))[start : start + length] for start in range(0, len(self.views), length)]
+        if overwrite:
+            done = {range(w.start, w.end) for w in self.windows if w.model == self.endpoint.model}
+            return [span for span in spans if span not in done]
+        is_bare = np.ones(len(self.views), np.int8)
+        for window in self.windows:
+            is_bare[window.start : window.end] = 0
+        edges = [s.start + np.flatnonzero(np.diff(is_bare[s.start : s.stop], prepend=0, append=0)) for s in spans]
+        return [range(start, end) for start, end in np.concatenate(edges).reshape(-1, 2)]
+
+    def describe(self, span: range) -> None:
+        frames = sorted({span[(2 * step + 1) * len(span) // (2 * self.samples)] for step in range(self.samples)})
+        grids = [sheet for frame in frames if (sheet := grid(self.views, frame)) is not None]
+        text = self.endpoint.describe(grids, self.subject) if grids else ""
+        with self._lock:
+            self.windows = [w for w in self.windows if w.end <= span.start or w.start >= span.stop]
+            self.windows.append(Window(start=span.start, end=span.stop, text=text, model=self.endpoint.model))
+            write_captions(self.folder, self.windows)
+            self.written += 1
