@@ -96,6 +96,16 @@ class Body:
         return turns
 
     @cached_property
+    def t_pose(self) -> np.ndarray:
+        """The template's vertices with its arms level, where a sleeve ends at one x and a hem at one z."""
+        bones = self.pose(self.joints, np.tile(np.eye(3), (len(JOINTS), 1, 1)), self.joints[0])
+        return bones.skin(self.vertices, self.weights)
+
+    def hairline(self, y: np.ndarray, fringe: float) -> np.ndarray:
+        """The height above which the template's head has hair, from `fringe` metres over the eyes to the nape."""
+        return self.eye[2] + np.interp(y - self.eye[1], (0.02, 0.05, 0.1, 0.13), (fringe, 0.015, 0.005, -0.065))
+
+    @cached_property
     def parts(self) -> np.ndarray:
         """(V,) each vertex's index in `PARTS`."""
         return (self.weights @ np.eye(len(PART))[PART_OF_JOINT]).argmax(1)

@@ -7,10 +7,7 @@ from scipy import sparse
 
 
 class Lattice:
-    """The points that cut every edge of a mesh into `steps` pieces. Neighbouring faces share theirs: no seams.
-
-    The mesh's own vertices come first, in their order.
-    """
+    """The points that cut every edge of a mesh into `steps` pieces. Neighbouring faces share theirs: no seams."""
 
     def __init__(self, faces: np.ndarray, vertex_count: int, steps: int) -> None:
         self.steps = steps
@@ -36,9 +33,23 @@ class Lattice:
     def __len__(self) -> int:
         return self._spread.shape[0]
 
-    def spread(self, values: np.ndarray) -> np.ndarray:
-        """Vertex values (V, C) interpolated to the points: float32 (N, C)."""
-        return self._spread @ np.asarray(values, np.float32)
+    def __add__(self, other: "Lattice") -> "Lattice":
+        """The lattice of two meshes joined into one, with this one's points first."""
+        joined = object.__new__(Lattice)
+        joined.steps, joined.table = self.steps, np.concatenate([self.table, other.table + len(self)])
+        ours, theirs = self._spread, other._spread
+        columns, rows = (
+            np.r_[ours.indices, theirs.indices + ours.shape[1]],
+            np.r_[ours.indptr, theirs.indptr[1:] + ours.nnz],
+        )
+        joined._spread = sparse.csr_array(
+            (np.r_[ours.data, theirs.data], columns, rows), np.add(ours.shape, theirs.shape).tolist()
+        )
+        return joined
+
+    def spread(self, values: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
+        """Vertex values (V, C) interpolated to the points, or to some of them: float32 (N, C)."""
+        return (self._spread if points is None else self._spread[points]) @ np.asarray(values, np.float32)
 
     def gather(self, values: np.ndarray) -> np.ndarray:
         """Point values (N, C) summed onto the vertices about them: the transpose of `spread`."""

@@ -1,24 +1,14 @@
 """Clothes and hair on the body's own surface: where each lies, how far it stands off the skin, and its colour."""
 
-from functools import cache
-
 import numpy as np
 
 from flex4d.body import load_body
-from flex4d.body.skeleton import JOINT, JOINTS
+from flex4d.body.skeleton import JOINT
 from flex4d.meshes import smooth, unit, vertex_normals
 from flex4d.training.synth.paint import fabric, face, noise, shade_of, strands
 from flex4d.training.synth.wardrobe import COLOURS, HAIR_COLOURS, SKIN_TONES, Look
 
 _HAIR_ENDS = {"shoulder-length": (1.4, 1.49), "long": (1.12, 1.34)}
-
-
-@cache
-def t_pose() -> np.ndarray:
-    """The template's vertices with its arms level, where a sleeve ends at one x and a hem at one z."""
-    body = load_body()
-    bones = body.pose(body.joints, np.tile(np.eye(3), (len(JOINTS), 1, 1)), body.joints[0])
-    return bones.skin(body.vertices, body.weights)
 
 
 class Outfit:
@@ -57,7 +47,7 @@ class Outfit:
     def _hair(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         eye = load_body().eye
         behind = y - eye[1]
-        hair = z > eye[2] + np.interp(behind, (0.02, 0.05, 0.1, 0.13), (self.fringe, 0.015, 0.005, -0.065))
+        hair = z > load_body().hairline(y, self.fringe)
         if self.hair_end is not None:
             falls = (z > self.hair_end + 4 * x**2) & (x < 0.12)
             beside_face = (behind > 0.045) & (x > 0.045) & (z > eye[2] - 0.11)
@@ -68,7 +58,7 @@ class Outfit:
     def dress(self, rng: np.random.Generator, vertices: np.ndarray) -> np.ndarray:
         """The rest vertices of a body, moved out to the surface of its clothes and hair."""
         body, look, u = load_body(), self.look, rng.uniform
-        points, mean = t_pose(), body.neighbour_mean
+        points, mean = body.t_pose, body.neighbour_mean
         x, z, regions = np.abs(points[:, 0]), points[:, 2], self.regions(points)
         slack = u(0.018, 0.04) if look.loose else u(0.002, 0.014)
         baggy = 0.001 if look.bottom == "leggings" else u(0.004, 0.02) + (u(0, 0.025) if rng.random() < 0.3 else 0)

@@ -11,7 +11,7 @@ from flex4d.body.skeleton import JOINT, PART
 from flex4d.body.skirt import AROUND, RINGS, Skirt
 from flex4d.meshes import Fragments, Lattice, neighbour_mean
 from flex4d.training.synth import extras
-from flex4d.training.synth.outfit import Outfit, t_pose
+from flex4d.training.synth.outfit import Outfit
 from flex4d.training.synth.paint import fabric, strands
 from flex4d.training.synth.wardrobe import Look, random_look
 
@@ -68,13 +68,13 @@ class Person:
         hung = [body.joints[JOINT[extra.joint]] + extra.vertices for extra in self._extras]
         self.rest = np.concatenate([body.vertices, self._skirt.rest, *hung, spare]).astype(np.float32)
         """(V, 3) each vertex's place on the template."""
-        skin = np.where(outfit.regions(t_pose())["hair"], PART["hair"], body.parts)
+        skin = np.where(outfit.regions(body.t_pose)["hair"], PART["hair"], body.parts)
         parts = [skin, np.full(len(self._skirt.rest), PART["skirt"])]
         parts += [np.full(len(v), PART[extra.part]) for v, extra in zip(hung, self._extras, strict=True)]
         self.parts = np.concatenate([*parts, np.zeros(len(spare), int)])
         """(V,) each vertex's index in `PARTS`."""
 
-        points = self.lattice.spread(np.concatenate([t_pose(), self.rest[len(body.vertices) :]]))
+        points = self.lattice.spread(np.concatenate([body.t_pose, self.rest[len(body.vertices) :]]))
         self.albedo = np.zeros_like(points)
         """(N, 3) the unlit colour of each lattice point."""
         self.albedo[piece < 2] = outfit.paint(rng, points[piece < 2], piece[piece < 2] == 1)

@@ -1,0 +1,45 @@
+"""The proxy generator: build a surface for each frame, and draw it into the rig."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flex4d.generate.protocol import Job
+from flex4d.generate.proxy.inflate import Inflated
+from flex4d.progress import Progress, track
+from flex4d.views import Points, ViewsWriter
+from flex4d.views.encode import write_behind
+
+_DETAIL = {"draft": 3, "standard": 4, "high": 7}  # colour samples along an edge of the surface
+_POINTS = 20_000
+
+
+@dataclass(frozen=True)
+class ProxyGenerator:
+    """Needs no checkpoint. It is not the paper's model: it draws a surface, and invents nothing beyond a plain fill."""
+
+    meshes: bool = False
+    """Also write each frame's surface to meshes/frame_000000.glb."""
+
+    name = "proxy"
+    keeps_background = False
+
+    def generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
+        subject, method = Inflated(job.references, job.centres, job.reach, _DETAIL[job.quality]), "inflated silhouette"
+
+        def make(frame: int) -> None:
+            surface = subject.surface(frame)
+            out.write_points(frame, surface.points(_POINTS) if surface else Points(*np.zeros((4, 0, 3))))
+            if surface and self.meshes:
+                surface.write_glb(out.folder / "meshes" / f"frame_{frame:06d}.glb")
+            for label, cameras in job.targets.items():
+                camera = cameras[frame]
+                blank = camera.height, camera.width, 4
+                out.write(label, frame, surface.picture(camera) if surface else np.zeros(blank, np.uint8))
+
+        with write_behind() as submit:
+            for frame in track(range(len(job.references)), "Drawing the views", progress):
+                # The pictures are written last, so a frame that has them all is whole.
+                if not job.targets or not all(out.has(label, frame) for label in job.targets):
+                    submit(make, frame)
+        return method

@@ -1,0 +1,87 @@
+"""A matte as a distance field, for pulling a surface onto it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from flex4d.cameras import Camera
+from flex4d.meshes import unit
+from flex4d.views.pictures import alpha_box, crop, grown, resize
+
+
+@dataclass(frozen=True, eq=False)
+class Silhouette:
+    camera: Camera  # of `alpha`, which covers the subject and a margin, but nothing beyond the real picture
+    alpha: np.ndarray  # (H, W) uint8
+
+    @classmethod
+    def of(cls, picture: np.ndarray, camera: Camera, longest: int) -> "Silhouette | None":
+        """At no more than `longest` pixels a side; None if the picture is empty."""
+        if alpha_box(picture) is None:
+            return None
+        alpha, camera = subject_window(picture, camera, longest, lambda part: cv2.extractChannel(part, 3))
+        return cls(camera, alpha)
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        return self.alpha > 127
+
+    @cached_property
+    def field(self) -> np.ndarray:
+        """(H, W, 3): pixels to the outline, negative inside, then the direction in which that grows."""
+        distance = signed_distance(self.mask)
+        soft = cv2.GaussianBlur(
+            np.where(np.abs(distance) < 0.6, 0.5 - self.alpha / np.float32(255), distance), (3, 3), 0.6
+        )
+        slope = np.stack([cv2.Sobel(soft, -1, 1, 0, ksize=5), cv2.Sobel(soft, -1, 0, 1, ksize=5)], -1)
+        return np.dstack([soft, unit(slope)])
+
+    def at(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distance (N,) and the outward direction (N, 2). Beyond the picture nothing is known, so both are 0."""
+        values = sample(self.field, pixels) * self.holds(pixels)[:, None]
+        return values[:, 0], values[:, 1:]
+
+    def holds(self, pixels: np.ndarray) -> np.ndarray:
+        return ((pixels[:, :2] >= 0) & (pixels[:, :2] < self.alpha.shape[::-1])).all(1)
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """(N, 2) points on the outline. Where the picture's edge cuts the subject there are none."""
+        rows, columns = np.nonzero(self.mask & (self.field[..., 0] > -1))
+        return np.c_[columns, rows] + 0.5 - self.field[rows, columns, :1] * self.field[rows, columns, 1:]
+
+
+def subject_window(
+    picture: np.ndarray, camera: Camera, longest: int, convert: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, Camera]:
+    """The subject and a margin, converted and then shrunk to at most `longest` pixels a side, with its camera."""
+    box = alpha_box(picture) or (0, 0, 1, 1)
+    box = grown(box, max(box[2:]) // 14 + 2, camera.width, camera.height)
+    scale = min(1, longest / max(box[2:]))
+    size = max(round(box[2] * scale), 2), max(round(box[3] * scale), 2)
+    return resize(convert(crop(picture, box)), *size), camera.cropped(*box).resized(*size)
+
+
+def signed_distance(mask: np.ndarray) -> np.ndarray:
+    """Pixels from each pixel's centre to the mask's edge, negative inside."""
+    inside, outside = (cv2.distanceTransform(m.astype(np.uint8), cv2.DIST_L2, 5).clip(max=1e4) for m in (mask, ~mask))
+    return np.where(mask, 0.5 - inside, outside - 0.5)
+
+
+def sample(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Bilinear values (N, ...) of an image at pixels (N, 2 or more), with its edge repeated."""
+    rows = -(-len(pixels) // 1024) or 1  # OpenCV limits a map's width
+    places = np.zeros((rows * 1024, 2), np.float32)
+    places[: len(pixels)] = pixels[:, :2]
+    places = places.clip(-1e4, 1e4).reshape(rows, 1024, 2) - 0.5
+    values = cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return values.reshape(-1, *image.shape[2:])[: len(pixels)]
+
+
+def nearest(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The values of the pixels that the points lie in, with the image's edge repeated."""
+    rows, columns = (pixels[:, 1 - axis].clip(0, image.shape[axis] - 1).astype(np.intp) for axis in (0, 1))
+    return image[rows, columns]
