@@ -1,0 +1,5 @@
+"""The Flex4DHuman model: multi-view video diffusion, conditioned on camera poses alone."""
+
+from flex4d.generate.diffusion.generator import DiffusionGenerator
+
+__all__ = ["DiffusionGenerator"]

@@ -1,0 +1,178 @@
+"""The diffusion generator."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import count, product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from flex4d.devices import free_memory, inference_dtype
+from flex4d.errors import InputError
+from flex4d.files import atomic
+from flex4d.generate.diffusion.checkpoint import open_checkpoint
+from flex4d.generate.diffusion.codecs import Codec, load_codec
+from flex4d.generate.diffusion.framing import Framing, frame
+from flex4d.generate.diffusion.memory import Load
+from flex4d.generate.diffusion.network import LATENT_CHANNELS
+from flex4d.generate.diffusion.rollout import Rollout, from_all_ranks, rank_and_size
+from flex4d.generate.diffusion.sampling import Network, Sampling
+from flex4d.generate.diffusion.schedule import chunks, view_groups
+from flex4d.generate.diffusion.text import embed_texts, padded
+from flex4d.generate.protocol import Job
+from flex4d.progress import Progress
+from flex4d.settings import DiffusionSettings
+from flex4d.views import ViewsWriter
+
+MAX_REFERENCES = 15
+_LARGE_TEXT_ENCODER_BYTES = 13 << 30  # UMT5-XXL in bfloat16, with room to run
+_COMPILE_FROM_STEPS = 200  # compiling takes about as long as a few dozen steps of the full-size model
+
+
+class _State(NamedTuple):
+    """Where a rollout stands. Group size is part of it, as free memory may differ when a run is resumed."""
+
+    chunks_done: int
+    group_views: int | None
+    history: Tensor
+
+    def save(self, path: Path) -> None:
+        numbers = torch.tensor([self.chunks_done, self.group_views or 0])
+        with atomic(path) as partial:
+            save_file({"numbers": numbers, "history": self.history.contiguous()}, partial)
+
+    @classmethod
+    def load(cls, path: Path) -> "_State":
+        stored = load_file(path)
+        chunks_done, group_views = stored["numbers"].tolist()
+        return cls(chunks_done, group_views or None, stored["history"])
+
+
+class DiffusionGenerator:
+    """Under torch.distributed every process must call `generate`; only rank 0 touches `out` and the scratch folder."""
+
+    name = "diffusion"
+
+    def __init__(self, settings: DiffusionSettings) -> None:
+        self.settings = settings
+        self.checkpoint = open_checkpoint(settings.checkpoint)
+        self.spec = self.checkpoint.spec
+        if not self.spec.trained_steps:
+            raise InputError(
+                f"The checkpoint {settings.checkpoint} has not been trained for multi-view generation, so it would "
+                "draw noise. Train it with `flex4d train --checkpoint`."
+            )
+        self.sampling = Sampling.of(settings, self.spec)
+
+    def __repr__(self) -> str:
+        return f"DiffusionGenerator({replace(self.settings, checkpoint=self.checkpoint.digest())})"
+
+    def check(self, references: int, targets: int, frames: int, device: torch.device) -> int | None:
+        """Refuse a job that cannot run. Returns the views in a group, or None if all are denoised jointly."""
+        if references > MAX_REFERENCES:
+            raise InputError(
+                f"The diffusion model takes at most {MAX_REFERENCES} reference cameras, not {references}. "
+                "Choose some with --refs."
+            )
+        load = Load(self.checkpoint.outline, self.spec, inference_dtype(device), references, targets, frames)
+        return load.group_views(self.sampling, min(from_all_ranks(free_memory(device))))
+
+    def generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
+        references, targets = sorted(job.references.labels), sorted(job.targets)
+        spans = chunks(len(job.references), self.sampling.chunk, self.sampling.overlap)
+        state_file, is_writer = job.scratch / "rollout.safetensors", rank_and_size()[0] == 0
+        side = self.spec.size // self.spec.stride
+        state = _State(
+            0,
+            self.check(len(references), len(targets), len(job.references), job.device),
+            torch.empty(len(targets), 0, LATENT_CHANNELS, side, side),
+        )
+        state = from_all_ranks(_State.load(state_file) if is_writer and state_file.exists() else state)[0]
+        if targets and state.chunks_done < len(spans):
+            progress("Loading the model", 0, 1)
+            text = self._text(job.device)
+            network = self._network(job.device, len(spans) * len(targets))
+            codec = load_codec(self.spec, job.device)
+            progress("Loading the model", 1, 1)
+            first_poses = _poses(self._framings(job, references, targets, range(1)))[:, 0]
+            groups = view_groups(first_poses, len(references), state.group_views)
+            rollout = Rollout(network, text, self.sampling, groups, job.seed)
+            steps = len(rollout.own_groups()) * self.sampling.steps
+            done = count(state.chunks_done * steps + 1)
+            for span in spans[state.chunks_done :]:
+                framings = self._framings(job, references, targets, span)
+                latents = rollout.chunk(
+                    span.start,
+                    _encode(job, references, span, framings, codec),
+                    state.history.to(job.device),
+                    _poses(framings),
+                    lambda: progress("Generating", next(done), steps * len(spans)),
+                )
+                fresh = range(state.history.shape[1], len(span))
+                history = latents[:, max(len(span) - self.sampling.overlap, 0) :].cpu()
+                state = _State(state.chunks_done + 1, state.group_views, history)
+                if is_writer:
+                    _write(out, targets, span, fresh, framings[len(references) :], latents, codec)
+                    state.save(state_file)
+        return f"{self.spec.name} at {self.spec.size} px, {self.settings.sampler} sampler, {self.sampling.steps} steps"
+
+    def _text(self, device: torch.device) -> Tensor:
+        text_dim = self.checkpoint.outline.config.text_dim
+        if not self.settings.prompt.strip():
+            return torch.zeros(self.spec.text_length, text_dim)
+        if free_memory(device) < _LARGE_TEXT_ENCODER_BYTES:
+            device = torch.device("cpu")
+        [embedding] = embed_texts([self.settings.prompt], self.spec, text_dim, device)
+        return padded(embedding, self.spec.text_length)
+
+    def _network(self, device: torch.device, views_made: int) -> Network:
+        network = self.checkpoint.load(inference_dtype(device)).to(device).eval()
+        if device.type == "cuda" and self.spec.autoencoder and views_made * self.sampling.steps > _COMPILE_FROM_STEPS:
+            network.transformer.compile_repeated_blocks(dynamic=True)
+        return network
+
+    def _framings(self, job: Job, references: list[str], targets: list[str], span: range) -> list[list[Framing]]:
+        tracks = [job.references.cameras[label] for label in references] + [job.targets[label] for label in targets]
+        whole_scene = self.settings.keep_background
+        return [
+            [frame(cameras[i], job.centres[i], job.reach, self.spec, whole_scene) for i in span] for cameras in tracks
+        ]
+
+
+def _poses(framings: Sequence[Sequence[Framing]]) -> np.ndarray:
+    return np.array([[framing.pose for framing in view] for view in framings])
+
+
+def _encode(job: Job, labels: list[str], span: range, framings: Sequence[Sequence[Framing]], codec: Codec) -> Tensor:
+    canvases = [
+        framings[view][i].to_canvas(job.references.picture(label, span[i]))
+        for (view, label), i in product(enumerate(labels), range(len(span)))
+    ]
+    return codec.encode(torch.from_numpy(np.stack(canvases))).unflatten(0, (len(labels), len(span)))
+
+
+def _write(
+    out: ViewsWriter,
+    labels: list[str],
+    span: range,
+    fresh: range,
+    framings: Sequence[Sequence[Framing]],
+    latents: Tensor,
+    codec: Codec,
+) -> None:
+    def write(view: int, i: int, canvas: np.ndarray) -> None:
+        out.write(labels[view], span[i], framings[view][i].from_canvas(canvas, codec.has_alpha))
+
+    with ThreadPoolExecutor() as pool:
+        writes = [
+            pool.submit(write, view, i, canvas)
+            for view in range(len(labels))
+            for i, canvas in zip(fresh, codec.decode(latents[view, fresh.start :]).numpy(), strict=True)
+        ]
+    for finished in writes:
+        finished.result()

@@ -1,0 +1,66 @@
+"""Generating a clip chunk by chunk, on one process or shared among several."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from flex4d.generate.diffusion.sampling import Network, Sampling, denoise
+from flex4d.generate.diffusion.schedule import Group
+
+T = TypeVar("T")
+
+
+def rank_and_size() -> tuple[int, int]:
+    return (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
+
+
+def from_all_ranks(value: T) -> list[T]:
+    """Every process's value, in the order of their ranks."""
+    values = [value] * rank_and_size()[1]
+    if len(values) > 1:
+        dist.all_gather_object(values, value)
+    return values
+
+
+@dataclass(frozen=True)
+class Rollout:
+    network: Network
+    text: Tensor
+    sampling: Sampling
+    groups: Sequence[Group]
+    seed: int
+
+    def own_groups(self) -> list[int]:
+        """Each process makes the anchors, as it would only wait for them otherwise, and its share of the rest."""
+        rank, size = rank_and_size()
+        return [0, *range(1 + rank, len(self.groups), size)]
+
+    def chunk(
+        self, start: int, references: Tensor, history: Tensor, poses: np.ndarray, stepped: Callable[[], None]
+    ) -> Tensor:
+        """The targets' latents, (targets, frames, 16, side, side), for the chunk that begins at frame `start`.
+
+        `history` holds the targets' first frames, which may be none. `poses` has the references first.
+        """
+        count = len(references)
+        latents = references.new_zeros(len(poses), *references.shape[1:])
+        latents[:count], latents[count:, : history.shape[1]] = references, history
+        made = torch.zeros_like(latents)
+        rank, size = rank_and_size()
+        for index in self.own_groups():
+            group = self.groups[index]
+            known = torch.ones(len(group.views), latents.shape[1], dtype=torch.bool)
+            known[len(group.given) :, history.shape[1] :] = False
+            seed = int(np.random.SeedSequence([self.seed, start, index]).generate_state(1)[0])
+            inputs = latents[group.views], known, poses[group.views], self.text
+            latents[group.views] = denoise(self.network, *inputs, self.sampling, seed, stepped)
+            if index or not rank:
+                made[group.new] = latents[group.new]
+        if size > 1:
+            dist.all_reduce(made)
+        return made[count:]
