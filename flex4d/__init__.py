@@ -1,0 +1,77 @@
+"""Turn a video of a person or animal into a 4D Gaussian-splat actor.
+
+Each name loads its module on first use, so that importing the package is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_MODULES = {
+    "flex4d.cameras": ["Camera", "Rig"],
+    "flex4d.errors": ["InputError"],
+    "flex4d.evaluation": ["evaluate"],
+    "flex4d.generate.protocol": ["Generator", "Job"],
+    "flex4d.generate.stage": ["generate", "pick_generator"],
+    "flex4d.matting.stage": ["matte"],
+    "flex4d.pipeline": ["lift"],
+    "flex4d.settings": ["DiffusionSettings", "MatteSettings"],
+    "flex4d.splats.actor": ["Actor"],
+    "flex4d.splats.fit.stage": ["fit"],
+    "flex4d.splats.render": ["render"],
+    "flex4d.splats.scene": ["Scene"],
+    "flex4d.viewer": ["export", "view"],
+    "flex4d.views": ["Views", "ViewsWriter", "open_views"],
+    "flex4d.views.rigs": ["open_rig"],
+}
+
+__all__ = [
+    "Actor",
+    "Camera",
+    "DiffusionSettings",
+    "Generator",
+    "InputError",
+    "Job",
+    "MatteSettings",
+    "Rig",
+    "Scene",
+    "Views",
+    "ViewsWriter",
+    "evaluate",
+    "export",
+    "fit",
+    "generate",
+    "lift",
+    "matte",
+    "open_rig",
+    "open_views",
+    "pick_generator",
+    "render",
+    "view",
+]
+
+if TYPE_CHECKING:
+    from flex4d.cameras import Camera, Rig
+    from flex4d.errors import InputError
+    from flex4d.evaluation import evaluate
+    from flex4d.generate.protocol import Generator, Job
+    from flex4d.generate.stage import generate, pick_generator
+    from flex4d.matting.stage import matte
+    from flex4d.pipeline import lift
+    from flex4d.settings import DiffusionSettings, MatteSettings
+    from flex4d.splats.actor import Actor
+    from flex4d.splats.fit.stage import fit
+    from flex4d.splats.render import render
+    from flex4d.splats.scene import Scene
+    from flex4d.viewer import export, view
+    from flex4d.views import Views, ViewsWriter, open_views
+    from flex4d.views.rigs import open_rig
+else:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'flex4d' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

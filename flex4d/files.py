@@ -17,6 +17,11 @@ Model = TypeVar("Model", bound="BaseModel")
 PARTIAL = ".partial-"
 
 
+def cache_folder() -> Path:
+    """Where things that can be made again are kept between runs."""
+    return Path(os.environ.get("FLEX4D_CACHE") or Path.home() / ".cache" / "flex4d")
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A name to write to, with the same ending, that becomes `path` only if the block succeeds."""

@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 DETECTOR = "facebook/detr-resnet-50"
 SEGMENTER = "facebook/sam2.1-hiera-tiny"
+FEATURES = "facebook/dinov2-small"
 _FILES = ["*.json", "*.safetensors", "*.model", "*.txt"]  # never a pickle
 
 
@@ -35,7 +36,8 @@ def model_folder(name: str) -> Path:
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
         raise InputError(
             f"The model {name} could not be downloaded ({type(error).__name__}). Check the name and the network, or run "
-            f"`hf download {name} --local-dir MODELS/{name}` elsewhere and set FLEX4D_MODELS=MODELS here."
+            f"`hf download {name} --local-dir MODELS/{name}` "
+            "elsewhere and set FLEX4D_MODELS=MODELS here."
         ) from error
 
 

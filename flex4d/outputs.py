@@ -8,8 +8,8 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +17,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
+from flex4d import team
 from flex4d.errors import InputError
 from flex4d.files import PARTIAL, read_json, write_json
 
@@ -54,13 +55,33 @@ def file_digest(path: Path) -> str:
 
 @contextmanager
 def output_folder(
-    folder: Path, kind: str, key: str, *, overwrite: bool = False, keep: tuple[str, ...] = ()
+    folder: Path,
+    kind: str,
+    key: str,
+    *,
+    overwrite: bool = False,
+    keep: tuple[str, ...] = (),
+    reads: Sequence[Path] = (),
 ) -> Iterator[Output]:
     """Claim a folder for the result that `key` identifies, and publish `work` there if the block succeeds.
 
-    Our own earlier output is replaced, but a finished actor only with `overwrite`. The sub-folders named in `keep`
-    are output folders with keys of their own, so they carry over into `work` whatever this key is.
+    Our own earlier output is replaced, but a finished actor only with `overwrite`, and never a file that the run
+    `reads`. The sub-folders named in `keep` are output folders with keys of their own, so they carry over into
+    `work` whatever this key is. In a team, the leader claims the folder for everybody.
     """
+    home = folder.resolve()
+    if inside := next((path for path in {path.parent for path in reads} if path.resolve().is_relative_to(home)), None):
+        raise InputError(
+            f"The input in {inside} lies inside --out {folder}, which would be replaced. Choose another --out."
+        )
+    with _claimed(folder, kind, key, overwrite, keep) if team.place()[0] == 0 else nullcontext(False) as finished:
+        yield Output(team.from_leader(finished), folder / STATE / "work", folder / STATE / "scratch")
+        team.wait()
+    team.wait()
+
+
+@contextmanager
+def _claimed(folder: Path, kind: str, key: str, overwrite: bool, keep: tuple[str, ...]) -> Iterator[bool]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder as --out.")
     state, is_new = folder / STATE, not folder.exists()
@@ -71,14 +92,14 @@ def output_folder(
         lock = FileLock(state / "lock").acquire(blocking=False)
     except Timeout:
         raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
-    work, scratch = state / "work", state / "scratch"
+    work = state / "work"
     try:
         with lock:
             _publish(folder)
             record = _record(folder)
             is_whole = record is not None and all((folder / name).exists() for name in record.files)
             if record and is_whole and record.key == key:
-                yield Output(True, work, scratch)
+                yield True
                 return
             _check_ours(folder, record)
             if record and record.kind == "actor" and record.key != key and not overwrite:
@@ -86,7 +107,7 @@ def output_folder(
                     f"{folder} holds a finished actor. Pass --overwrite to replace it, or choose another --out."
                 )
             _prepare(folder, key, keep)
-            yield Output(False, work, scratch)
+            yield False
             for partial in work.rglob(f"{PARTIAL}*"):
                 partial.unlink()
             write_json(work / _RECORD, {"kind": kind, "key": key, "files": _files(work)}, indent=None)

@@ -1,8 +1,9 @@
 """Settings and limits that the command line and the stages share. Importing this loads nothing heavy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from flex4d.errors import InputError
 
@@ -15,6 +16,15 @@ MAX_SIDE = 8192
 MAX_FRAMES = 36_000
 """Frames in one job: ten minutes at 60 frames a second."""
 MAX_CAMERAS = 512
+
+
+T = TypeVar("T")
+
+
+def for_quality(table: Mapping[Quality, T], quality: Quality) -> T:
+    if quality not in table:
+        raise InputError(f"There is no quality {quality!r}. Use draft, standard or high.")
+    return table[quality]
 
 
 @dataclass(frozen=True, kw_only=True)

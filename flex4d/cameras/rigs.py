@@ -87,7 +87,6 @@ def load_rig(name_or_file: str | Path) -> Rig:
     if isinstance(name_or_file, str) and name_or_file in rig_names():
         return read_json(_SHIPPED / f"{name_or_file}.json", Rig)
     if not Path(name_or_file).is_file():
-        raise InputError(
-            f"There is no rig {str(name_or_file)!r}. Give a rig file, a views folder or one of {', '.join(rig_names())}."
-        )
+        names = ", ".join(rig_names())
+        raise InputError(f"There is no rig {str(name_or_file)!r}. Give a rig file, a views folder or one of {names}.")
     return read_json(Path(name_or_file), Rig)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from flex4d import settings
 
 Input = Annotated[Path, Argument(metavar="INPUT", help="A video, a photo, a folder of pictures or a views folder.")]
+Views = Annotated[Path, Argument(metavar="VIEWS", help="A views folder, or another tool's capture.")]
 ActorFolder = Annotated[Path, Argument(metavar="ACTOR", help="An actor folder.")]
 Out = Annotated[Path, Option("--out", help="The folder to write.")]
 Rig = Annotated[str, Option("--rig", help="A rig's name (see `flex4d rig`), a rig file or a views folder.")]
@@ -27,6 +28,7 @@ Height = Annotated[float | None, Option("--height", help="The subject's height i
 MovingCamera = Annotated[bool, Option("--moving-camera", help="Accept a camera that travels; the path will be off.")]
 
 Generator = Annotated[settings.GeneratorName | None, Option("--generator", help="proxy, unless there is a checkpoint.")]
+Meshes = Annotated[bool, Option("--meshes", help="Proxy: also write the surface as a .glb for each frame.")]
 Checkpoint = Annotated[str | None, Option("--checkpoint", help="Diffusion: a checkpoint's name or folder.")]
 Prompt = Annotated[str, Option("--prompt", help="Diffusion: what the subject looks like.")]
 Sampler = Annotated[settings.Sampler, Option("--sampler", help="Diffusion: `paper` denoises all views jointly.")]

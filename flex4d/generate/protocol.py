@@ -36,9 +36,17 @@ class Generator(Protocol):
     def name(self) -> str:
         """ "proxy" or "diffusion"."""
 
+    @property
+    def keeps_background(self) -> bool:
+        """Whether it takes and makes whole scenes rather than a subject on transparency."""
+
+    def check(self, references: int, targets: int, frames: int, device: torch.device) -> object:
+        """Raise InputError if a job of this size cannot run. Called before any long work."""
+
     def generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
         """Write every frame of every target, skipping work that `out.has` from an interrupted run.
 
         Returns a few words on how the views were made, such as "inflated silhouette", for the summary. The
         generator's repr is part of the key for resuming, so it must show every setting that changes the pictures.
+        Every process of a team calls this.
         """

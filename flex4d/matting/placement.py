@@ -129,7 +129,7 @@ def place_camera(views: Views, turns: np.ndarray, height: float | None = None) -
         return [camera.moved(np.array(move)) for camera in cameras]
 
     level = placed(0)
-    x, y, z = level[0].position
+    _, y, z = level[0].position
     usual = np.clip(z, *_CAMERA_HEIGHTS)
     return level if usual == z else placed(np.degrees(np.arctan2(usual, -y) - np.arctan2(z, -y)))
 

@@ -20,29 +20,35 @@ from flex4d.matting.steadiness import Steadiness, measure_steadiness
 from flex4d.outputs import Output, fingerprint, output_folder
 from flex4d.progress import Progress, silent
 from flex4d.resources import check_disk, picture_bytes
-from flex4d.settings import MatteSettings, Quality
+from flex4d.settings import MatteSettings, Quality, for_quality
+from flex4d.team import alone
 from flex4d.views import Source, Views, ViewsWriter, open_views
 from flex4d.views.pictures import alpha_box
 
 # The segmenter's side in pixels, and the seconds for which optical flow may stand in for it.
-_EFFORT = {"draft": (384, 0.3), "standard": (512, 0.1), "high": (1024, 0.0)}
+_EFFORT: dict[Quality, tuple[int, float]] = {"draft": (384, 0.3), "standard": (512, 0.1), "high": (1024, 0.0)}
 
 
 def matte(
     source: Source,
     out: str | Path,
     *,
-    settings: MatteSettings = MatteSettings(),
+    matting: MatteSettings = MatteSettings(),
     quality: Quality = "standard",
     device: str | torch.device = "auto",
     progress: Progress = silent,
 ) -> Views:
     """Cut the subject out, and write a views folder. Input with alpha keeps it. A plain video gets a camera."""
-    views, out, device = masked(open_views(source), settings), Path(out), pick_device(device)
-    with output_folder(out, "views", matte_key(views, settings, quality)) as output:
-        if not output.finished:
+    views, out, device = masked(open_views(source), matting), Path(out), pick_device(device)
+    if matting.height and views.calibrated:
+        raise InputError("--height sizes a plain video, and these cameras already fix the size. Leave it out.")
+    with (
+        output_folder(out, "views", matte_key(views, matting, quality), reads=views.files) as output,
+        alone() as is_leader,
+    ):
+        if is_leader and not output.finished:
             check_disk(out, picture_bytes(views.cameras))
-            _matte(views, output, settings, quality, device, progress)
+            _matte(views, output, matting, quality, device, progress)
     return open_views(out)
 
 
@@ -77,7 +83,7 @@ def _matte(
         progress("Matting", len(written), len(views) * len(views.labels))
 
     progress("Matting", len(written), len(views) * len(views.labels))
-    side, interval = _EFFORT[quality]
+    side, interval = for_quality(_EFFORT, quality)
     segmenter = Segmenter(side, device) if bare else None
     for label, track in views.tracks.items():
         save: Callable[[int, np.ndarray], None] = partial(write, label)
@@ -94,8 +100,6 @@ def _matte(
         track = replace(views.tracks[label], read=partial(writer.read, label))
         cameras = place_camera(replace(views, tracks={label: track}, origin=origin), steadiness.turns, settings.height)
         writer.cameras, origin = {label: cameras}, origin.but(*steadiness.notes, placed=True)
-    elif settings.height:
-        raise InputError("--height sizes a plain video, and these cameras already fix the size. Leave it out.")
     writer.finish(origin, generated=[label for label, track in views.tracks.items() if not track.real])
 
 

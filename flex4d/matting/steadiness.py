@@ -44,7 +44,8 @@ def measure_steadiness(views: Views, subject: np.ndarray | None, moving_camera: 
             moved, kept = _follow_corners(before, grey, corners)
             if kept.sum() <= 0.25 * len(kept) and _looks_unrelated(before, grey):
                 raise InputError(
-                    f"The clip has a cut at {time:.2f} s. Lift one shot at a time, with --end {time:.2f} or --start {time:.2f}."
+                    f"The clip has a cut at {time:.2f} s. Lift one shot at a time, "
+                    f"with --end {time:.2f} or --start {time:.2f}."
                 )
             corners, rays = moved[kept], rays[kept]
             if _is_spread(corners, camera):

@@ -87,9 +87,13 @@ class Actor:
         ]
         return join([part.pose(time) for part in parts or [self._block(0)[0].select(slice(0))]])
 
+    def blocks(self) -> Iterator[Gaussians]:
+        """The whole model a piece at a time, in order of time."""
+        return (self._read_block(index)[0] for index in range(len(self._spans)))
+
     def gaussians(self) -> Gaussians:
         """The whole model, in memory."""
-        return concatenate([self._read_block(index)[0] for index in range(len(self._spans))])
+        return concatenate(list(self.blocks()))
 
     def frame_times(self, fps: float | None = None) -> list[float]:
         """The moments of a sequence that plays at an even rate.

@@ -87,6 +87,8 @@ def read_views_folder(folder: Path) -> Views:
                 clocks[label] = np.array([entry.time for entry in entries])
         tracks[label] = replace(undistorted(track, first.distortion), real=not first.generated)
     views = synchronised(tracks, fps or DEFAULT_FPS, source)
+    if len({entries[0].frame for entries in groups.values()}) > 1 and len(views) > 1:
+        raise InputError(f"In {source}, the cameras start at different frames. Trim every camera to the same frames.")
     if clocks:
         times = _common_times(clocks, source)
         rate = fps or ((len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else DEFAULT_FPS)

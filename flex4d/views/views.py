@@ -83,6 +83,10 @@ class Views:
         return {label: track.cameras for label, track in self.tracks.items()}
 
     @property
+    def files(self) -> list[Path]:
+        return [path for track in self.tracks.values() for path in track.files]
+
+    @property
     def has_alpha(self) -> bool:
         return all(track.has_alpha for track in self.tracks.values())
 

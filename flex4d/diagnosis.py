@@ -1,0 +1,80 @@
+"""Checking that this machine has what a run needs."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import av
+import torch
+
+from flex4d.body.model import table_path
+from flex4d.devices import free_memory
+from flex4d.errors import InputError
+from flex4d.hub import DETECTOR, FEATURES, SEGMENTER, stored_model
+from flex4d.progress import Progress, silent
+from flex4d.splats.fit.warm_up import warm_up
+
+_DECODERS = ("h264", "hevc", "libvpx-vp9", "prores", "gif")
+_ENCODERS = ("libx264", "aac", "libvpx-vp9", "libopus", "prores_ks", "gif")
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    state: Literal["ok", "note", "fault"]
+    """A note stops no run; a fault does."""
+    text: str
+    """What was found and, unless all is well, the fix."""
+
+
+def diagnose(progress: Progress = silent) -> Iterator[Finding]:
+    cpu = torch.device("cpu")
+    yield Finding("CPU", "ok", f"{torch.get_num_threads()} threads, {free_memory(cpu) / 1e9:.1f} GB of memory free")
+    warm_up(cpu, progress)
+    yield Finding("CPU kernels", "ok", "compiled, and they run")
+    yield from _gpu(progress)
+    for name in (DETECTOR, SEGMENTER, FEATURES):
+        if folder := stored_model(name):
+            yield Finding(name, "ok", str(folder))
+        else:
+            fix = f"Without a network, put it in MODELS/{name} and set FLEX4D_MODELS=MODELS."
+            yield Finding(name, "note", f"Not here yet; it downloads on first use. {fix}")
+    if table_path().exists():
+        yield Finding("Body model", "ok", str(table_path()))
+    else:
+        yield Finding("Body model", "note", "Not prepared yet; the first lift of a person does that, offline.")
+    for topic, names, mode in (("Decoders", _DECODERS, "r"), ("Encoders", _ENCODERS, "w")):
+        if missing := [name for name in names if not _has_codec(name, mode)]:
+            fix = "Install PyAV's own build: pip install --force-reinstall --only-binary av av"
+            yield Finding(topic, "fault", f"FFmpeg lacks {', '.join(missing)}. {fix}")
+        else:
+            yield Finding(topic, "ok", ", ".join(names))
+
+
+def _gpu(progress: Progress) -> Iterator[Finding]:
+    if torch.cuda.is_available():
+        device = torch.device("cuda")
+        yield Finding("GPU", "ok", f"{torch.cuda.get_device_name()}, {free_memory(device) / 1e9:.1f} GB free")
+        try:
+            warm_up(device, progress)
+            yield Finding("gsplat kernels", "ok", "compiled, and they run")
+        except InputError as error:
+            yield Finding("gsplat kernels", "fault", str(error))
+        return
+    if not shutil.which("nvidia-smi"):
+        cause = "No NVIDIA driver was found."
+    elif torch.version.cuda is None:
+        cause = "This PyTorch has no CUDA; install a CUDA build from pytorch.org."
+    else:
+        cause = f"PyTorch cannot use the card; update its driver to one that supports CUDA {torch.version.cuda}."
+    yield Finding("GPU", "note", f"None in use, so everything runs on the CPU. {cause}")
+    yield Finding("gsplat kernels", "note", "Not loaded; only a GPU needs them.")
+
+
+def _has_codec(name: str, mode: str) -> bool:
+    try:
+        av.Codec(name, mode)  # type: ignore[arg-type]
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Fitting FreeTimeGS Gaussians to views."""

@@ -1,0 +1,62 @@
+"""How hard to fit, and how a clip is cut into windows."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from flex4d.errors import InputError
+from flex4d.settings import Quality, for_quality
+
+OVERLAP = 2
+"""Frames on each side of its own that a window is also fitted to."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    steps: int
+    """Optimiser steps for each frame."""
+    density: int
+    """Gaussians that are near their peak at any one moment."""
+    side: int
+    """A picture in which the subject is larger than this many pixels is shrunk."""
+    sh_degree: int
+    window: int = 32
+    """The most frames that one window owns."""
+
+
+PLANS: dict[Quality, Plan] = {
+    "draft": Plan(steps=50, density=6_000, side=384, sh_degree=0, window=16),
+    "standard": Plan(steps=400, density=8_000, side=768, sh_degree=1),
+    "high": Plan(steps=1500, density=30_000, side=1536, sh_degree=3),
+}
+
+
+def pick_plan(quality: Quality, sh_degree: int | None = None) -> Plan:
+    if sh_degree not in (None, 0, 1, 2, 3):
+        raise InputError(f"--sh-degree {sh_degree} is not supported. Use 0 to 3.")
+    plan = for_quality(PLANS, quality)
+    return plan if sh_degree is None else replace(plan, sh_degree=sh_degree)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Even windows are fitted first and alone. Each odd one is then fitted between its neighbours, which are held
+    still, so that the joins are optimised like any other frame and windows of one parity can run side by side."""
+
+    index: int
+    own: range
+    """The frames whose Gaussians it supplies."""
+    fitted: range
+
+    @property
+    def is_bridge(self) -> bool:
+        return self.index % 2 == 1
+
+
+def windows(frames: int, longest: int) -> list[Window]:
+    count = math.ceil(frames / longest)
+    edges = [round(index * frames / count) for index in range(count + 1)]
+    return [
+        Window(index, range(start, stop), range(max(start - OVERLAP, 0), min(stop + OVERLAP, frames)))
+        for index, (start, stop) in enumerate(pairwise(edges))
+    ]

@@ -1,0 +1,142 @@
+"""The fit stage: views to an actor folder."""
+
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from flex4d.devices import pick_device
+from flex4d.errors import InputError
+from flex4d.files import write_json
+from flex4d.matting.stage import matte
+from flex4d.outputs import Output, fingerprint, output_folder
+from flex4d.progress import Progress, silent
+from flex4d.resources import check_disk, check_memory
+from flex4d.settings import MatteSettings, Quality
+from flex4d.splats.actor import MODEL_FILE, VERSION, Actor, Header, load_part, save_part, write_model
+from flex4d.splats.export import write_sequence
+from flex4d.splats.fit.plan import OVERLAP, Plan, Window, pick_plan, windows
+from flex4d.splats.fit.targets import load_frame
+from flex4d.splats.fit.warm_up import warm_up
+from flex4d.splats.fit.window import fit_window, steps_for
+from flex4d.splats.render import write_preview
+from flex4d.team import alone, my_share
+from flex4d.views import Source, Views, open_views
+
+_WINDOW_BYTES = 1.2e9  # of pictures; large captures get shorter windows
+_SHORTEST_WINDOW = 4 * OVERLAP  # so that a window's two neighbours never meet
+
+
+def fit(
+    source: Source,
+    out: str | Path,
+    *,
+    quality: Quality = "standard",
+    sh_degree: int | None = None,
+    subject: str | None = None,
+    device: str | torch.device = "auto",
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Actor:
+    """Fit an actor to two or more calibrated cameras, and write its folder. Views without alpha are matted first."""
+    views, out, device, plan = open_views(source), Path(out), pick_device(device), pick_plan(quality, sh_degree)
+    if not views.calibrated or len(views.labels) < 2:
+        raise InputError("A fit needs two or more calibrated cameras. For one video, use `flex4d lift`.")
+    key = fingerprint("fit", views.fingerprint(), plan, subject, seed)
+    with output_folder(out, "actor", key, overwrite=overwrite, reads=views.files) as output:
+        if not output.finished:
+            check_room(out, plan, len(views))
+            settings = {"quality": quality, "seed": seed}
+            write_actor(views, output, plan, subject, quality, device, seed, settings, {}, progress)
+    return Actor(out)
+
+
+def check_room(out: Path, plan: Plan, frames: int, other_bytes: float = 0) -> None:
+    """Refuse a fit that cannot be stored, or that leaves no memory for its Gaussians."""
+    floats = 16 + 3 * (plan.sh_degree + 1) ** 2
+    check_disk(out, other_bytes + frames * plan.density * (2 * 4 * floats + 3 * (4 * floats + 32)))
+    check_memory(0.3e9 + min(frames, plan.window + 2 * OVERLAP) * plan.density * 6 * 4 * floats)
+
+
+def write_actor(
+    views: Views,
+    output: Output,
+    plan: Plan,
+    subject: str | None,
+    quality: Quality,
+    device: torch.device,
+    seed: int,
+    settings: dict[str, Any],
+    seconds: dict[str, float],
+    progress: Progress,
+) -> None:
+    """Fill an actor's work folder. `settings` and the earlier stages' `seconds` go into actor.json."""
+    started = perf_counter()
+    if not views.has_alpha:
+        matting = MatteSettings(subject=subject)
+        views = matte(
+            views, output.scratch / "matte", matting=matting, quality=quality, device=device, progress=progress
+        )
+    warm_up(device, progress)
+    parts = _fit_windows(views, plan, output.scratch, device, seed, progress)
+    if not parts:
+        raise InputError(
+            "The cameras' silhouettes have nothing in common. Check the alpha, and that the poses are camera-to-world with OpenGL axes."
+        )
+    with alone() as is_leader:
+        if not is_leader:
+            return
+        times = [time - views.times[0] for time in views.times]
+        write_model(output.work / MODEL_FILE, parts, Header(fps=views.fps, times=times, origin=views.origin))
+        actor, fitted = Actor(output.work), perf_counter()
+        for format in ("ply", "splat"):
+            write_sequence(actor, output.work / format, format, progress=progress)
+        write_preview(actor, output.work / "preview.mp4", progress)
+        seconds = seconds | {"fit": fitted - started, "export": perf_counter() - fitted}
+        manifest = {
+            "format_version": VERSION,
+            "fps": actor.fps,
+            "frame_count": len(actor.frame_times()),
+            "gaussians": actor.count,
+            "generator": views.origin.generator,
+            "method": views.origin.method,
+            "settings": settings | vars(plan) | {"device": device.type},
+            "versions": {name: version(name) for name in ("flex4d", "torch", "numba", "gsplat")},
+            "seconds": {stage: round(value, 2) for stage, value in seconds.items()},
+        }
+        write_json(output.work / "actor.json", manifest)
+
+
+def _fit_windows(
+    views: Views, plan: Plan, scratch: Path, device: torch.device, seed: int, progress: Progress
+) -> list[Path]:
+    """The files of every window that shows something. An empty file stands for one that does not."""
+    if views.times[0]:
+        views = views.select(frames=range(len(views)))
+    frame_bytes = sum(target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side))
+    plan = replace(plan, window=max(min(plan.window, int(_WINDOW_BYTES / frame_bytes)), 2 * _SHORTEST_WINDOW))
+    check_memory(1.2 * frame_bytes * min(len(views), plan.window + 2 * OVERLAP))
+    spans = windows(len(views), plan.window)
+    paths = [scratch / f"window-{window.index}.safetensors" for window in spans]
+    done = dict.fromkeys(spans, 0.0)
+
+    def report(window: Window, share: float) -> None:
+        done[window] = share * steps_for(window, plan)
+        progress("Fitting", round(sum(done.values())), sum(steps_for(span, plan) for span in spans))
+
+    for group in (spans[::2], spans[1::2]):
+        for window in my_share(group):
+            if not paths[window.index].exists():
+                beside = paths[window.index - 1 : window.index + 2 : 2] if window.is_bridge else []
+                neighbours = [load_part(path) for path in beside if path.stat().st_size]
+                gaussians = fit_window(views, window, plan, neighbours, device, seed, partial(report, window))
+                save_part(paths[window.index], gaussians) if gaussians else paths[window.index].touch()
+            report(window, 1)
+    for window in spans:
+        report(window, 1)
+    return [path for path in paths if path.stat().st_size]

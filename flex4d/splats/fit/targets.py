@@ -1,0 +1,52 @@
+"""The pictures to fit, cropped to the subject."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from flex4d.cameras import Camera
+from flex4d.views import Views
+from flex4d.views.pictures import alpha_box, crop, grown, premultiplied, resize
+
+_BLANK_SIDE = 96
+
+
+@dataclass(frozen=True)
+class Target:
+    index: int
+    """The camera's place among the views' labels."""
+    camera: Camera
+    """The crop's."""
+    whole: Camera
+    """The uncropped picture's."""
+    pixels: np.ndarray
+    """uint8 [4, height, width]: RGB multiplied by alpha, then alpha."""
+    is_blank: bool
+
+    @property
+    def picture(self) -> np.ndarray:
+        return np.ascontiguousarray(self.pixels.transpose(1, 2, 0))
+
+
+def load_target(views: Views, index: int, frame: int, side: int) -> Target:
+    label = views.labels[index]
+    picture, whole = views.picture(label, frame), views.camera(label, frame)
+    found = alpha_box(picture, 25)
+    box = (
+        grown(found, max(found[2:]) // 25 + 2, whole.width, whole.height)
+        if found
+        else (0, 0, whole.width, whole.height)
+    )
+    scale = min(1, (side if found else _BLANK_SIDE) / max(box[2:]))
+    size = max(round(box[2] * scale), 1), max(round(box[3] * scale), 1)
+    pixels = np.ascontiguousarray(resize(premultiplied(crop(picture, box)), *size).transpose(2, 0, 1))
+    return Target(index, whole.cropped(*box).resized(*size), whole, pixels, found is None)
+
+
+def load_frame(views: Views, frame: int, side: int) -> list[Target]:
+    """A camera that has lost a subject which others still see is left out: something hides it there."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        targets = list(pool.map(lambda index: load_target(views, index, frame, side), range(len(views.labels))))
+    return [target for target in targets if not target.is_blank] or targets
