@@ -1,16 +1,166 @@
-"""The render stage: an actor filmed again."""
+"""The render stage: an actor filmed again, as a video, PNG frames or a views folder."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from flex4d.cameras import Rig
+from flex4d.cameras.paths import CameraPath
+from flex4d.devices import pick_device
+from flex4d.errors import InputError
+from flex4d.files import read_json
+from flex4d.outputs import file_digest, fingerprint, output_folder
 from flex4d.progress import Progress, silent, track
-from flex4d.splats.actor import Actor
+from flex4d.settings import MAX_SIDE
+from flex4d.splats.actor import Actor, ActorSource, open_actor
 from flex4d.splats.raster import draw
-from flex4d.splats.shots import Timing, orbit
-from flex4d.views.encode import write_video
+from flex4d.splats.scene import Scene, SceneSource, Stage, open_scene
+from flex4d.splats.shots import Shot, Timing, follow, orbit, reframed
+from flex4d.splats.targets import check_target
+from flex4d.views import Views, ViewsWriter, encode
+from flex4d.views.pictures import PICTURE_ENDINGS, write_picture
+from flex4d.views.rigs import RigSource, open_rig, rig_cameras
+from flex4d.views.sound import Sound, has_sound
+
+_SIZE = (512, 512)
+_UNKNOWN_ENDINGS = (".avi", ".mkv", ".m4v", ".mpg", ".wmv", ".apng", ".exr", *PICTURE_ENDINGS)
+
+
+@dataclass(frozen=True)
+class Rendered:
+    path: Path
+    frames: int
+    fps: float
+    cameras: int = 1
+    has_sound: bool = False
+    notes: tuple[str, ...] = ()
 
 
 def write_preview(actor: Actor, path: Path, progress: Progress = silent) -> None:
     """An orbit that any browser plays."""
-    shot = orbit(actor, Timing(), (512, 512))
+    shot = orbit(actor, Timing(), _SIZE)
     frames = enumerate(track(shot.times, "Preview", progress))
-    write_video(path, (draw(actor.at(time), shot.camera(frame)) for frame, time in frames), shot.fps)
+    encode.write_video(path, (draw(actor.at(time), shot.camera(frame)) for frame, time in frames), shot.fps)
+
+
+def render(
+    actor: ActorSource,
+    out: str | Path,
+    *,
+    rig: RigSource | None = None,
+    camera_path: str | Path | None = None,
+    scene: SceneSource | None = None,
+    size: int | tuple[int, int] | None = None,
+    fps: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    speed: float = 1,
+    freeze: float | None = None,
+    background: str | None = None,
+    mute: bool = False,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> Rendered:
+    """Film an actor from an orbit or along a nerfstudio `camera_path`, or with every camera of a `rig`.
+
+    `out` is a .mp4, .gif, .webm or .mov, or else a folder: of PNG frames, or of views if there is a rig. `freeze`
+    holds one moment, and `size` is a square's side or (width, height).
+    """
+    actor, out, scene = open_actor(actor), Path(out), open_scene(scene)
+    rig = None if rig is None else _checked_rig(rig, out, actor)
+    check_target(out, actor, camera_path, scene.path if scene else None)
+    encode.check_rate(fps)
+    size, ending = (size, size) if isinstance(size, int) else size, "" if out.is_dir() else out.suffix.lower()
+    if size and not 2 <= min(size) <= max(size) <= MAX_SIDE:
+        raise InputError(f"--size must be from 2 to {MAX_SIDE} pixels a side.")
+    if ending in _UNKNOWN_ENDINGS:
+        raise InputError(f"Cannot write {ending}. Give a folder as --out, or one of {', '.join(encode.VIDEO_ENDINGS)}.")
+    if rig is not None and (camera_path or speed != 1 or ending in encode.VIDEO_ENDINGS):
+        raise InputError("--rig writes a views folder. Give a folder as --out, and no --camera-path or --speed.")
+    backdrop, timing = encode.parse_colour(background) if background else None, Timing(start, end, speed, freeze)
+    studio = _Studio(actor, scene, Stage(actor, scene, pick_device(device)), backdrop, progress)
+    if rig is not None:
+        return studio.views(out, rig, timing, size, fps)
+    if camera_path:
+        shot = follow(actor, timing, read_json(Path(camera_path), CameraPath), size, fps)
+    else:
+        shot = orbit(actor, timing, size or _SIZE, fps)
+    if ending == ".gif":
+        shot = shot.thinned(encode.MAX_GIF_RATE)
+    return (
+        studio.video(out, shot, mute or ending == ".gif") if ending in encode.VIDEO_ENDINGS else studio.pngs(out, shot)
+    )
+
+
+def _checked_rig(source: RigSource, out: Path, actor: Actor) -> Rig | Views:
+    rig = open_rig(source)
+    if isinstance(rig, Views):
+        check_target(out, actor, *(camera.files[0] for camera in rig.tracks.values() if camera.files))
+    return rig
+
+
+@dataclass(frozen=True)
+class _Studio:
+    actor: Actor
+    scene: Scene | None
+    stage: Stage
+    backdrop: encode.Colour | None
+    progress: Progress
+
+    def video(self, out: Path, shot: Shot, mute: bool) -> Rendered:
+        def pictures() -> Iterator[np.ndarray]:
+            for frame, time in enumerate(track(shot.times, "Render", self.progress)):
+                yield draw(self.stage.at(time), shot.camera(frame))
+
+        sound, notes, origin = None, [], self.actor.origin
+        if shot.live and origin.source and not mute:
+            if has_sound(source := Path(origin.source)):
+                start, seconds = shot.live
+                sound = Sound(source, origin.start + start, seconds, len(shot.times) / shot.fps)
+            elif not source.exists():
+                notes.append(f"There is no sound, because {source} is no longer there.")
+        encode.write_video(out, pictures(), shot.fps, backdrop=self.backdrop, sound=sound)
+        return Rendered(out, len(shot.times), shot.fps, has_sound=sound is not None, notes=tuple(notes))
+
+    def pngs(self, out: Path, shot: Shot) -> Rendered:
+        cameras = np.array([shot.camera(frame).numbers for frame in range(len(shot.times))])
+        with output_folder(out, "frames", self._key(shot.times, cameras)) as output, encode.write_behind() as submit:
+            for frame, time in enumerate(track(() if output.finished else shot.times, "Render", self.progress)):
+                if not (path := output.work / f"frame_{frame:06d}.png").exists():
+                    submit(write_picture, path, self._backed(draw(self.stage.at(time), shot.camera(frame))))
+        return Rendered(out, len(shot.times), shot.fps)
+
+    def views(
+        self, out: Path, rig: Rig | Views, timing: Timing, size: tuple[int, int] | None, fps: float | None
+    ) -> Rendered:
+        actor, times = self.actor, timing.samples(self.actor, fps)
+        follows = isinstance(rig, Rig) and rig.rings
+        centres, reach = actor.extent(times) if follows else (np.zeros((len(times), 3)), 1.0)
+        cameras = rig_cameras(rig, np.add(times, actor.origin.start).tolist(), centres, reach)
+        if size:
+            cameras = {label: [reframed(camera, size) for camera in own] for label, own in cameras.items()}
+        numbers = np.array([camera.numbers for own in cameras.values() for camera in own])
+        with output_folder(out, "views", self._key(times, numbers, list(cameras), fps)) as output:
+            if not output.finished:
+                writer = ViewsWriter(output.work, cameras, np.subtract(times, times[0]).tolist(), fps or actor.fps)
+                self._fill(writer, times)
+                origin = actor.origin.but(start=actor.origin.start + times[0], notes=(), placed=False)
+                writer.finish(origin)
+        return Rendered(out, len(times), fps or actor.fps, len(cameras))
+
+    def _fill(self, writer: ViewsWriter, times: list[float]) -> None:
+        with encode.write_behind() as submit:
+            for frame, time in enumerate(track(times, "Render", self.progress)):
+                splats = self.stage.at(time)
+                for label, cameras in writer.cameras.items():
+                    if not writer.has(label, frame):
+                        submit(writer.write, label, frame, self._backed(draw(splats, cameras[frame])))
+
+    def _backed(self, picture: np.ndarray) -> np.ndarray:
+        return encode.over(picture, self.backdrop) if self.backdrop else picture
+
+    def _key(self, times: object, cameras: np.ndarray, *more: object) -> str:
+        scene = self.scene and self.scene.key()
+        return fingerprint("render", file_digest(self.actor.path), scene, self.backdrop, times, cameras.tobytes(), more)

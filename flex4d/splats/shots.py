@@ -48,8 +48,25 @@ class Timing:
 
     def moments(self, actor: Actor, elapsed: np.ndarray) -> np.ndarray:
         """The actor's time after each number of seconds of playing."""
-        moments = self.span(actor)[0] + elapsed * self.speed if self.freeze is None else 0 * elapsed + self.freeze
+        start, _ = self.span(actor)
+        moments = start + elapsed * self.speed if self.freeze is None else 0 * elapsed + self.freeze
         return moments.clip(actor.times[0], actor.times[-1])
+
+    def samples(self, actor: Actor, fps: float | None) -> list[float]:
+        """The filmed moments in this part, or those of an even rate."""
+        if self.freeze is not None:
+            return self.moments(actor, np.zeros(1)).tolist()
+        return self.within(actor, actor.frame_times(fps) if fps else actor.times)
+
+    def within(self, actor: Actor, times: Sequence[float]) -> list[float]:
+        start, end = self.span(actor)
+        if not (kept := [time for time in times if start - 1e-6 <= time < end - 1e-6]):
+            raise InputError(f"No frame lies from {start:g} s to {end:g} s. Change --start or --end.")
+        return kept
+
+    def is_live(self, actor: Actor) -> bool:
+        """Whether the actor moves at its filmed speed, so that the source's sound fits."""
+        return self.freeze is None and self.speed == 1 and len(actor.times) > 1
 
 
 @dataclass(frozen=True)
@@ -58,13 +75,31 @@ class Shot:
     times: Sequence[float]
     """The actor's time in each frame."""
     camera: Callable[[int], Camera]
-    repeats: int = 0
-    """How many times the actor plays through at its filmed speed; 0 if it does not, so that no sound fits."""
+    live: tuple[float, float] | None = None
+    """The start and length of the stretch that plays over and over at its filmed speed, if one does."""
+
+    def thinned(self, fps: float) -> "Shot":
+        """Every nth frame, so that the rate is at most `fps`."""
+        step = math.ceil(self.fps / fps)
+        return Shot(self.fps / step, self.times[::step], lambda frame: self.camera(frame * step), self.live)
 
 
 def orbit_distance(reach: float) -> float:
     """From where a subject within `reach` metres of its middle just fits the picture."""
     return reach * math.hypot(2 * FOCAL, 1)
+
+
+def standing_extent(centres: np.ndarray, reach: float) -> tuple[np.ndarray, float]:
+    """The middle [3] and reach of all that a subject covers along a path."""
+    middle = (centres.min(0) + centres.max(0)) / 2
+    return middle, reach + float(np.linalg.norm(centres - middle, axis=1).max())
+
+
+def reframed(camera: Camera, size: tuple[int, int]) -> Camera:
+    """The camera at another size, with the same vertical field of view and no stretch."""
+    scale, (width, height) = size[1] / camera.height, size
+    cx, cy = (camera.cx - camera.width / 2) * scale + width / 2, camera.cy * scale
+    return Camera(camera.camera_to_world, camera.fx * scale, camera.fy * scale, cx, cy, width, height)
 
 
 def orbit(actor: Actor, timing: Timing, size: tuple[int, int], fps: float | None = None) -> Shot:
@@ -73,38 +108,38 @@ def orbit(actor: Actor, timing: Timing, size: tuple[int, int], fps: float | None
     fps = fps or actor.fps * math.ceil(_SMOOTH / actor.fps)
     is_still = timing.freeze is not None or len(actor.times) == 1
     count = max(round((_SHORTEST if is_still else (end - start) / timing.speed) * fps), 1)
-    repeats = math.ceil(_SHORTEST * fps / count - 0.05)
+    repeats = math.ceil(0.95 * _SHORTEST * fps / count)
     _check_length(count * repeats)
     times = np.tile(timing.moments(actor, np.arange(count) / fps), repeats).tolist()
-    turns, (width, height) = max(round(len(times) / fps / _TURN), 1), size
+    turns, (width, height), focal = max(round(len(times) / fps / _TURN), 1), size, FOCAL * min(size)
     centres, reach = actor.extent(times)
     if repeats > 1:  # a camera that followed the subject would jump at each repeat
-        middle = (centres.min(0) + centres.max(0)) / 2
-        centres, reach = np.tile(middle, (len(times), 1)), reach + np.linalg.norm(centres - middle, axis=1).max()
+        middle, reach = standing_extent(centres, reach)
+        centres = np.tile(middle, (len(times), 1))
 
     def camera(frame: int) -> Camera:
         azimuth, distance = 360 * turns * frame / len(times), orbit_distance(reach)
-        return orbit_camera(
-            azimuth, PITCH, distance, centres[frame], width=width, height=height, focal=FOCAL * min(size)
-        )
+        return orbit_camera(azimuth, PITCH, distance, centres[frame], width=width, height=height, focal=focal)
 
-    return Shot(fps, times, camera, 0 if is_still or timing.speed != 1 else repeats)
+    return Shot(fps, times, camera, (start, count / fps) if timing.is_live(actor) else None)
 
 
-def follow(actor: Actor, timing: Timing, path: CameraPath, fps: float | None = None) -> Shot:
+def follow(
+    actor: Actor, timing: Timing, path: CameraPath, size: tuple[int, int] | None = None, fps: float | None = None
+) -> Shot:
     """The path's cameras. The actor plays in a loop, unless the path says which moment each frame shows."""
     start, end = timing.span(actor)
     fps, count = fps or path.rate, len(path.camera_path)
     _check_length(count)
     period = max(round((end - start) / timing.speed * fps), 1)
     times = timing.moments(actor, np.arange(count) % period / fps)
-    shares = [entry.render_time for entry in path.camera_path]
-    is_timed = timing.freeze is None and any(share is not None for share in shares)
+    shares = np.array([entry.render_time for entry in path.camera_path], float)
+    is_timed = timing.freeze is None and np.isfinite(shares).all()
     if is_timed:
-        last = min(end, actor.times[-1])
-        times = np.array([t if s is None else start + s * (last - start) for t, s in zip(times, shares, strict=True)])
-    is_live = not is_timed and timing.freeze is None and timing.speed == 1 and len(actor.times) > 1
-    return Shot(fps, times.clip(actor.times[0], actor.times[-1]).tolist(), path.camera, is_live * -(-count // period))
+        times = (start + shares.clip(0, 1) * (min(end, actor.times[-1]) - start)).clip(actor.times[0], actor.times[-1])
+    live = (start, period / fps) if timing.is_live(actor) and not is_timed else None
+    frame_size = size or (path.render_width, path.render_height)
+    return Shot(fps, times.tolist(), lambda frame: reframed(path.camera(frame), frame_size), live)
 
 
 def _check_length(frames: int) -> None:

@@ -20,12 +20,14 @@ class Sound:
     start: float
     """Seconds after the video's first picture."""
     seconds: float
-    repeats: int = 1
+    total: float
+    """Seconds to fill, by repeating the stretch."""
 
     def chunks(self) -> Iterator[np.ndarray]:
         """float32 [2, samples] at `RATE`, with silence wherever the source has no sound."""
-        for _ in range(self.repeats):
-            at, total = 0, round(self.seconds * RATE)
+        whole, period = round(self.total * RATE), round(self.seconds * RATE)
+        for first in range(0, whole, period):
+            at, total = 0, min(period, whole - first)
             for position, samples in self._decoded():
                 if abs(position - at) > _GAP or (at == 0 and position < 0):
                     yield from _silence(min(position, total) - at)

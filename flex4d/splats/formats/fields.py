@@ -2,13 +2,10 @@
 
 import numpy as np
 import torch
-from scipy.special import logit
 
-from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats
 
-MAX_SPLATS = 30_000_000
-"""In one file that is read."""
+_SPREAD = np.array([int(f"{value:b}", 8) for value in range(1024)], np.uint64)  # two zeros between the bits
 
 
 def arrays(splats: Splats) -> list[np.ndarray]:
@@ -21,14 +18,19 @@ def from_arrays(*fields: np.ndarray) -> Splats:
     """Splats from the fields of a file, without those that are not finite: trainers leave a few."""
     fields = tuple(np.asarray(field, np.float32) for field in fields)
     is_sound = np.logical_and.reduce([(np.abs(f) < 1e15).all(tuple(range(1, f.ndim))) for f in fields])
+    if fields[-1].shape[1] not in (1, 4, 9, 16):
+        raise ValueError("its colours are not harmonics of degree 0 to 3")
     if not is_sound.any():
         raise ValueError("it holds no splats")
     return Splats(*(torch.from_numpy(field[is_sound]) for field in fields))
 
 
-def check_count(count: int) -> None:
-    if count > MAX_SPLATS:
-        raise ValueError(f"it has {count:,} splats, and the limit is {MAX_SPLATS:,}")
+def spatial_order(points: np.ndarray) -> np.ndarray:
+    """Indices that put points [N, 3] along a Morton curve, so that most neighbours in the order are near in space."""
+    axes = np.ascontiguousarray(points.T)
+    axes = axes - axes.min(1, keepdims=True)
+    x, y, z = _SPREAD.take((axes * (1023 / max(float(axes.max()), 1e-9))).astype(np.intp))
+    return np.sort((x | y << 1 | z << 2) << 32 | np.arange(len(points), dtype=np.uint64)).astype(np.uint32)
 
 
 def log_scales(scales: np.ndarray) -> np.ndarray:
@@ -36,19 +38,5 @@ def log_scales(scales: np.ndarray) -> np.ndarray:
 
 
 def logit_opacities(opacities: np.ndarray) -> np.ndarray:
-    return logit(np.clip(opacities, 1e-6, 1 - 1e-6))
-
-
-def base_colours(sh: np.ndarray) -> np.ndarray:
-    """[N, 3]: the colour without its view-dependent part."""
-    return 0.5 + DC * sh[:, 0]
-
-
-def with_base_colours(colours: np.ndarray, rest: np.ndarray | None = None) -> np.ndarray:
-    """Harmonics from colours [N, 3] and the higher coefficients [N, K − 1, 3]."""
-    first = (colours[:, None] - np.float32(0.5)) / np.float32(DC)
-    return first if rest is None else np.concatenate([first, rest], 1)
-
-
-def to_bytes(values: np.ndarray) -> np.ndarray:
-    return np.rint(values).clip(0, 255).astype(np.uint8)
+    opacities = opacities.clip(1e-6, 1 - 1e-6)
+    return np.log(opacities / (1 - opacities))

@@ -1,24 +1,31 @@
 """The .splat format: 32 bytes a splat, with no header and no view-dependent colour."""
 
+from pathlib import Path
+
 import numpy as np
 
-from flex4d.splats.formats.fields import arrays, base_colours, from_arrays, to_bytes, with_base_colours
+from flex4d.splats.formats.fields import arrays, from_arrays
+from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats
 
 _ROW = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("colour", "u1", 3), ("opacity", "u1"), ("quat", "u1", 4)])
 
 
-def encode(splats: Splats) -> bytes:
+def write(path: Path, splats: Splats) -> None:
     means, quats, scales, opacities, sh = arrays(splats)
     rows = np.empty(len(means), _ROW)
-    rows["mean"], rows["scale"], rows["quat"] = means, scales, to_bytes(quats * 128 + 128)
-    rows["colour"], rows["opacity"] = to_bytes(base_colours(sh) * 255), to_bytes(opacities * 255)
-    return rows.tobytes()
+    rows["mean"], rows["scale"], rows["quat"] = means, scales, _bytes(quats * 128 + 128)
+    rows["colour"], rows["opacity"] = _bytes(sh[:, 0] * (255 * DC) + 127.5), _bytes(opacities * 255)
+    path.write_bytes(rows.data)
 
 
-def decode(data: bytes) -> Splats:
-    if len(data) % _ROW.itemsize:
+def read(path: Path) -> Splats:
+    if path.stat().st_size % _ROW.itemsize:
         raise ValueError(f"its length is not a multiple of {_ROW.itemsize} bytes")
-    rows = np.frombuffer(data, _ROW)
-    sh = with_base_colours(rows["colour"] / np.float32(255))
+    rows = np.fromfile(path, _ROW)
+    sh = (rows["colour"][:, None] - np.float32(127.5)) / (255 * DC)
     return from_arrays(rows["mean"], rows["quat"] / np.float32(128) - 1, rows["scale"], rows["opacity"] / 255, sh)
+
+
+def _bytes(values: np.ndarray) -> np.ndarray:
+    return np.rint(values).clip(0, 255).astype(np.uint8)

@@ -1,0 +1,46 @@
+from typing import Annotated, Literal
+
+from typer import Option
+
+from flex4d.cli import options, scenes
+from flex4d.cli.display import progress_bars, say
+
+Format = Literal["ply", "splat", "compressed-ply", "spz", "web"]
+
+
+def export(
+    actor: options.ActorFolder,
+    out: options.Out,
+    format: Annotated[Format, Option(help="A file for each frame, or web: a page that plays the actor.")] = "ply",
+    fps: Annotated[float | None, Option(help="Frames a second; by default the actor's.")] = None,
+    start: options.Start = None,
+    end: options.End = None,
+    scene: scenes.File = None,
+    scene_position: scenes.Position = scenes.ORIGIN,
+    scene_yaw: scenes.Yaw = 0,
+    scene_scale: scenes.Scale = 1,
+    scene_up: scenes.Up = None,
+    background: scenes.Background = None,
+    offline: scenes.Offline = False,
+) -> None:
+    """Write an actor as a splat sequence, or as a web page to publish."""
+    from flex4d import viewer
+
+    with progress_bars() as progress:
+        result = viewer.export(
+            actor,
+            out,
+            format=format,
+            fps=fps,
+            start=start,
+            end=end,
+            scene=scenes.placed(scene, scene_position, scene_yaw, scene_scale, scene_up),
+            background=background,
+            offline=offline,
+            progress=progress,
+        )
+    size = f"{result.bytes / 1e6:.1f} MB"
+    if format == "web":
+        say(f"Wrote the player to {out} ({size}). Copy that folder to any static web host.")
+    else:
+        say(f"Wrote {result.frames} {format} frames to {out} ({size}). Play them at {result.fps:.5g} a second.")

@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from flex4d.cli import options, scenes
+from flex4d.cli.display import progress_bars, say
+from flex4d.errors import InputError
+
+
+def render(
+    actor: options.ActorFolder,
+    out: Annotated[Path, Option(help="A .mp4 or .gif; a .webm or .mov with alpha; a folder of PNG frames or views.")],
+    rig: Annotated[str | None, Option(help="Write a views folder for a rig's name, a rig file or views.")] = None,
+    camera_path: Annotated[
+        Path | None, Option(help="Follow a nerfstudio camera_path.json instead of orbiting.")
+    ] = None,
+    size: Annotated[str | None, Option(help="The pictures' size, as 512 or 1920x1080.")] = None,
+    fps: Annotated[float | None, Option(help="Frames a second; moments between the filmed ones are drawn too.")] = None,
+    start: options.Start = None,
+    end: options.End = None,
+    speed: Annotated[float, Option(help="How fast the actor moves: 0.25 is slow motion.")] = 1,
+    freeze: Annotated[float | None, Option(help="Hold the moment at this many seconds, for bullet time.")] = None,
+    scene: scenes.File = None,
+    scene_position: scenes.Position = scenes.ORIGIN,
+    scene_yaw: scenes.Yaw = 0,
+    scene_scale: scenes.Scale = 1,
+    scene_up: scenes.Up = None,
+    background: scenes.Background = None,
+    mute: Annotated[bool, Option("--mute", help="Leave out the source video's sound.")] = False,
+    device: options.Device = "auto",
+) -> None:
+    """Film an actor again: an orbit, a camera path, or every camera of a rig."""
+    from flex4d.splats.render import render as film
+
+    with progress_bars() as progress:
+        result = film(
+            actor,
+            out,
+            rig=rig,
+            camera_path=camera_path,
+            scene=scenes.placed(scene, scene_position, scene_yaw, scene_scale, scene_up),
+            size=None if size is None else _size(size),
+            fps=fps,
+            start=start,
+            end=end,
+            speed=speed,
+            freeze=freeze,
+            background=background,
+            mute=mute,
+            device=device,
+            progress=progress,
+        )
+    detail = f" from {result.cameras} cameras" if rig else ", with sound" * result.has_sound
+    say(f"Wrote {out}: {result.frames} frames at {result.fps:.5g} a second{detail}.", *result.notes)
+
+
+def _size(text: str) -> tuple[int, int]:
+    sides = text.lower().replace("×", "x").split("x")
+    if len(sides) > 2 or not all(side.isdecimal() for side in sides):
+        raise InputError(f"--size takes a side or a width and height, as 512 or 1920x1080, not {text!r}.")
+    return int(sides[0]), int(sides[-1])

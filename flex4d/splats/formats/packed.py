@@ -1,0 +1,67 @@
+"""The two quantised formats, through gsply: PlayCanvas's compressed PLY, and Niantic's SPZ."""
+
+import threading
+from pathlib import Path
+
+import gsply
+import numpy as np
+from plyfile import PlyData
+from scipy.special import expit
+from zstandard import ZstdError
+
+from flex4d.splats.formats.fields import arrays, from_arrays, log_scales, logit_opacities, spatial_order
+from flex4d.splats.formats.ply import rest_table
+from flex4d.splats.splats import Splats
+
+_CHUNK = 256  # splats that share their ranges in a compressed PLY
+_KERNELS = threading.Lock()  # numba's fallback thread pool aborts when two threads start parallel kernels
+
+
+def _stored(splats: Splats) -> list[np.ndarray]:
+    """The fields in gsply's order. Neighbours follow each other, so that ranges are tight and bytes compress."""
+    fields = arrays(splats)
+    order = spatial_order(fields[0])
+    means, quats, scales, opacities, sh = (field.take(order, 0) for field in fields)
+    return [means, log_scales(scales), quats, logit_opacities(opacities), sh]
+
+
+def _loaded(data: gsply.GSData) -> Splats:
+    sh = data.sh0[:, None] if data.shN is None else np.concatenate([data.sh0[:, None], data.shN], 1)
+    return from_arrays(data.means, data.quats, np.exp(data.scales), expit(data.opacities), sh)
+
+
+def write_compressed(path: Path, splats: Splats) -> None:
+    means, scales, quats, opacities, sh = _stored(splats)
+    rest = rest_table(sh) if sh.shape[1] > 1 else None
+    with _KERNELS:
+        data = gsply.compress_to_bytes(means, scales, quats, opacities, sh[:, 0].copy(), rest, validate=False)
+    path.write_bytes(data)
+
+
+def read_compressed(path: Path, ply: PlyData) -> Splats:
+    count, names = ply["vertex"].count, [element.name for element in ply]
+    is_whole = ply["chunk"].count == -(-count // _CHUNK) and ("sh" not in names or ply["sh"].count == count)
+    if not is_whole or names not in (["chunk", "vertex"], ["chunk", "vertex", "sh"]):  # gsply's kernels do not check
+        raise ValueError("its chunks do not match its splats")
+    return _loaded(gsply.decompress_from_bytes(path.read_bytes()))
+
+
+def write_spz(path: Path, splats: Splats) -> None:
+    """Version 3, the newest that every player reads."""
+    means, scales, quats, opacities, sh = _stored(splats)
+    data = gsply.GSData.from_arrays(means, scales, _half_turned(quats), opacities, sh[:, 0], sh[:, 1:], format="ply")
+    gsply.write_spz(path, data, version=3, fractional_bits=min(12, 22 - int(np.log2(np.abs(means).max() + 1))))
+
+
+def read_spz(path: Path) -> Splats:
+    try:
+        data = gsply.read_spz(path)
+    except ZstdError as error:
+        raise ValueError(error) from error
+    data.quats = _half_turned(data.quats)
+    return _loaded(data)
+
+
+def _half_turned(quats: np.ndarray) -> np.ndarray:
+    """Each splat turned over its own x axis, which changes no picture. SPZ's readers do so when they convert to PLY."""
+    return quats[:, [1, 0, 3, 2]] * np.float32([-1, 1, 1, -1])

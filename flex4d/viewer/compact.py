@@ -1,0 +1,95 @@
+"""actor.f4d: the 4D Gaussians, quantised for the player. player/actor.js reads it.
+
+The file is one gzip stream: a header, then blocks of Gaussians until it ends. A header is a little-endian uint32 length
+and that much JSON. A block is a header {count, columns: [{step, offset, bytes}]}, then each column's byte planes, the
+lowest first. A value is (integer + offset) × step; the three position columns hold differences from the row before.
+"""
+
+import gzip
+import json
+from collections.abc import Iterator
+from io import BufferedIOBase
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from flex4d.errors import InputError
+from flex4d.files import atomic
+from flex4d.progress import Progress
+from flex4d.splats.actor import Actor
+from flex4d.splats.formats.fields import spatial_order
+from flex4d.splats.gaussians import Gaussians
+
+VERSION = 1
+MAX_TEXELS = 4096 * 8192
+"""What the player can hold: 512 MB of graphics memory."""
+
+
+def write_compact(path: Path, actor: Actor, span: tuple[float, float], reach: float, progress: Progress) -> None:
+    """The Gaussians that show between two times. Precision follows `reach`, the subject's size in metres."""
+    count = sum(len(block.means) for block in _blocks(actor, span))
+    coefficients = (actor.sh_degree + 1) ** 2
+    if count > (limit := MAX_TEXELS // (4 + -(-3 * coefficients // 4))):
+        raise InputError(f"That is {count:,} Gaussians, and the player holds {limit:,}. Use --start and --end.")
+    with atomic(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) as file:
+        _write_header(file, {"format": "flex4d", "version": VERSION, "count": count, "coefficients": coefficients})
+        done = 0
+        for block in _blocks(actor, span):
+            _write_block(file, _quantised(block, reach, actor.fps))
+            progress("Pack", done := done + len(block.means), count)
+
+
+def _blocks(actor: Actor, span: tuple[float, float]) -> Iterator[Gaussians]:
+    for block, births, deaths in map(actor._read_block, range(len(actor._spans))):
+        if (shows := (births <= span[1]) & (deaths >= span[0])).any():
+            yield block.select(shows)
+
+
+def _quantised(block: Gaussians, reach: float, fps: float) -> list[tuple[np.ndarray, float]]:
+    """Integer columns and their steps, in the order of the player's texture."""
+    tick, grain = 1 / (32 * fps), reach / 2048
+    times = (block.times / tick).round() * tick
+    block = block._replace(means=block.means + block.velocities * (times - block.times)[:, None], times=times)
+    block = block.select(torch.from_numpy(spatial_order(block.means.numpy()).astype(np.int64)))
+    # A velocity's error grows with the time from the Gaussian's middle, so it is stored as distance per duration.
+    log_durations = (block.log_durations.clamp(-12, 10) * 16).round() / 16
+    quats = block.quats.double()
+    largest = quats.gather(1, quats.abs().argmax(1, keepdim=True))
+    fields = (
+        (block.means, grain),
+        (block.times, tick),
+        (block.velocities * log_durations.exp()[:, None], 2 * grain),
+        (log_durations, 1 / 16),
+        (block.log_scales.clamp(min=np.log(grain / 4)), 1 / 12),
+        (block.logit_opacities.sigmoid().sqrt(), 1 / 63),
+        (quats / torch.where(largest == 0, 1, largest), 1 / 31),  # any length will do, and a 1 costs almost nothing
+        (block.sh[:, 0], 1 / 20),
+        (block.sh[:, 1:], 1 / 16),
+    )
+    columns = [
+        (np.rint(column / step).clip(-(2**30), 2**30 - 1).astype(np.int64), step)
+        for values, step in fields
+        for column in values.numpy().reshape(len(values), -1).T
+    ]
+    return [(np.diff(column, prepend=0), step) for column, step in columns[:3]] + columns[3:]
+
+
+def _write_block(file: BufferedIOBase, columns: list[tuple[np.ndarray, float]]) -> None:
+    entries, planes = [], []
+    for column, step in columns:
+        offset = int(column.min())
+        if column.max() - offset > 255:  # keep the common values within one low byte, so that the others are constant
+            offset -= (offset - int(np.median(column)) + 128) % 256
+        size = (int(column.max() - offset).bit_length() + 7) // 8
+        entries.append({"step": step, "offset": offset, "bytes": size})
+        planes += [((column - offset) >> 8 * plane).astype(np.uint8) for plane in range(size)]
+    _write_header(file, {"count": len(columns[0][0]), "columns": entries})
+    for plane in planes:
+        file.write(plane.data)
+        file.flush()  # ends the deflate block, so that each plane gets a code of its own
+
+
+def _write_header(file: BufferedIOBase, fields: dict[str, object]) -> None:
+    text = json.dumps(fields, separators=(",", ":")).encode()
+    file.write(len(text).to_bytes(4, "little") + text)

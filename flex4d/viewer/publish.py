@@ -1,0 +1,61 @@
+"""The export stage."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from flex4d.errors import InputError
+from flex4d.outputs import STATE, file_digest, fingerprint, output_folder
+from flex4d.progress import Progress, silent
+from flex4d.splats.actor import ActorSource, open_actor
+from flex4d.splats.export import write_moments
+from flex4d.splats.formats import FORMATS
+from flex4d.splats.scene import SceneSource, open_scene
+from flex4d.splats.shots import Timing
+from flex4d.splats.targets import check_target
+from flex4d.viewer.site import Site
+from flex4d.views.encode import check_rate
+
+
+@dataclass(frozen=True)
+class Exported:
+    folder: Path
+    frames: int
+    fps: float
+    bytes: int
+
+
+def export(
+    actor: ActorSource,
+    out: str | Path,
+    *,
+    format: str = "ply",
+    fps: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    scene: SceneSource | None = None,
+    background: str | None = None,
+    offline: bool = False,
+    progress: Progress = silent,
+) -> Exported:
+    """Write an actor as a "ply", "splat", "compressed-ply" or "spz" sequence, or as a "web" page that plays it.
+
+    Only a sequence takes `fps`. Only a page takes `scene`, `background` and `offline`, which puts its libraries in it.
+    """
+    if format not in (*FORMATS, "web"):
+        raise InputError(f"There is no format {format!r}. Choose one of {', '.join(FORMATS)} or web.")
+    if format == "web" and fps is not None:
+        raise InputError("The web player has no frame rate: it draws every moment. Leave out --fps.")
+    if format != "web" and (scene or background or offline):
+        raise InputError("--scene, --background and --offline are only for --format web. Leave them out.")
+    check_rate(fps)
+    actor, out, scene, timing = open_actor(actor), Path(out), open_scene(scene), Timing(start, end)
+    check_target(out, actor, scene.path if scene else None)
+    times = timing.within(actor, actor.frame_times(fps))
+    key = fingerprint("export", file_digest(actor.path), format, times, scene and scene.key(), background, offline)
+    with output_folder(out, "export", key) as output:
+        if not output.finished and format == "web":
+            Site(actor, timing, scene, background, offline).write(output.work, progress)
+        elif not output.finished:
+            write_moments(actor, output.work, format, times, progress)
+    size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file() and path.parent.name != STATE)
+    return Exported(out, len(times), fps or actor.fps, size)

@@ -1,0 +1,54 @@
+"""The player as a static site."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from flex4d.cameras import orbit_camera
+from flex4d.files import write_bytes, write_json
+from flex4d.progress import Progress
+from flex4d.splats.actor import Actor
+from flex4d.splats.formats import FORMATS, write_splats
+from flex4d.splats.scene import Scene
+from flex4d.splats.shots import FOCAL, PITCH, Timing, orbit_distance, standing_extent
+from flex4d.viewer.compact import write_compact
+from flex4d.viewer.libraries import copy_libraries, import_map
+from flex4d.views.encode import parse_colour
+
+_PLAYER = Path(__file__).parent / "player"
+_BACKDROP = "#30343c"
+
+
+@dataclass(frozen=True)
+class Site:
+    actor: Actor
+    timing: Timing
+    scene: Scene | None = None
+    background: str | None = None
+    offline: bool = False
+
+    def write(self, folder: Path, progress: Progress) -> None:
+        actor, backdrop = self.actor, parse_colour(self.background or _BACKDROP)
+        times = self.timing.within(actor, actor.times)
+        centres, reach = actor.extent(times)
+        target, whole_reach = standing_extent(centres, reach)
+        if self.offline:
+            copy_libraries(folder)
+        scene_file = self.scene and f"scene{FORMATS['compressed-ply'].ending}"
+        if self.scene and scene_file:  # rewritten in its place, so that the player needs only one format
+            write_splats(folder / scene_file, self.scene.splats(), "compressed-ply")
+        write_compact(folder / "actor.f4d", actor, (times[0], times[-1]), reach, progress)
+        settings = {
+            "start": times[0],
+            "end": times[-1],
+            "fps": actor.fps,
+            "target": target.tolist(),
+            "eye": orbit_camera(0, PITCH, orbit_distance(whole_reach), target).position.tolist(),
+            "fov": np.degrees(2 * np.arctan(0.5 / FOCAL)),
+            "background": f"#{bytes(backdrop).hex()}",
+            "scene": scene_file,
+        }
+        write_json(folder / "player.json", settings)
+        for path in _PLAYER.iterdir():
+            write_bytes(folder / path.name, path.read_bytes().replace(b"{IMPORTS}", import_map(self.offline).encode()))

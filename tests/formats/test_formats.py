@@ -1,0 +1,170 @@
+import gzip
+import re
+import struct
+import subprocess
+from contextlib import suppress
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from plyfile import PlyData, PlyElement
+from scipy.spatial import KDTree
+from splat_samples import random_gaussians, random_splats, save_actor
+from tool_samples import damaged, figure, program, psnr, run
+
+from flex4d.cameras import orbit_camera
+from flex4d.errors import InputError
+from flex4d.splats.formats import FORMATS, read_splats, write_splats
+from flex4d.splats.raster import draw, rasterise
+from flex4d.splats.splats import Splats
+from flex4d.viewer import export
+
+
+def as_a_viewer_reads(path):
+    """A PLY's splats in the file's own axes, by the layout's description alone."""
+    vertex = PlyData.read(path)["vertex"]
+
+    def columns(*names):
+        return torch.tensor(np.stack([vertex[name] for name in names], 1))
+
+    rest = sum(prop.name.startswith("f_rest") for prop in vertex.properties) // 3
+    sh = torch.stack([columns(f"f_dc_{c}", *(f"f_rest_{c * rest + k}" for k in range(rest))) for c in range(3)], 2)
+    quats, scales = columns(*(f"rot_{i}" for i in range(4))), columns(*(f"scale_{i}" for i in range(3))).exp()
+    return Splats(columns(*"xyz"), quats, scales, columns("opacity")[:, 0].sigmoid(), sh)
+
+
+def assert_same(found, wanted, format):
+    """Equal but for order, and for what the format rounds."""
+    slack = 1e-3 if format == "ply" else 1
+    distances, rows = KDTree(found.means).query(wanted.means)
+    assert len(found.means) == len(wanted.means) and distances.max() < 3e-3 * slack
+    found = found.select(rows)
+    turns = torch.cosine_similarity(found.quats, wanted.quats).abs()
+    assert turns.min() > 1 - 1e-3 * slack
+    assert (found.scales / wanted.scales).log().abs().max() < 0.04 * slack
+    assert (found.opacities - wanted.opacities).abs().max() < 0.005 * slack
+    sh = wanted.sh[:, :1].clamp(-1.7725, 1.7725) if format == "splat" else wanted.sh
+    assert found.sh.shape == sh.shape and (found.sh - sh).abs().max() < 0.05 * slack
+
+
+def plain_splats(count, degree, seed=0):
+    splats = random_splats(count, degree, seed)
+    return splats._replace(sh=torch.cat([splats.sh[:, :1].clamp(-3, 3), splats.sh[:, 1:].clamp(-0.4, 0.4)], 1))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@settings(max_examples=12)
+@given(count=st.sampled_from([1, 2, 255, 256, 257]), degree=st.integers(0, 3), seed=st.integers(0, 99))
+def test_what_is_written_reads_back(tmp_path_factory, format, count, degree, seed):
+    path, splats = tmp_path_factory.mktemp("file") / f"a{FORMATS[format].ending}", plain_splats(count, degree, seed)
+    write_splats(path, splats, format)
+    assert_same(read_splats(path), splats, format)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_splat_transform_reads_the_same_splats(tmp_path, format):
+    tool, splats = program("splat-transform"), plain_splats(600, 3)
+    write_splats(tmp_path / "plain.ply", splats, "ply")
+    write_splats(ours := tmp_path / f"ours{FORMATS[format].ending}", splats, format)
+    subprocess.run([tool, ours, tmp_path / "theirs.ply"], check=True, capture_output=True)
+    assert_same(as_a_viewer_reads(tmp_path / "theirs.ply"), as_a_viewer_reads(tmp_path / "plain.ply"), format)
+
+
+@pytest.mark.parametrize("name", ["theirs.compressed.ply", "theirs.spz"])
+def test_files_from_splat_transform_are_read(tmp_path, name):
+    tool, splats = program("splat-transform"), plain_splats(600, 0)
+    write_splats(tmp_path / "plain.ply", splats, "ply")
+    subprocess.run([tool, tmp_path / "plain.ply", tmp_path / name], check=True, capture_output=True)
+    assert_same(read_splats(tmp_path / name), splats, name)
+
+
+@pytest.mark.parametrize("degree", [0, 3])
+def test_exported_plys_give_the_models_pictures(tmp_path, degree):
+    actor = save_actor(tmp_path, random_gaussians(degree=degree))
+    run("export", tmp_path, "--format", "ply", "--out", tmp_path / "out")
+    to_file = np.array([[1.0, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
+    for frame, time in enumerate(actor.times):
+        camera = orbit_camera(70 * frame, 20, 3, width=64)
+        exported = as_a_viewer_reads(tmp_path / "out" / f"frame_{frame:06d}.ply")
+        model = rasterise(actor.gaussians().pose(time), camera)
+        assert model[3].mean() > 0.1 and psnr(255 * rasterise(exported, camera.moved(to_file)), 255 * model) > 60
+        assert exported.opacities.min() > 0.99 / 255 and len(exported.means) < actor.count
+
+
+def test_the_head_is_at_minus_y_in_a_splat_file_and_spz_is_version_3(tmp_path):
+    actor = figure(tmp_path / "actor", frames=1)
+    export(actor, tmp_path / "splat", format="splat")
+    rows = list(struct.iter_unpack("<6f8B", (tmp_path / "splat/frame_000000.splat").read_bytes()))
+    assert np.mean([row[:3] for row in rows if row[6:9] == (255, 0, 0)], 0) == pytest.approx((0, -1.6, 0), abs=0.03)
+    export(actor, tmp_path / "spz", format="spz")
+    assert struct.unpack_from("<4sII", gzip.decompress((tmp_path / "spz/frame_000000.spz").read_bytes())) == (
+        b"NGSP",
+        3,
+        600,
+    )
+
+
+def test_another_rate_or_format_leaves_no_stale_frames(tmp_path):
+    actor, out = figure(tmp_path / "actor", frames=10), tmp_path / "out"
+    assert export(actor, out, fps=20).frames == len(list(out.glob("*.ply"))) == 20
+    hand = read_splats(out / "frame_000001.ply").means[-150:] - actor.at(0).means[-150:]
+    assert hand.mean(0).tolist() == pytest.approx([0.5 / 20, 0, 0], abs=1e-5)
+    export(actor, out, format="compressed-ply", start=0.2, end=0.5)
+    assert sorted(path.name for path in out.glob("[!.]*")) == [f"frame_00000{i}.compressed.ply" for i in range(3)]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_frame_without_the_subject_is_a_valid_empty_picture(tmp_path, format):
+    write_splats(path := tmp_path / f"a{FORMATS[format].ending}", random_splats(0), format)
+    assert not draw(read_splats(path), orbit_camera(0, 0, 2, (0, 0, 0), width=16)).any()
+
+
+def test_export_never_writes_over_the_actor_or_other_files(tmp_path):
+    actor = figure(tmp_path / "actor", frames=1)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/frame_000000.ply").write_text("mine")
+    for out in (tmp_path / "actor", tmp_path, tmp_path / "mine"):
+        with pytest.raises(InputError, match="another --out"):
+            export(actor, out)
+    assert (tmp_path / "mine/frame_000000.ply").read_text() == "mine"
+
+
+def test_plys_as_other_tools_write_them(tmp_path):
+    splats = plain_splats(50, 1)
+    write_splats(tmp_path / "plain.ply", splats, "ply")
+    rows = PlyData.read(tmp_path / "plain.ply")["vertex"].data
+    odd = np.zeros(51, [(name, "f8") for name in ("nx", *reversed(rows.dtype.names))])
+    for name in rows.dtype.names:
+        odd[name] = [*rows[name], np.nan]
+    for options in ({"text": True}, {"byte_order": ">"}):
+        PlyData([PlyElement.describe(odd, "vertex")], comments=["a scan"], **options).write(tmp_path / "é b.PLY")
+        assert_same(read_splats(tmp_path / "é b.PLY"), splats, "ply")
+    PlyData([PlyElement.describe(np.zeros(3, [(axis, "f4") for axis in "xyz"]), "vertex")]).write(tmp_path / "a.ply")
+    with pytest.raises(InputError, match="mesh or a point cloud"):
+        read_splats(tmp_path / "a.ply")
+
+
+@pytest.mark.parametrize("format", ["ply", "compressed-ply"])
+def test_a_header_that_promises_too_much_is_refused(tmp_path, format):
+    write_splats(path := tmp_path / "a.ply", plain_splats(10, 0), format)
+    path.write_bytes(re.sub(rb"vertex 10", b"vertex 99999999999", path.read_bytes()))
+    with pytest.raises(InputError, match="shorter"):
+        read_splats(path)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_damaged_files_give_splats_or_a_clear_error(tmp_path, format):
+    write_splats(path := tmp_path / f"a{FORMATS[format].ending}", plain_splats(6, 1), format)
+    data, refused = path.read_bytes(), 0
+    copies = list(damaged(data, 250))
+    if format == "spz":
+        copies += map(gzip.compress, damaged(gzip.decompress(data), 100))
+    for copy in copies:
+        path.write_bytes(copy)
+        refused += 1
+        with suppress(InputError):
+            assert all(field.isfinite().all() for field in read_splats(path))
+            refused -= 1
+    assert refused > 50
