@@ -1,0 +1,39 @@
+"""LPIPS: torchmetrics' network and linear layers, on VGG-16 weights from the hub."""
+
+import threading
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+
+from flex4d.errors import InputError
+from flex4d.hub import model_folder
+
+BACKBONE = "timm/vgg16.tv_in1k"
+"""torchvision's ImageNet weights, as safetensors."""
+_SMALLEST = 16  # VGG halves a picture four times
+
+
+class Lpips:
+    def __init__(self, device: torch.device) -> None:
+        path = model_folder(BACKBONE) / "model.safetensors"
+        from torchmetrics.functional.image.lpips import _LPIPS  # the public class can only fetch a pickle by itself
+
+        with torch.random.fork_rng([]):
+            network = _LPIPS(net="vgg", pnet_rand=True)
+        try:
+            with safe_open(path, "pt") as file:
+                layers = {name: "features." + name.partition(".")[2] for name in network.net.state_dict()}
+                network.net.load_state_dict({name: file.get_tensor(key) for name, key in layers.items()})
+        except (OSError, SafetensorError, RuntimeError) as error:
+            raise InputError(f"{path} does not hold VGG-16's weights. Delete its folder to fetch it again.") from error
+        self._network, self._device, self._lock = network.to(device), device, threading.Lock()
+
+    def __call__(self, guess: np.ndarray, truth: np.ndarray) -> float:
+        pair = torch.from_numpy(np.stack([guess, truth])).permute(0, 3, 1, 2)
+        height, width = pair.shape[2:]
+        if min(height, width) < _SMALLEST:
+            margins = 0, max(_SMALLEST - width, 0), 0, max(_SMALLEST - height, 0)
+            pair = torch.nn.functional.pad(pair, margins, value=1)
+        with self._lock, torch.inference_mode():
+            return float(self._network(*pair.to(self._device).chunk(2), normalize=True))
