@@ -81,7 +81,10 @@ def test_listing_cameras_in_another_order_only_reorders_the_output(checkpoint, t
     assert difference({"t00": first["t00"]}, {"t00": first["t01"]}) > 5
 
 
-@pytest.mark.parametrize(("frames", "chunk", "overlap"), [(1, 4, 1), (3, 4, 1), (4, 4, 1), (5, 4, 1), (6, 4, 3), (2, 4, 3), (5, 2, 0), (3, 1, None)])  # fmt: skip
+@pytest.mark.parametrize(
+    ("frames", "chunk", "overlap"),
+    [(1, 4, 1), (3, 4, 1), (4, 4, 1), (5, 4, 1), (6, 4, 3), (2, 4, 3), (5, 2, 0), (3, 1, None)],
+)
 def test_every_frame_comes_from_its_own_reference_frame(checkpoint, tmp_path, monkeypatch, frames, chunk, overlap):
     def towards_the_reference(self, noisy, clean, known, poses, sigma, text):
         return (noisy - clean[:, :1]) / sigma
@@ -175,8 +178,9 @@ def test_two_processes_make_the_same_pictures_as_one(checkpoint, tmp_path):
     script = tmp_path / "rank.py"
     script.write_text(
         f"""
-import sys
+import os, sys
 from pathlib import Path
+os.environ["WORLD_SIZE"] = "2"
 sys.path.insert(0, {str(Path(__file__).parent.parent)!r})
 import torch.distributed as dist
 from diffusion_samples import *

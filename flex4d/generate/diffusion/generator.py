@@ -12,6 +12,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from flex4d import team
 from flex4d.devices import free_memory, inference_dtype
 from flex4d.errors import InputError
 from flex4d.files import atomic
@@ -20,7 +21,7 @@ from flex4d.generate.diffusion.codecs import Codec, load_codec
 from flex4d.generate.diffusion.framing import Framing, frame
 from flex4d.generate.diffusion.memory import Load
 from flex4d.generate.diffusion.network import LATENT_CHANNELS
-from flex4d.generate.diffusion.rollout import Rollout, from_all_ranks, rank_and_size
+from flex4d.generate.diffusion.rollout import Rollout, from_all_ranks
 from flex4d.generate.diffusion.sampling import Network, Sampling
 from flex4d.generate.diffusion.schedule import chunks, view_groups
 from flex4d.generate.diffusion.text import embed_texts, padded
@@ -54,7 +55,7 @@ class _State(NamedTuple):
 
 
 class DiffusionGenerator:
-    """Under torch.distributed every process must call `generate`; only rank 0 touches `out` and the scratch folder."""
+    """In a team, every process must call `generate`; only rank 0 touches `out` and the scratch folder."""
 
     name = "diffusion"
 
@@ -68,6 +69,10 @@ class DiffusionGenerator:
                 "draw noise. Train it with `flex4d train --checkpoint`."
             )
         self.sampling = Sampling.of(settings, self.spec)
+
+    @property
+    def keeps_background(self) -> bool:
+        return self.settings.keep_background
 
     def __repr__(self) -> str:
         return f"DiffusionGenerator({replace(self.settings, checkpoint=self.checkpoint.digest())})"
@@ -85,7 +90,7 @@ class DiffusionGenerator:
     def generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
         references, targets = sorted(job.references.labels), sorted(job.targets)
         spans = chunks(len(job.references), self.sampling.chunk, self.sampling.overlap)
-        state_file, is_writer = job.scratch / "rollout.safetensors", rank_and_size()[0] == 0
+        state_file, is_writer = job.scratch / "rollout.safetensors", team.place()[0] == 0
         side = self.spec.size // self.spec.stride
         state = _State(
             0,

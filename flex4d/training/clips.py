@@ -1,0 +1,135 @@
+"""Drawing the training batch of each step. Pictures are framed, and views ordered, exactly as when generating."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from flex4d.cameras import convergence
+from flex4d.errors import InputError
+from flex4d.generate.diffusion.framing import frame
+from flex4d.generate.diffusion.schedule import ordered
+from flex4d.matting.placement import Extent, locate_subject
+from flex4d.training.curriculum import Config, Stage
+from flex4d.training.embeddings import Embeddings
+from flex4d.training.subjects import Subject
+from flex4d.views import Views
+
+_MIRROR = np.diag([-1.0, 1, 1, 1])
+_REACH_JITTER = (0.95, 1.15)  # a whole performance reaches farther than a short clip of it
+
+
+class Batch(NamedTuple):
+    pictures: Tensor
+    """uint8 (clips, views, frames, size, size, 4), premultiplied."""
+    known: Tensor
+    """bool (clips, views, frames): references and history."""
+    poses: np.ndarray
+    """World-to-camera, (clips, views, frames, 4, 4)."""
+    text: Tensor
+    seed: int
+    """For the noise."""
+
+
+class Clips(Dataset):
+    """Item n is the batch of step n on one process: a function of the seed, the step and the rank alone."""
+
+    def __init__(self, subjects: Sequence[Subject], config: Config, embeddings: Embeddings, rank: int) -> None:
+        self.subjects, self.config, self.embeddings, self.rank = subjects, config, embeddings, rank
+        self._pictures: dict[tuple[int, str, int], np.ndarray] = {}
+        self._room = config.cache_megabytes * 10**6
+        self._extents: dict[int, Extent] = {}
+        self._holders: dict[tuple[int, int], list[int]] = {}
+
+    def __getitem__(self, step: int) -> Batch:
+        stage = self.config.stage_at(step)
+        # All processes draw the same layout, so that none waits for another's longer attention.
+        layout = stage.layouts[np.random.default_rng([self.config.seed, step]).integers(len(stage.layouts))]
+        random = np.random.default_rng([self.config.seed, step, self.rank + 1])
+        return self._batch(stage, layout, max(stage.pictures // (layout[0] * layout[1]), 1), random)
+
+    def sample(self, step: int) -> Batch:
+        """A clip to watch during training: the same one throughout a stage, with as few references as it allows."""
+        stage = self.config.stage_at(step)
+        stage = stage.model_copy(update={"references": stage.references[:1] * 2, "background_drop": 1})
+        return self._batch(stage, stage.layouts[0], 1, np.random.default_rng(self.config.seed))
+
+    def _batch(self, stage: Stage, layout: tuple[int, int], count: int, random: np.random.Generator) -> Batch:
+        pictures, known, poses, text = zip(*(self._clip(stage, *layout, random) for _ in range(count)), strict=True)
+        return Batch(
+            torch.from_numpy(np.stack(pictures)),
+            torch.from_numpy(np.stack(known)),
+            np.stack(poses),
+            torch.stack(text),
+            int(random.integers(2**63)),
+        )
+
+    def _clip(
+        self, stage: Stage, views: int, frames: int, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Tensor]:
+        if (views, frames) not in self._holders:
+            self._holders[views, frames] = [i for i, s in enumerate(self.subjects) if s.holds(views, frames)]
+        holders = self._holders[views, frames]
+        index = holders[random.integers(len(holders))]
+        source = self._cached(index)
+        labels = [source.labels[i] for i in random.permutation(len(source.tracks))[:views]]
+        start = int(random.integers(len(source) - frames + 1))
+        span = range(start, start + frames)
+
+        counts = np.arange(stage.references[0], min(stage.references[1], views - 1) + 1)
+        weights = counts ** -float(stage.reference_bias)
+        references = int(random.choice(counts, p=weights / weights.sum()))
+        known = np.zeros((views, frames), bool)
+        known[:references] = True
+        if frames > 1 and random.random() < stage.history:
+            known[:, : random.integers(1, frames // 2 + 1)] = True
+
+        centres, reach = self._extent(index, source, labels[:references], span)
+        reach *= random.uniform(*_REACH_JITTER)
+        spec, whole_scene = self.config.spec.but(size=stage.size), random.random() >= stage.background_drop
+        framings = [
+            [frame(source.camera(label, i), centres[i - start], reach, spec, whole_scene) for i in span]
+            for label in labels
+        ]
+        poses = np.array([[framing.pose for framing in view] for view in framings])
+        pictures = np.array(
+            [[framings[v][i - start].to_canvas(source.picture(labels[v], i)) for i in span] for v in range(views)]
+        )
+        if self.config.mirror and random.random() < 0.5:
+            pictures, poses = pictures[:, :, :, ::-1], _MIRROR @ poses @ _MIRROR
+        order = ordered(poses[:, 0], range(references), range(references, views)).views
+        text = "" if random.random() < self.config.text_dropout else self.subjects[index].caption_at(start)
+        return pictures[order], known, poses[order], self.embeddings.get(text)
+
+    def _extent(self, index: int, source: Views, references: list[str], span: range) -> Extent:
+        try:
+            if self.config.centre_from == "references":
+                rig = [cameras[span.start] for cameras in source.cameras.values()]
+                return locate_subject(source.select(references, span), convergence(rig))
+            if index not in self._extents:
+                self._extents[index] = locate_subject(source)
+        except InputError as error:
+            raise InputError(f"In {self.subjects[index].folder}, near frame {span.start}: {error}") from error
+        centres, reach = self._extents[index]
+        return Extent(centres[span.start : span.stop], reach)
+
+    def _cached(self, index: int) -> Views:
+        views = self.subjects[index].views
+        tracks = {
+            label: replace(track, read=partial(self._read, index, label)) for label, track in views.tracks.items()
+        }
+        return replace(views, tracks=tracks)
+
+    def _read(self, index: int, label: str, frame: int) -> np.ndarray:
+        """Clips are drawn uniformly, so keeping the first pictures that fit serves as well as any eviction."""
+        if (picture := self._pictures.get((index, label, frame))) is None:
+            picture = self.subjects[index].views.picture(label, frame)
+            if picture.nbytes <= self._room:
+                self._room -= picture.nbytes
+                self._pictures[index, label, frame] = picture
+        return picture

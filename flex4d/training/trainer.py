@@ -1,0 +1,219 @@
+"""The training loop: flow matching through the curriculum, on Accelerate."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from accelerate import Accelerator
+from diffusers import WanTransformer3DModel
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.data import DataLoader
+
+from flex4d.devices import inference_dtype, pick_device
+from flex4d.errors import InputError
+from flex4d.generate.diffusion.checkpoint import Checkpoint, check_match, from_wan, open_checkpoint, save_checkpoint
+from flex4d.generate.diffusion.codecs import Codec, load_codec
+from flex4d.generate.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
+from flex4d.generate.diffusion.sampling import Network
+from flex4d.progress import Progress, silent
+from flex4d.training.clips import Batch, Clips
+from flex4d.training.curriculum import Config
+from flex4d.training.embeddings import Embeddings
+from flex4d.training.monitor import Monitor
+from flex4d.training.optimisers import Average, make_optimisers
+from flex4d.training.run_folder import Record, RunFolder
+from flex4d.training.subjects import data_digest, find_subjects
+
+_PLAIN_ATTENTION_TOKENS = 2048
+
+
+@dataclass(frozen=True)
+class Trained:
+    steps: int
+    resumed_from: int
+    subjects: int
+    captioned: int
+    is_main_process: bool
+
+
+def train(
+    data: Sequence[str | Path],
+    out: str | Path,
+    config: Config,
+    *,
+    checkpoint: str | Path | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> Trained:
+    """Train on the subjects under the `data` folders, from scratch or from `checkpoint`, resuming what `out` holds."""
+    on = pick_device(device)
+    accelerator = Accelerator(cpu=on.type == "cpu")
+    if on.index is not None and on.index != (accelerator.device.index or 0):
+        raise InputError("Accelerate chooses the GPUs. Pick them with CUDA_VISIBLE_DEVICES, and use --device cuda.")
+    progress = progress if accelerator.is_main_process else silent
+    start = open_checkpoint(checkpoint) if checkpoint else None
+    if start and (config.spec.bands, config.spec.head, config.spec.stride) != (
+        start.spec.bands,
+        start.spec.head,
+        start.spec.stride,
+    ):
+        raise InputError(
+            f"{checkpoint} has other bands, head or latents than the configuration. Keep the checkpoint's."
+        )
+    subjects = find_subjects([Path(folder) for folder in data], config, progress)
+    run = RunFolder(Path(out), accelerator)
+    record = Record(
+        config=config, start=start and start.digest(), data=data_digest(subjects), processes=accelerator.num_processes
+    )
+    with run.claimed():
+        first = run.steps_done(record)
+        network = _initial_network(config, start)
+        embeddings = Embeddings(run.embeddings, config.spec, network.transformer.config.text_dim)
+        captions = sorted({text for subject in subjects for text in subject.captions()})
+        embeddings.add(captions[accelerator.process_index :: accelerator.num_processes], accelerator.device, progress)
+        accelerator.wait_for_everyone()
+        clips = Clips(subjects, config, embeddings, accelerator.process_index)
+        _Loop(accelerator, network, config, run).run(clips, record, first, progress)
+    captioned = sum(bool(subject.captions()) for subject in subjects)
+    return Trained(config.steps, first, len(subjects), captioned, accelerator.is_main_process)
+
+
+def _initial_network(config: Config, start: Checkpoint | None) -> MultiViewNetwork:
+    spec, shape = config.spec, config.architecture
+    if start:
+        network = start.load()
+    elif shape is None:
+        network = from_wan(str(spec.autoencoder), spec)
+    else:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(config.seed)
+            transformer = WanTransformer3DModel(
+                patch_size=(1, shape.patch, shape.patch),
+                num_attention_heads=shape.heads,
+                attention_head_dim=sum(spec.bands),
+                in_channels=INPUT_CHANNELS,
+                out_channels=LATENT_CHANNELS,
+                text_dim=shape.text_dim,
+                ffn_dim=shape.ffn_dim,
+                num_layers=shape.layers,
+            )
+        for silent_layer in (transformer.proj_out, *(block.attn2.to_out[0] for block in transformer.blocks)):
+            torch.nn.init.zeros_(silent_layer.weight)
+            torch.nn.init.zeros_(silent_layer.bias)
+        network = MultiViewNetwork(transformer, spec.bands, spec.head)
+    for stage in config.stages:
+        check_match(network.transformer, spec.but(size=stage.size), f"stage {stage.name}")
+    return network.train()
+
+
+def flow_loss(network: Network, codec: Codec, batch: Batch, config: Config) -> Tensor:
+    """Equation 3 with Wan's sign, averaged uniformly over all tokens, known ones included."""
+    clean = codec.encode(batch.pictures.flatten(0, 2)).unflatten(0, batch.known.shape)
+    random = torch.Generator(clean.device).manual_seed(batch.seed)
+    noise = torch.randn(clean.shape, generator=random, device=clean.device)
+    # Adding log(shift) to the logit is the scheduler's shift.
+    logit = torch.randn(len(clean), generator=random, device=clean.device) * config.logit_std
+    sigma = torch.sigmoid(logit + math.log(config.spec.shift))
+    noisy = torch.lerp(clean, noise, sigma.view(-1, 1, 1, 1, 1, 1))
+    velocity = network(noisy, clean, batch.known.to(clean.device), batch.poses, sigma, batch.text.to(clean.device))
+    return F.mse_loss(velocity, noise - clean)
+
+
+class _Loop:
+    def __init__(self, accelerator: Accelerator, network: MultiViewNetwork, config: Config, run: RunFolder) -> None:
+        self.accelerator, self.config, self.folder = accelerator, config, run
+        self.transformer = network.transformer
+        if config.gradient_checkpointing:
+            self.transformer.enable_gradient_checkpointing()
+        if config.compile:
+            self.transformer.compile_repeated_blocks(dynamic=False)
+        self.average = Average(network.to(accelerator.device).parameters(), config.ema)
+        self.network, *self.optimisers = accelerator.prepare(network, *make_optimisers(network, config), self.average)
+        self.codec = load_codec(config.spec, accelerator.device)
+
+    def run(self, clips: Clips, record: Record, first: int, progress: Progress) -> None:
+        config, steps = self.config, range(first, self.config.steps)
+        if first:
+            self.folder.load(first)
+        # A batch depends on its step alone, so resuming needs no state from the loader.
+        batches = DataLoader(clips, batch_size=None, sampler=steps, num_workers=config.workers, collate_fn=_as_it_is)
+        with Monitor(self.folder.logs if self.accelerator.is_main_process else None, first) as monitor:
+            for step, batch in zip(steps, batches, strict=True):
+                monitor.scalars(step + 1, self._step(step, batch))
+                done, is_last = step + 1, step + 1 == config.steps
+                if is_last or done % config.sample_every == 0:
+                    with self.average.applied():
+                        monitor.sample(done, self._velocity, self.codec, clips.sample(step), config.spec)
+                if is_last or done % config.save_every == 0:
+                    self._export(done)
+                    self.folder.save(record.model_copy(update={"step": done}))
+                progress("Training", done, config.steps)
+        if not steps:
+            self._export(first)
+
+    def _velocity(self, noisy: Tensor, *inputs: object) -> Tensor:
+        device = self.accelerator.device
+        is_mixed = self.config.mixed_precision and inference_dtype(device) == torch.bfloat16
+        with torch.autocast(device.type, torch.bfloat16, enabled=is_mixed), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Mismatch dtype between input and weight")  # Wan's RMSNorm in autocast
+            return self.network(noisy, *inputs)
+
+    def _step(self, step: int, batch: Batch) -> dict[str, float]:
+        patch = self.transformer.config.patch_size[1] * self.config.spec.stride
+        tokens = batch.known[0].numel() * (batch.pictures.shape[-2] // patch) ** 2
+        with _plain_attention(self.accelerator.device.type == "cpu" and tokens <= _PLAIN_ATTENTION_TOKENS):
+            loss = flow_loss(self._velocity, self.codec, batch, self.config)  # type: ignore[arg-type]
+            self.accelerator.backward(loss)
+        norm = float(self.accelerator.clip_grad_norm_(self.network.parameters(), self.config.clip_norm))
+        if not math.isfinite(norm):
+            raise InputError(
+                f"Training diverged at step {step + 1}. Fine-tune the last checkpoint with a lower learning_rate."
+            )
+        rate = self.config.rate_at(step)
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = rate
+            optimiser.step()
+        self.network.zero_grad()
+        mean_loss = float(self.accelerator.reduce(loss.detach(), "mean"))
+        return {
+            f"loss/stage {self.config.stage_at(step).name}": mean_loss,
+            "gradient norm": norm,
+            "learning rate": rate,
+        }
+
+    def _export(self, steps: int) -> None:
+        """Write the averaged weights as the checkpoint, at the size that they were last trained on."""
+        spec = self.config.spec
+        spec = spec.but(trained_steps=spec.trained_steps + steps, size=self.config.stage_at(steps - 1).size)
+        dtype = getattr(torch, self.config.stored_as)
+        with self.average.applied():
+            weights = self.accelerator.get_state_dict(self.network)
+            if self.accelerator.is_main_process:
+                weights = {key.removeprefix("transformer."): value.to(dtype) for key, value in weights.items()}
+                save_checkpoint(self.folder.folder, spec, self.transformer, weights)
+
+
+def _as_it_is(batch: Batch) -> Batch:
+    return batch
+
+
+@contextmanager
+def _plain_attention(enabled: bool) -> Iterator[None]:
+    """On a CPU, plain bfloat16 products run about twice as fast as the fused kernel, while the scores fit in cache."""
+    if not enabled:
+        yield
+        return
+    before = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
+    torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)  # despite its name, this covers the CPU too
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(before)
