@@ -51,7 +51,7 @@ def blobs(*parts, count=150):
 
 
 def figure(folder, frames=11):
-    """An actor with a red head, a grey trunk, a green chest in front, and a blue hand that moves along +X at 0.5 m/s."""
+    """A red head, a grey trunk, a green chest in front, and a blue hand that moves along +X at 0.5 m/s."""
     still = (0, 0, 0)
     parts = (
         ((0, 0, 1.6), 0.14, RED, still),

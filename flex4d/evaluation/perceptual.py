@@ -1,6 +1,7 @@
 """LPIPS: torchmetrics' network and linear layers, on VGG-16 weights from the hub."""
 
 import threading
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,10 +18,14 @@ _SMALLEST = 16  # VGG halves a picture four times
 class Lpips:
     def __init__(self, device: torch.device) -> None:
         path = model_folder(BACKBONE) / "model.safetensors"
-        from torchmetrics.functional.image.lpips import _LPIPS  # the public class can only fetch a pickle by itself
+        from torchmetrics.functional.image import lpips
 
+        # Put together here: the public class cannot take its backbone from a folder, and loads its linear layers (a
+        # file of the installed package, in torch's oldest format) in a way that recent versions of torch refuse.
         with torch.random.fork_rng([]):
-            network = _LPIPS(net="vgg", pnet_rand=True)
+            network = lpips._LPIPS(net="vgg", pretrained=False, pnet_rand=True)
+        linear = Path(lpips.__file__).with_name("lpips_models") / "vgg.pth"
+        network.load_state_dict(network.state_dict() | torch.load(linear, "cpu", weights_only=False))
         try:
             with safe_open(path, "pt") as file:
                 layers = {name: "features." + name.partition(".")[2] for name in network.net.state_dict()}

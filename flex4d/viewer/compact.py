@@ -41,7 +41,8 @@ def write_compact(path: Path, actor: Actor, span: tuple[float, float], reach: fl
 
 
 def _blocks(actor: Actor, span: tuple[float, float]) -> Iterator[Gaussians]:
-    for block, births, deaths in map(actor._read_block, range(len(actor._spans))):
+    for block in actor.blocks():
+        births, deaths = block.lifetimes()
         if (shows := (births <= span[1]) & (deaths >= span[0])).any():
             yield block.select(shows)
 

@@ -1,7 +1,6 @@
 """The JavaScript libraries that the player imports: from a CDN, or installed once with npm."""
 
 import json
-import os
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from flex4d.errors import InputError
+from flex4d.files import cache_folder
 
 VERSIONS = {"three": "0.188.0", "@sparkjsdev/spark": "2.4.0"}
 CDN = "https://cdn.jsdelivr.net/npm/"
@@ -47,7 +47,7 @@ def copy_libraries(site: Path) -> None:
 
 
 def _installed() -> Path:
-    cache = Path(os.environ.get("FLEX4D_CACHE") or Path.home() / ".cache" / "flex4d")
+    cache = cache_folder()
     folder = cache / "-".join(("player", *VERSIONS.values()))
     cache.mkdir(parents=True, exist_ok=True)
     with FileLock(cache / "player.lock"):

@@ -122,7 +122,7 @@ def test_a_stage_is_the_scene_joined_with_the_actor(tmp_path, scene_degree, acto
 
 
 def with_source(actor, path, delay=0):
-    """The actor as if lifted from 1 s into a video whose sound is 440 Hz until 1.5 s, and 1760 Hz until it ends at 1.8."""
+    """As if lifted from 1 s into a video whose sound is 440 Hz until 1.5 s, and 1760 Hz until it ends at 1.8."""
     with av.open(path, "w") as file:
         video, audio = file.add_stream("libx264", 10, width=16, height=16), file.add_stream("aac", 44100, layout="mono")
         for index in range(30):
