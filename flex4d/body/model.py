@@ -1,6 +1,5 @@
 """A posable human body, distilled from Anny (NAVER, Apache-2.0; built on MakeHuman's CC0 assets)."""
 
-import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from scipy import sparse
 
 from flex4d.body.skeleton import JOINT, JOINTS, LIMBS, PARENTS, PART, PART_OF_JOINT, chain, turn_onto
 from flex4d.errors import InputError
-from flex4d.files import atomic
+from flex4d.files import atomic, cache_folder
 from flex4d.meshes import neighbour_mean, unit, vertex_normals
 from flex4d.progress import Progress, silent
 
@@ -150,9 +149,8 @@ class Body:
 
 
 def table_path() -> Path:
-    """Where the baked body is kept: in $FLEX4D_CACHE, or ~/.cache/flex4d."""
-    folder = os.environ.get("FLEX4D_CACHE") or Path.home() / ".cache" / "flex4d"
-    return Path(folder, f"body-{_TABLE_VERSION}-anny-{version('anny')}.safetensors")
+    """Where the baked body is kept."""
+    return cache_folder() / f"body-{_TABLE_VERSION}-anny-{version('anny')}.safetensors"
 
 
 def prepare_body(progress: Progress = silent) -> Path:

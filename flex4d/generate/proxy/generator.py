@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
+from flex4d import team
 from flex4d.generate.protocol import Job
 from flex4d.generate.proxy.inflate import Inflated
 from flex4d.progress import Progress, track
@@ -24,7 +26,14 @@ class ProxyGenerator:
     name = "proxy"
     keeps_background = False
 
+    def check(self, references: int, targets: int, frames: int, device: torch.device) -> None:
+        """A job of any size can run: frames are drawn one by one."""
+
     def generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
+        with team.alone() as is_leader:
+            return self._generate(job, out, progress) if is_leader else ""
+
+    def _generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
         subject, method = Inflated(job.references, job.centres, job.reach, _DETAIL[job.quality]), "inflated silhouette"
 
         def make(frame: int) -> None:
