@@ -35,9 +35,8 @@ def model_folder(name: str) -> Path:
         return stored_model(name) or Path(snapshot_download(name, allow_patterns=_FILES))
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
         raise InputError(
-            f"The model {name} could not be downloaded ({type(error).__name__}). Check the name and the network, or run "
-            f"`hf download {name} --local-dir MODELS/{name}` "
-            "elsewhere and set FLEX4D_MODELS=MODELS here."
+            f"The model {name} could not be downloaded ({type(error).__name__}). Check the name and the network, "
+            f"or run `hf download {name} --local-dir MODELS/{name}` elsewhere and set FLEX4D_MODELS=MODELS here."
         ) from error
 
 

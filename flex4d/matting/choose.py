@@ -1,7 +1,7 @@
 """Deciding who the subject is, and in which frame to point it out to the segmenter."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations, product
@@ -13,7 +13,7 @@ from flex4d.cameras.camera import nearest_to_rays
 from flex4d.errors import InputError
 from flex4d.matting.detect import Detection, Detector
 from flex4d.matting.placement import HEIGHTS
-from flex4d.views import Views
+from flex4d.views import Track, Views
 
 Candidates = Callable[[str, int], list[Detection]]
 
@@ -56,6 +56,25 @@ def choose_subject(views: Views, subject: str | None, detector: Detector) -> dic
     agreed = _agree(seen, {label: views.camera(label, lead.frame) for label in seen}, first if point else None)
     anchors = {label: Anchor(lead.frame, found) for label, found in agreed.items()} | ({first: lead} if point else {})
     return {label: anchors.get(label) or _search(views, label, candidates, kind) for label in views.labels}
+
+
+def nearby_anchors(anchor: Anchor, track: Track, fps: float, detector: Detector) -> Iterator[Anchor]:
+    """The anchor, then the same subject a little later, for as long as nobody could be confused with it."""
+    yield anchor
+    step, before = max(round(0.4 * fps), 1), anchor.detection
+    for frame in range(anchor.frame + step, len(track.cameras), step)[:3]:
+        if before is None:
+            return
+        same = [d for d in detector(track.read(frame)) if d.kind == before.kind and _overlap(d, before) > 0.3]
+        if len(same) != 1:
+            return
+        before = same[0]
+        yield Anchor(frame, before)
+
+
+def _overlap(a: Detection, b: Detection) -> float:
+    shared = np.maximum(np.minimum(a.corners[2:], b.corners[2:]) - np.maximum(a.corners[:2], b.corners[:2]), 0).prod()
+    return float(shared / (a.size.prod() + b.size.prod() - shared))
 
 
 def _point(subject: str | None, camera: Camera) -> tuple[float, float] | None:

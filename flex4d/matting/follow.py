@@ -4,7 +4,7 @@ The segmenter sees a crop around the subject, and only every so often. Optical f
 between, and where the picture has not changed the answer is held, so that the outline does not crawl.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -24,6 +24,7 @@ from flex4d.views.pictures import Box, crop, resize
 
 _GRID = 256  # side of the square on which logits are kept and flow is found
 _SURE = 12.0
+_CLEAR = 0.9  # the share of a mask that survives a stricter threshold, when its outline is plain
 _CHECKPOINT_FRAMES = 16
 _REVERSE_BLOCK = 16
 
@@ -65,6 +66,17 @@ def follow(
             write(frame, cut_out(picture, belief.box, belief.logits))
             if count % _CHECKPOINT_FRAMES == 0 or count == len(frames):
                 _save(path, belief, count, segmenter)
+
+
+def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> Anchor:
+    """The first anchor whose outline the segmenter is sure of, or else the surest: it copies that one's mistakes."""
+    tried = []
+    for anchor in anchors:
+        logits = _start(track.read(anchor.frame), 0, anchor, segmenter).logits
+        tried.append((np.count_nonzero(logits > 1.5) / max(np.count_nonzero(logits > -1.5), 1), anchor))
+        if tried[-1][0] > _CLEAR:
+            break
+    return max(tried, key=lambda pair: pair[0])[1]
 
 
 def _read(track: Track, frames: range) -> Iterator[tuple[int, np.ndarray]]:

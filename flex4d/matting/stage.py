@@ -10,9 +10,9 @@ import torch
 
 from flex4d.devices import pick_device
 from flex4d.errors import InputError
-from flex4d.matting.choose import Anchor, choose_subject
+from flex4d.matting.choose import Anchor, choose_subject, nearby_anchors
 from flex4d.matting.detect import Detector
-from flex4d.matting.follow import follow
+from flex4d.matting.follow import clearest, follow
 from flex4d.matting.masks import apply_mask
 from flex4d.matting.placement import HEIGHTS, place_camera
 from flex4d.matting.segment import Segmenter
@@ -69,7 +69,8 @@ def _matte(
     kind = settings.subject if settings.subject in HEIGHTS else views.origin.subject
     if bare:
         progress("Finding the subject", 0, 0)
-        anchors = choose_subject(views.select(bare), settings.subject, Detector(device))
+        detector = Detector(device)
+        anchors = choose_subject(views.select(bare), settings.subject, detector)
         kind = next((anchor.detection.kind for anchor in anchors.values() if anchor.detection), None)
         progress("Finding the subject", 1, 1)
     steadiness = None if views.calibrated else _steadiness(views, anchors, settings, progress)
@@ -88,7 +89,8 @@ def _matte(
     for label, track in views.tracks.items():
         save: Callable[[int, np.ndarray], None] = partial(write, label)
         if segmenter and label in anchors:
-            follow(track, views.times, anchors[label], segmenter, interval, output.scratch / label, save)
+            anchor = clearest(nearby_anchors(anchors[label], track, views.fps, detector), track, segmenter)
+            follow(track, views.times, anchor, segmenter, interval, output.scratch / label, save)
         else:
             for frame in range(len(views)):
                 if not writer.has(label, frame):

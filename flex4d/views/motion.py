@@ -26,7 +26,7 @@ def sample(values: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 
 def visibility(positions: np.ndarray, normals: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """The points' pixels [N, 2], and how squarely each faces the camera [N]: 0 if it is hidden or out of the picture."""
+    """The points' pixels [N, 2], and how squarely each faces the camera [N]: 0 if the camera cannot see it."""
     projected = camera.project(positions)
     pixels, depths = projected[:, :2], projected[:, 2]
     inside = (depths > 0) & (pixels >= 0).all(1) & (pixels < (camera.width, camera.height)).all(1)

@@ -14,7 +14,7 @@ OVERLAP = 2
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     steps: int
-    """Optimiser steps for each frame."""
+    """Optimiser steps for each frame; twice as many when the fit has only a hull to start from."""
     density: int
     """Gaussians that are near their peak at any one moment."""
     side: int
@@ -25,9 +25,9 @@ class Plan:
 
 
 PLANS: dict[Quality, Plan] = {
-    "draft": Plan(steps=50, density=6_000, side=384, sh_degree=0, window=16),
-    "standard": Plan(steps=400, density=8_000, side=768, sh_degree=1),
-    "high": Plan(steps=1500, density=30_000, side=1536, sh_degree=3),
+    "draft": Plan(steps=30, density=5_000, side=448, sh_degree=0, window=16),
+    "standard": Plan(steps=120, density=8_000, side=768, sh_degree=1),
+    "high": Plan(steps=800, density=30_000, side=1536, sh_degree=3),
 }
 
 

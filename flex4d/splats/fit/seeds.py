@@ -12,9 +12,9 @@ SHORTEST = 0.45
 """The least duration in frames. With less, the actor would dim between frames in slow motion."""
 _LONGEST = 2.0
 _TRAVEL = 0.006  # of the subject's size: how far a Gaussian is trusted to go in a straight line
-_OPACITY = 0.7
+_OPACITY = 0.9
 _NEIGHBOURS = 12
-K = dict(size=0.6, thick=0.3, op=0.7, short=0.45, travel=0.006)
+_SHAPE = np.array([0.36, 0.36, 0.07])  # of the spacing between seeds; wider or thicker ones start with a halo
 
 
 def seed_gaussians(
@@ -27,9 +27,9 @@ def seed_gaussians(
     positions, count = points.positions.astype(np.float32), len(points.positions)
     size = max(float(np.ptp(positions, axis=0).max()), 1e-6)
     steps = np.linalg.norm(points.velocities, axis=1) * period
-    frames = np.clip(np.minimum(K["travel"] * size / (steps + 1e-9), longest / period), K["short"], _LONGEST)
+    frames = np.clip(np.minimum(_TRAVEL * size / (steps + 1e-9), longest / period), SHORTEST, _LONGEST)
     # Systematic sampling along the points' own order leaves fewer gaps than drawing each by chance.
-    shares = np.cumsum(density / count * K["short"] / frames)
+    shares = np.cumsum(density / count * SHORTEST / frames)
     rows = np.searchsorted(shares, np.arange(rng.random(), shares[-1]))
     neighbours = min(_NEIGHBOURS, count - 1)
     distances = KDTree(positions).query(positions[rows], [neighbours + 1])[0][:, 0]
@@ -44,9 +44,9 @@ def seed_gaussians(
         points.velocities[rows],
         np.full(len(rows), time),
         np.log(frames[rows] * period),
-        np.log(spacing[:, None] * K["size"] * np.array([1, 1, K["thick"]])),
+        np.log(spacing[:, None] * _SHAPE),
         np.stack([1 + z, -y, x, 0 * z], 1) / np.sqrt(2 + 2 * z)[:, None],  # turns the thin axis onto the normal
-        np.full(len(rows), np.log(K["op"] / (1 - K["op"]))),
+        np.full(len(rows), np.log(_OPACITY / (1 - _OPACITY))),
         sh,
     )
     return Gaussians(*(torch.from_numpy(field).float() for field in fields))

@@ -86,7 +86,8 @@ def write_actor(
     parts = _fit_windows(views, plan, output.scratch, device, seed, progress)
     if not parts:
         raise InputError(
-            "The cameras' silhouettes have nothing in common. Check the alpha, and that the poses are camera-to-world with OpenGL axes."
+            "The cameras' silhouettes have nothing in common. Check the alpha, and that the poses "
+            "are camera-to-world with OpenGL axes."
         )
     with alone() as is_leader:
         if not is_leader:
@@ -118,8 +119,10 @@ def _fit_windows(
     """The files of every window that shows something. An empty file stands for one that does not."""
     if views.times[0]:
         views = views.select(frames=range(len(views)))
+    if not views.point_files:
+        plan = replace(plan, steps=2 * plan.steps)
     frame_bytes = sum(target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side))
-    plan = replace(plan, window=max(min(plan.window, int(_WINDOW_BYTES / frame_bytes)), 2 * _SHORTEST_WINDOW))
+    plan = replace(plan, window=min(plan.window, max(int(_WINDOW_BYTES / frame_bytes), _SHORTEST_WINDOW)))
     check_memory(1.2 * frame_bytes * min(len(views), plan.window + 2 * OVERLAP))
     spans = windows(len(views), plan.window)
     paths = [scratch / f"window-{window.index}.safetensors" for window in spans]

@@ -14,9 +14,9 @@ from flex4d.splats.fit.optimiser import Optimiser, pack
 from flex4d.splats.fit.optimiser_cpu import optimiser_for
 from flex4d.splats.fit.plan import Plan, Window
 from flex4d.splats.fit.relocation import relocate
-from flex4d.splats.fit.seeds import seed_gaussians
+from flex4d.splats.fit.seeds import SHORTEST, seed_gaussians
 from flex4d.splats.fit.targets import Target, load_frame
-from flex4d.splats.gaussians import Gaussians, concatenate
+from flex4d.splats.gaussians import Gaussians, concatenate, shapes
 from flex4d.splats.raster import rasterise
 from flex4d.views import Views
 
@@ -25,24 +25,7 @@ _VISIT = 4  # steps on one frame in a row, while its Gaussians are in the proces
 _REAL_SHARE = 0.25  # of the steps go to real cameras, when generated ones outnumber them
 _FADED = 3.3  # durations from its peak at which a Gaussian is invisible
 _FEWEST_FRAMES = 4  # a shorter clip gets the steps of this many: neighbours no longer help it along
-W = dict(
-    mean=6e-4,
-    mean_end=0.03,
-    vel=6e-4,
-    vel_end=0.01,
-    time=0.005,
-    dur=0.005,
-    scale=0.02,
-    quat=0.01,
-    op=0.05,
-    dc=0.03,
-    rest=0.002,
-    end=0.2,
-    spare=0.3,
-    stop=0.7,
-    real=0.25,
-    minshort=0.4,
-)
+_SPARE = 0.3  # dead Gaussians to begin with, for relocation to put to use, as a share of the seeds
 
 
 def steps_for(window: Window, plan: Plan) -> int:
@@ -68,8 +51,8 @@ def fit_window(
         return None
     start = concatenate(seeds)
     size = float(np.median([np.ptp(part.means.numpy(), axis=0).max() for part in seeds])) + 1e-6
-    spare = start.select(torch.zeros(int(W["spare"] * len(start.means)), dtype=torch.long))
-    spare.logit_opacities.fill_(-20)  # dead, for relocation to put to use
+    spare = start.select(torch.zeros(int(_SPARE * len(start.means)), dtype=torch.long))
+    spare.logit_opacities.fill_(-20)
     free = len(start.means) + len(spare.means)
     held = [part._replace(times=part.times - clock.zero) for part in neighbours]
     held = [
@@ -106,7 +89,7 @@ class _Clock:
 
     def confine(self, gaussians: Gaussians) -> None:
         gaussians.times.clamp_(*self._range)
-        shortest = torch.full_like(gaussians.times, math.log(W["minshort"] * self.period))
+        shortest = torch.full_like(gaussians.times, math.log(0.9 * SHORTEST * self.period))
         gaussians.log_durations.clamp_(shortest, self.longest(gaussians.times).log())
 
     def owns(self, times: Tensor) -> Tensor:
@@ -136,27 +119,25 @@ def _seeds(
 
 def _rates(like: Gaussians, size: float, period: float, done: float) -> Tensor:
     """The learning rate of each column. All decay exponentially; those of position and velocity furthest."""
-    rest = W["end"] ** done
-    position, velocity = size * W["mean"] * W["mean_end"] ** done, size / period * W["vel"] * W["vel_end"] ** done
-    rates = (
-        position,
-        velocity,
-        W["time"] * period * rest,
-        W["dur"] * rest,
-        W["scale"] * rest,
-        W["quat"] * rest,
-        W["op"] * rest,
-        W["rest"] * rest,
-    )
-    row = Gaussians(*(field.new_full((1, *field.shape[1:]), rate) for field, rate in zip(like, rates, strict=True)))
-    row.sh[:, 0] = W["dc"] * rest
-    return pack(row)[0]
+    rates = {
+        "means": 6e-4 * size * 0.03**done,
+        "velocities": 6e-4 * size / period * 0.01**done,
+        "times": 0.005 * period * 0.4**done,
+        "log_durations": 0.005 * 0.4**done,
+        "log_scales": 0.05 * 0.4**done,
+        "quats": 0.006 * 0.4**done,
+        "logit_opacities": 0.08 * 0.4**done,
+        "sh": 0.002 * 0.4**done,
+    }
+    row = Gaussians(**{name: torch.full(shape, rates[name]) for name, shape in shapes(1, like.sh.shape[1]).items()})
+    row.sh[:, 0] *= 10
+    return pack(row)[0].to(like.sh.device)
 
 
 def _turns(targets: Sequence[Target], is_real: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
     """Indices of a frame's targets, in endless shuffled rounds in which the real ones come up more often."""
     real = is_real[[target.index for target in targets]]
-    repeats = max(2, round(W["real"] / (1 - W["real"]) * (~real).sum() / real.sum())) if 0 < real.mean() < 1 else 1
+    repeats = max(2, round(_REAL_SHARE / (1 - _REAL_SHARE) * (~real).sum() / real.sum())) if 0 < real.mean() < 1 else 1
     while True:
         yield from rng.permutation(np.repeat(np.arange(len(targets)), np.where(real, repeats, 1))).tolist()
 
@@ -181,7 +162,7 @@ def _optimise(
     for step, frame in enumerate(order.repeat(_VISIT)[:steps].tolist()):
         done, time = step / steps, float(clock.times[frame])
         if step % _RELOCATE_EVERY == 0:
-            if 0.1 < done < W["stop"]:
+            if 0.1 < done < 0.7:
                 relocate(optimiser, rng, math.ceil(optimiser.free * _RELOCATE_EVERY / steps))
             clock.confine(free)
             free.log_scales.clamp_(math.log(1e-5 * size), math.log(0.05 * size))
