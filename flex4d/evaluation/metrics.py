@@ -27,7 +27,7 @@ def score_picture(guess: np.ndarray, truth: np.ndarray, lpips: Perceptual | None
     if guess.shape != truth.shape:
         guess = np.asarray(Image.fromarray(guess).resize((width, height)))
     guessed, true = guess[..., 3] > 127, truth[..., 3] > 127
-    scores = {"iou": np.count_nonzero(guessed & true) / np.count_nonzero(guessed | true)}
+    scores = {"iou": float(np.count_nonzero(guessed & true) / np.count_nonzero(guessed | true))}
     box = grown(box, _MARGIN, width, height)
     whole, inside = [_on_white(crop(picture, box)) for picture in (guess, truth)], crop(true, box)
     masked = [np.where(inside[..., None], picture, np.float32(1)) for picture in whole]

@@ -16,6 +16,13 @@ def write_sequence(
     write_moments(actor, folder, format, actor.frame_times(fps), progress)
 
 
+def sequence_bytes(actor: Actor, format: str, times: Sequence[float]) -> float:
+    """An estimate of a sequence's size, from a few of its frames."""
+    (plain, harmonic), sample = FORMATS[format].bytes, times[len(times) // 10 :: len(times) // 5 + 1]
+    alive = sum(len(actor.at(time).means) for time in sample) / len(sample)
+    return len(times) * alive * (plain + harmonic * ((actor.sh_degree + 1) ** 2 - 1))
+
+
 def write_moments(actor: Actor, folder: Path, format: str, times: Sequence[float], progress: Progress) -> None:
     with write_behind() as submit:
         for frame, time in enumerate(track(times, f"Export {format}", progress)):

@@ -1,18 +1,19 @@
 """The render stage: an actor filmed again, as a video, PNG frames or a views folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from flex4d.cameras import Rig
+from flex4d.cameras import Camera, Rig
 from flex4d.cameras.paths import CameraPath
 from flex4d.devices import pick_device
 from flex4d.errors import InputError
 from flex4d.files import read_json
 from flex4d.outputs import file_digest, fingerprint, output_folder
 from flex4d.progress import Progress, silent, track
+from flex4d.resources import check_disk, picture_bytes
 from flex4d.settings import MAX_SIDE
 from flex4d.splats.actor import Actor, ActorSource, open_actor
 from flex4d.splats.raster import draw
@@ -125,11 +126,13 @@ class _Studio:
         return Rendered(out, len(shot.times), shot.fps, has_sound=sound is not None, notes=tuple(notes))
 
     def pngs(self, out: Path, shot: Shot) -> Rendered:
-        cameras = np.array([shot.camera(frame).numbers for frame in range(len(shot.times))])
-        with output_folder(out, "frames", self._key(shot.times, cameras)) as output, encode.write_behind() as submit:
+        cameras = [shot.camera(frame) for frame in range(len(shot.times))]
+        key = self._key(shot.times, {"": cameras})
+        with output_folder(out, "frames", key) as output, encode.write_behind() as submit:
+            check_disk(out, 0 if output.finished else picture_bytes({"": cameras}))
             for frame, time in enumerate(track(() if output.finished else shot.times, "Render", self.progress)):
                 if not (path := output.work / f"frame_{frame:06d}.png").exists():
-                    submit(write_picture, path, self._backed(draw(self.stage.at(time), shot.camera(frame))))
+                    submit(write_picture, path, self._backed(draw(self.stage.at(time), cameras[frame])))
         return Rendered(out, len(shot.times), shot.fps)
 
     def views(
@@ -141,9 +144,9 @@ class _Studio:
         cameras = rig_cameras(rig, np.add(times, actor.origin.start).tolist(), centres, reach)
         if size:
             cameras = {label: [reframed(camera, size) for camera in own] for label, own in cameras.items()}
-        numbers = np.array([camera.numbers for own in cameras.values() for camera in own])
-        with output_folder(out, "views", self._key(times, numbers, list(cameras), fps)) as output:
+        with output_folder(out, "views", self._key(times, cameras, fps)) as output:
             if not output.finished:
+                check_disk(out, picture_bytes(cameras))
                 writer = ViewsWriter(output.work, cameras, np.subtract(times, times[0]).tolist(), fps or actor.fps)
                 self._fill(writer, times)
                 origin = actor.origin.but(start=actor.origin.start + times[0], notes=(), placed=False)
@@ -161,6 +164,7 @@ class _Studio:
     def _backed(self, picture: np.ndarray) -> np.ndarray:
         return encode.over(picture, self.backdrop) if self.backdrop else picture
 
-    def _key(self, times: object, cameras: np.ndarray, *more: object) -> str:
+    def _key(self, times: object, cameras: Mapping[str, Sequence[Camera]], fps: float | None = None) -> str:
+        poses = {label: fingerprint(*(camera.numbers.tobytes() for camera in own)) for label, own in cameras.items()}
         scene = self.scene and self.scene.key()
-        return fingerprint("render", file_digest(self.actor.path), scene, self.backdrop, times, cameras.tobytes(), more)
+        return fingerprint("render", file_digest(self.actor.path), scene, self.backdrop, times, poses, fps)

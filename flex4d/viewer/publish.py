@@ -6,8 +6,9 @@ from pathlib import Path
 from flex4d.errors import InputError
 from flex4d.outputs import STATE, file_digest, fingerprint, output_folder
 from flex4d.progress import Progress, silent
+from flex4d.resources import check_disk
 from flex4d.splats.actor import ActorSource, open_actor
-from flex4d.splats.export import write_moments
+from flex4d.splats.export import sequence_bytes, write_moments
 from flex4d.splats.formats import FORMATS
 from flex4d.splats.scene import SceneSource, open_scene
 from flex4d.splats.shots import Timing
@@ -56,6 +57,7 @@ def export(
         if not output.finished and format == "web":
             Site(actor, timing, scene, background, offline).write(output.work, progress)
         elif not output.finished:
+            check_disk(out, sequence_bytes(actor, format, times))
             write_moments(actor, output.work, format, times, progress)
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file() and path.parent.name != STATE)
     return Exported(out, len(times), fps or actor.fps, size)

@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 import psutil
 from av.video.reformatter import Interpolation, VideoReformatter
-from PIL import ImageColor
+from PIL import Image, ImageColor
 
 from flex4d.errors import InputError
 from flex4d.files import atomic
@@ -45,7 +45,7 @@ _KINDS = {
         "libvpx-vp9", "yuva420p", {"crf": "20", "b": "0", "cpu-used": "6", "deadline": "realtime"}, "libopus"
     ),
     ".mov": _Kind("prores_ks", "yuva444p10le", {"profile": "4444", "qscale": "4", "alpha_bits": "8"}, "pcm_s16le"),
-    ".gif": _Kind("gif", "pal8", {}, None),
+    ".gif": _Kind("gif", "pal8", {"gifflags": "0"}, None),  # its frame differences assume a single palette
 }
 VIDEO_ENDINGS = tuple(_KINDS)
 
@@ -106,10 +106,10 @@ def write_video(
     backdrop = backdrop or (None if kind.pixels.startswith("yuva") else WHITE)
     height, width = (side + side % 2 * (ending == ".mp4") for side in first.shape[:2])
     flags = {"movflags": "+faststart"} if ending == ".mp4" else {}
-    with atomic(path) as partial, partial.open("wb"), av.open(f"file:{partial.resolve()}", "w", options=flags) as file:
+    with atomic(path) as partial, av.open(f"file:{partial.resolve()}", "w", options=flags) as file:
         stream: Any = file.add_stream(kind.codec, rate, options=kind.options)
         stream.width, stream.height, stream.pix_fmt, stream.thread_type = width, height, kind.pixels, "AUTO"
-        convert = _to_palette(width, height) if ending == ".gif" else _to_yuv(stream)
+        convert = _to_palette if ending == ".gif" else _to_yuv(stream)
         audio = _sound_packets(file, kind.sound, sound) if sound and kind.sound else iter(())
 
         def encode(index: int, picture: np.ndarray) -> None:
@@ -143,18 +143,16 @@ def _to_yuv(stream: Any) -> Callable[[Any], Any]:
     )
 
 
-def _to_palette(width: int, height: int) -> Callable[[Any], Any]:
-    """Each frame gets its own palette, so that none has to wait for the whole clip."""
-    from PIL import Image
-
-    def convert(frame: Any) -> Any:
-        image = Image.fromarray(frame.to_ndarray()[..., :3]).quantize(255, Image.Quantize.FASTOCTREE)
-        palette = np.full((256, 4), 255, np.uint8)
-        colours = np.reshape(image.getpalette() or [], (-1, 3))
-        palette[: len(colours), 1:] = colours
-        return av.VideoFrame.from_ndarray((np.asarray(image), palette), "pal8")  # type: ignore[arg-type]
-
-    return convert
+def _to_palette(frame: Any) -> Any:
+    """Each frame gets its own palette, so that none waits for the whole clip. The backdrop stays exact."""
+    picture = frame.to_ndarray()
+    image = Image.fromarray(picture[..., :3]).quantize(254, Image.Quantize.FASTOCTREE)
+    palette, indices = np.full((256, 4), 255, np.uint8), np.array(image)
+    colours = np.reshape(image.getpalette() or [], (-1, 3))
+    palette[: len(colours), 1:], palette[254, 1:] = colours, picture[0, 0, :3]
+    pixels = picture.view(np.uint32)[..., 0]
+    indices[pixels == pixels[0, 0]] = 254
+    return av.VideoFrame.from_ndarray((indices, palette), "pal8")  # type: ignore[arg-type]
 
 
 def _sound_packets(file: Any, codec: str, sound: Sound) -> Iterator[Any]:

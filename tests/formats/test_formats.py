@@ -3,6 +3,7 @@ import re
 import struct
 import subprocess
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -168,3 +169,15 @@ def test_damaged_files_give_splats_or_a_clear_error(tmp_path, format):
             assert all(field.isfinite().all() for field in read_splats(path))
             refused -= 1
     assert refused > 50
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_too_little_memory_or_disk_is_refused_up_front(tmp_path, monkeypatch, format):
+    actor = figure(tmp_path / "actor")
+    size = export(actor, tmp_path / "out", format=format).bytes
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=size // 2))
+    with pytest.raises(InputError, match="Free some space"):
+        export(actor, tmp_path / "more", format=format)
+    monkeypatch.setattr("flex4d.splats.formats.fields.free_host_memory", lambda: 10_000)
+    with pytest.raises(InputError, match="600 splats need"):
+        read_splats(next((tmp_path / "out").glob("frame_*")))

@@ -22,13 +22,15 @@ class Format(NamedTuple):
     ending: str
     up: str
     write: Callable[[Path, Splats], None]
+    bytes: tuple[int, int]
+    """For each splat, and for each of its higher harmonics."""
 
 
 FORMATS = {
-    "ply": Format(".ply", "-y", ply.write),
-    "splat": Format(".splat", "-y", splat.write),
-    "compressed-ply": Format(".compressed.ply", "-y", packed.write_compressed),
-    "spz": Format(".spz", "y", packed.write_spz),  # SPZ's specification has +Y up, and its readers turn it
+    "ply": Format(".ply", "-y", ply.write, (56, 12)),
+    "splat": Format(".splat", "-y", splat.write, (32, 0)),
+    "compressed-ply": Format(".compressed.ply", "-y", packed.write_compressed, (16, 3)),
+    "spz": Format(".spz", "y", packed.write_spz, (16, 2)),  # its specification has +Y up, and its readers turn it
 }
 
 
@@ -49,6 +51,8 @@ def read_splats(path: Path, up: str | None = None) -> Splats:
     try:
         with np.errstate(all="ignore"):
             splats = _READERS[format](path)
+    except InputError:
+        raise
     except (ValueError, LookupError, PlyParseError) as error:
         raise InputError(f"{path} is damaged, or not Gaussian splats ({error}). Export it again.") from error
     return splats.transformed(WORLD_TO_FILE[up or FORMATS[format].up].T)

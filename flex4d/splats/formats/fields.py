@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from flex4d.errors import InputError
+from flex4d.resources import free_host_memory
 from flex4d.splats.splats import Splats
 
 _SPREAD = np.array([int(f"{value:b}", 8) for value in range(1024)], np.uint64)  # two zeros between the bits
@@ -12,6 +14,15 @@ def arrays(splats: Splats) -> list[np.ndarray]:
     """Means, unit quaternions, scales, opacities and harmonics."""
     unit = splats._replace(quats=torch.nn.functional.normalize(splats.quats, dim=1))
     return [tensor.detach().cpu().numpy() for tensor in unit]
+
+
+def check_room(count: int, coefficients: int) -> None:
+    """Refuse a file whose splats would not fit in memory. Reading and placing them takes about four copies."""
+    if (needed := 4 * 4 * count * (11 + 3 * coefficients)) > (free := free_host_memory()):
+        raise InputError(
+            f"The scene's {count:,} splats need about {needed / 1e9:.2g} GB of memory, and {free / 1e9:.2g} GB is "
+            "free. Close other programs, or thin the scene."
+        )
 
 
 def from_arrays(*fields: np.ndarray) -> Splats:

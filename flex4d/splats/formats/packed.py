@@ -1,6 +1,9 @@
 """The two quantised formats, through gsply: PlayCanvas's compressed PLY, and Niantic's SPZ."""
 
+import gzip
+import struct
 import threading
+import zlib
 from pathlib import Path
 
 import gsply
@@ -9,11 +12,12 @@ from plyfile import PlyData
 from scipy.special import expit
 from zstandard import ZstdError
 
-from flex4d.splats.formats.fields import arrays, from_arrays, log_scales, logit_opacities, spatial_order
+from flex4d.splats.formats.fields import arrays, check_room, from_arrays, log_scales, logit_opacities, spatial_order
 from flex4d.splats.formats.ply import rest_table
 from flex4d.splats.splats import Splats
 
 _CHUNK = 256  # splats that share their ranges in a compressed PLY
+_SPZ_HEADER = struct.Struct("<4sIIB")
 _KERNELS = threading.Lock()  # numba's fallback thread pool aborts when two threads start parallel kernels
 
 
@@ -55,8 +59,14 @@ def write_spz(path: Path, splats: Splats) -> None:
 
 def read_spz(path: Path) -> Splats:
     try:
+        with path.open("rb") as file:  # versions before 4 are gzip, header and all
+            header = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(_SPZ_HEADER.size)
+        magic, version, count, degree = _SPZ_HEADER.unpack(header)
+        if magic != b"NGSP" or not 2 <= version <= 4 or degree > 3:
+            raise ValueError("it is not SPZ of version 2 to 4 and degree 0 to 3")
+        check_room(count, (degree + 1) ** 2)
         data = gsply.read_spz(path)
-    except ZstdError as error:
+    except (ZstdError, EOFError, gzip.BadGzipFile, struct.error, zlib.error) as error:
         raise ValueError(error) from error
     data.quats = _half_turned(data.quats)
     return _loaded(data)
@@ -64,4 +74,4 @@ def read_spz(path: Path) -> Splats:
 
 def _half_turned(quats: np.ndarray) -> np.ndarray:
     """Each splat turned over its own x axis, which changes no picture. SPZ's readers do so when they convert to PLY."""
-    return quats[:, [1, 0, 3, 2]] * np.float32([-1, 1, 1, -1])
+    return quats[:, [1, 0, 3, 2]] * np.array([-1, 1, 1, -1], np.float32)

@@ -9,7 +9,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from plyfile import PlyData, PlyElement
 from scipy.special import expit
 
-from flex4d.splats.formats.fields import arrays, from_arrays, log_scales, logit_opacities
+from flex4d.splats.formats.fields import arrays, check_room, from_arrays, log_scales, logit_opacities
 from flex4d.splats.splats import Splats
 
 
@@ -34,6 +34,7 @@ def parse(path: Path) -> PlyData:
     counts = [int(count) for count in re.findall(rb"element\s+\S+\s+\+?(\d+)", header)]
     if max(counts, default=0) > path.stat().st_size:  # plyfile would reserve memory for them all
         raise ValueError("it is shorter than its header says")
+    check_room(max(counts, default=0), 1 + header.count(b"f_rest_") // 3)
     try:
         return PlyData.read(str(path))
     except OverflowError as error:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flex4d.splats.formats.fields import arrays, from_arrays
+from flex4d.splats.formats.fields import arrays, check_room, from_arrays
 from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats
 
@@ -22,6 +22,7 @@ def write(path: Path, splats: Splats) -> None:
 def read(path: Path) -> Splats:
     if path.stat().st_size % _ROW.itemsize:
         raise ValueError(f"its length is not a multiple of {_ROW.itemsize} bytes")
+    check_room(path.stat().st_size // _ROW.itemsize, 1)
     rows = np.fromfile(path, _ROW)
     sh = (rows["colour"][:, None] - np.float32(127.5)) / (255 * DC)
     return from_arrays(rows["mean"], rows["quat"] / np.float32(128) - 1, rows["scale"], rows["opacity"] / 255, sh)

@@ -22,7 +22,8 @@ from flex4d.views.views import Track, Views
 Frames = dict[int, Path]
 """One camera's files by their frame numbers."""
 Bounded = Annotated[float, Field(gt=-1e6, lt=1e6)]
-_Zero, _One = Annotated[float, Field(gt=-1e-3, lt=1e-3)], Annotated[float, Field(gt=0.999, lt=1.001)]
+_Zero = Annotated[float, Field(gt=-1e-3, lt=1e-3)]
+_One = Annotated[float, Field(gt=0.999, lt=1.001)]
 _Skew = Annotated[float, Field(gt=-5, lt=5)]  # calibration leaves a trace of it, which a pinhole camera drops
 
 
