@@ -22,14 +22,15 @@ class Lpips:
 
         # Put together here: the public class cannot take its backbone from a folder, and loads its linear layers (a
         # file of the installed package, in torch's oldest format) in a way that recent versions of torch refuse.
-        with torch.random.fork_rng([]):
+        with torch.device("meta"):
             network = lpips._LPIPS(net="vgg", pretrained=False, pnet_rand=True)
         linear = Path(lpips.__file__).with_name("lpips_models") / "vgg.pth"
-        network.load_state_dict(network.state_dict() | torch.load(linear, "cpu", weights_only=False))
+        network.scaling_layer = lpips.ScalingLayer()
+        network.load_state_dict(torch.load(linear, "cpu", weights_only=False), strict=False, assign=True)
         try:
             with safe_open(path, "pt") as file:
                 layers = {name: "features." + name.partition(".")[2] for name in network.net.state_dict()}
-                network.net.load_state_dict({name: file.get_tensor(key) for name, key in layers.items()})
+                network.net.load_state_dict({name: file.get_tensor(key) for name, key in layers.items()}, assign=True)
         except (OSError, SafetensorError, RuntimeError) as error:
             raise InputError(f"{path} does not hold VGG-16's weights. Delete its folder to fetch it again.") from error
         self._network, self._device, self._lock = network.to(device), device, threading.Lock()

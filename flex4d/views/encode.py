@@ -147,11 +147,11 @@ def _to_palette(frame: Any) -> Any:
     """Each frame gets its own palette, so that none waits for the whole clip. The backdrop stays exact."""
     picture = frame.to_ndarray()
     image = Image.fromarray(picture[..., :3]).quantize(254, Image.Quantize.FASTOCTREE)
-    palette, indices = np.full((256, 4), 255, np.uint8), np.array(image)
-    colours = np.reshape(image.getpalette() or [], (-1, 3))
-    palette[: len(colours), 1:], palette[254, 1:] = colours, picture[0, 0, :3]
-    pixels = picture.view(np.uint32)[..., 0]
-    indices[pixels == pixels[0, 0]] = 254
+    listed = np.vstack([np.reshape(image.getpalette() or [], (-1, 3)), picture[0, 0, :3]])
+    colours, places = np.unique(listed, axis=0, return_inverse=True)  # FFmpeg loses a colour that is listed twice
+    pixels, palette = picture.view(np.uint32)[..., 0], np.full((256, 4), 255, np.uint8)
+    indices = places.astype(np.uint8).take(np.where(pixels == pixels[0, 0], len(listed) - 1, image))
+    palette[: len(colours), 1:] = colours
     return av.VideoFrame.from_ndarray((indices, palette), "pal8")  # type: ignore[arg-type]
 
 
