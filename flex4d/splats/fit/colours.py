@@ -2,8 +2,8 @@
 
 import numpy as np
 
-_RATE = 1e-3
-_STIFFNESS = 0.05  # pulls each map back towards none, so that it does not soak up what the splats should explain
+_RATE = 4e-3
+_STIFFNESS = 0.01  # pulls each map back towards none, so that it does not soak up what the splats should explain
 
 
 class ColourMaps:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 from numba import prange
@@ -23,6 +24,11 @@ from flex4d.splats.raster.project import (
 from flex4d.splats.raster.shade import shade, shade_backward
 
 Array = np.ndarray
+
+# Numba shares torch's OpenMP pool, and would reset it to one thread for each logical core when it first runs.
+_threads = torch.get_num_threads()
+numba.set_num_threads(min(_threads, numba.config.NUMBA_NUM_THREADS))
+torch.set_num_threads(_threads)
 
 
 @parallel_kernel

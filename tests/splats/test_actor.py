@@ -1,0 +1,71 @@
+import contextlib
+import json
+
+import numpy as np
+import pytest
+import torch
+from clips import damaged
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+from splat_samples import random_gaussians, save_actor
+
+from flex4d import Actor, InputError
+from flex4d.splats import actor as actors
+from flex4d.splats.gaussians import concatenate
+
+
+@given(st.lists(st.integers(1, 90), min_size=1, max_size=3), st.integers(0, 3), st.floats(0, 0.4))
+def test_parts_become_one_safetensors_file_that_poses_by_the_equations(tmp_path_factory, counts, degree, time):
+    folder = tmp_path_factory.mktemp("actor")
+    paths = [folder / str(index) for index in range(len(counts))]
+    for seed, (path, count) in enumerate(zip(paths, counts, strict=True)):
+        actors.save_part(path, random_gaussians(count, degree, seed))
+    actors.write_model(folder / actors.MODEL_FILE, paths, actors.Header(fps=10, times=[0, 0.4]))
+    stored = load_file(folder / actors.MODEL_FILE)
+    assert all(
+        torch.equal(stored[name], tensor)
+        for name, tensor in concatenate([*map(actors.load_part, paths)])._asdict().items()
+    )
+    since = time - stored["times"]
+    opacities = stored["logit_opacities"].sigmoid() * torch.exp(-0.5 * (since / stored["log_durations"].exp()) ** 2)
+    alive = opacities >= 1 / 255
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(actors, "_BLOCK", 32)
+        splats = Actor(folder).at(time)
+    assert torch.allclose(splats.opacities, opacities[alive], atol=1e-6)
+    assert torch.allclose(splats.means, (stored["means"] + stored["velocities"] * since[:, None])[alive], atol=1e-6)
+
+
+def test_a_sequence_plays_evenly_whatever_the_filmed_times(tmp_path):
+    actors.save_part(tmp_path / "part", random_gaussians())
+    actors.write_model(tmp_path / actors.MODEL_FILE, [tmp_path / "part"], actors.Header(fps=10, times=[0, 0.12, 0.4]))
+    assert Actor(tmp_path).frame_times() == pytest.approx([0, 0.12, 0.2, 0.3, 0.4])
+    assert len(Actor(tmp_path).frame_times(20)) == 10
+
+
+@pytest.mark.parametrize(
+    ("header", "change", "message"),
+    [
+        ({"format_version": 2}, {}, "newer flex4d"),
+        ({"times": [1, 0]}, {}, "must rise"),
+        ({}, {"means": torch.zeros(3, 3)}, "do not fit together"),
+        ({}, {"times": torch.full((400,), torch.nan)}, "not finite"),
+    ],
+)
+def test_a_newer_or_inconsistent_actor_is_refused(tmp_path, header, change, message):
+    metadata = {"flex4d": json.dumps({"fps": 10, "times": [0]} | header)}
+    save_file(random_gaussians()._asdict() | change, tmp_path / actors.MODEL_FILE, metadata)
+    with pytest.raises(InputError, match=message):
+        Actor(tmp_path)
+
+
+def test_damage_gives_an_actor_or_a_clear_error(tmp_path):
+    path, rng, read = save_actor(tmp_path, random_gaussians(5)).path, np.random.default_rng(0), 0
+    whole = path.read_bytes()
+    for _ in range(300):
+        path.write_bytes(damaged(whole, rng))
+        with contextlib.suppress(InputError):
+            assert Actor(tmp_path).at(0.1).means.shape[1] == 3
+            read += 1
+    assert 0 < read < 300
