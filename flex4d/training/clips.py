@@ -21,7 +21,7 @@ from flex4d.training.subjects import Subject
 from flex4d.views import Views
 
 _MIRROR = np.diag([-1.0, 1, 1, 1])
-_REACH_JITTER = (0.95, 1.15)  # a whole performance reaches farther than a short clip of it
+_REACH_JITTER = (1.0, 1.3)  # a whole performance reaches farther than a short clip of it
 
 
 class Batch(NamedTuple):
@@ -43,7 +43,6 @@ class Clips(Dataset):
         self.subjects, self.config, self.embeddings, self.rank = subjects, config, embeddings, rank
         self._pictures: dict[tuple[int, str, int], np.ndarray] = {}
         self._room = config.cache_megabytes * 10**6
-        self._extents: dict[int, Extent] = {}
         self._holders: dict[tuple[int, int], list[int]] = {}
 
     def __getitem__(self, step: int) -> Batch:
@@ -107,15 +106,16 @@ class Clips(Dataset):
         return pictures[order], known, poses[order], self.embeddings.get(text)
 
     def _extent(self, index: int, source: Views, references: list[str], span: range) -> Extent:
+        """From the references alone, as when generating, so that the model learns the depth that they leave open."""
+        rig = [cameras[span.start] for cameras in source.cameras.values()]
         try:
-            if self.config.centre_from == "references":
-                rig = [cameras[span.start] for cameras in source.cameras.values()]
-                return locate_subject(source.select(references, span), convergence(rig))
-            if index not in self._extents:
-                self._extents[index] = locate_subject(source)
+            return locate_subject(source.select(references, span), convergence(rig))
+        except InputError:  # the subject is out of these views just now
+            pass
+        try:
+            centres, reach = locate_subject(source)
         except InputError as error:
-            raise InputError(f"In {self.subjects[index].folder}, near frame {span.start}: {error}") from error
-        centres, reach = self._extents[index]
+            raise InputError(f"In {self.subjects[index].folder}: {error}") from error
         return Extent(centres[span.start : span.stop], reach)
 
     def _cached(self, index: int) -> Views:

@@ -73,8 +73,6 @@ class Config(_Strict):
     text_dropout: Share = 0.1
     mirror: bool = False
     """Mirror half of the clips. Wrong for data with lettering, or captions that say left and right."""
-    centre_from: Literal["references", "all"] = "references"
-    """The views that place the subject. With the references alone, as when generating, the model learns its depth."""
 
     mixed_precision: bool = True
     """bfloat16, where the hardware has it."""

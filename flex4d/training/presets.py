@@ -29,7 +29,7 @@ def _tiny_stage(name: str, steps: int, size: int, layouts: tuple[tuple[int, int]
     )
 
 
-_PIXELS = Spec(autoencoder=None, text_encoder="google-t5/t5-small", head="clean", fill=(1.1, 1.1))
+_PIXELS = Spec(autoencoder=None, text_encoder="google-t5/t5-small", head="clean", fill=(1.12, 1.12))
 
 PRESETS = {
     "wan-1.3b": Config(
@@ -44,18 +44,19 @@ PRESETS = {
         cooldown=20_000,
         logit_std=1.5,
         mirror=True,
-        centre_from="all",
         gradient_checkpointing=False,
         cache_megabytes=2000,
     ),
     "tiny": Config(
-        spec=_PIXELS.but(name="tiny", size=64, text_length=32, shift=20, bands=Bands(8, 4, 12, 20, 20), fast_steps=4),
-        architecture=Architecture(heads=3, layers=6, ffn_dim=576, patch=4),
+        spec=_PIXELS.but(
+            name="tiny", size=64, text_length=32, shift=20, bands=Bands(4, 4, 12, 14, 14), fast_steps=4, views=16
+        ),
+        architecture=Architecture(heads=4, layers=6, ffn_dim=576, patch=4),
         stages=(
-            _tiny_stage("1", 600, 48, ((2, 1),), 48),
-            _tiny_stage("2.1", 3000, 48, ((6, 1),), 48),
-            _tiny_stage("2.2", 2000, 64, ((8, 1),), 32),
-            _tiny_stage("3", 1200, 64, ((16, 1), (8, 2), (4, 4)), 32),
+            _tiny_stage("1", 500, 48, ((2, 1),), 48),
+            _tiny_stage("2.1", 3500, 48, ((6, 1),), 48),
+            _tiny_stage("2.2", 2000, 64, ((8, 1), (8, 1), (8, 1), (16, 1)), 32),
+            _tiny_stage("3", 1400, 64, ((16, 1), (8, 2), (4, 4), (4, 4), (8, 4)), 32),
         ),
         optimiser="muon",
         learning_rate=2e-3,
@@ -66,7 +67,6 @@ PRESETS = {
         logit_std=1.5,
         text_dropout=0.5,
         mirror=True,
-        centre_from="all",
         gradient_checkpointing=False,
         workers=0,
         cache_megabytes=3000,

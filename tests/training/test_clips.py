@@ -20,7 +20,7 @@ class Letters:
 def draw(ball_subjects, little_config):
     def draw(stage, rank=0, step=0, **changes):
         stage = {"name": "x", "steps": 9, "size": 16, "pictures": 1} | stage
-        config = little_config.changed({"stages": [stage], "centre_from": "all", "cache_megabytes": 1} | changes)
+        config = little_config.changed({"stages": [stage], "cache_megabytes": 1} | changes)
         return Clips(find_subjects([ball_subjects], config, silent), config, Letters(), rank)[step]
 
     return draw
@@ -46,11 +46,10 @@ def test_a_clip_takes_the_caption_of_its_first_frame(draw):
     assert set(draw({"layouts": [[2, 3]], "pictures": 240}, text_dropout=0).text.tolist()) == set(b"abcd")
 
 
-@pytest.mark.parametrize("centre_from", ["references", "all"])
-def test_poses_agree_with_pictures_even_when_mirrored(draw, centre_from):
+def test_poses_agree_with_pictures_even_when_mirrored(draw):
     """Rays through the blue ball, by the poses that the model is given, must meet."""
     stage = {"layouts": [[6, 1]], "pictures": 48, "size": 64, "background_drop": 1}
-    batch, sides = draw(stage, mirror=True, centre_from=centre_from), set()
+    batch, sides = draw(stage, mirror=True), set()
     for pictures, poses in zip(batch.pictures[:, :, 0].numpy(), batch.poses[:, :, 0], strict=True):
         to_world = np.linalg.inv(poses)
         pixels = np.array([np.argwhere(picture[..., 2] > 150).mean(0)[::-1] + 0.5 for picture in pictures])

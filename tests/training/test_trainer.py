@@ -52,7 +52,7 @@ def test_the_loss_is_zero_for_wans_velocity_at_shifted_logit_normal_times(little
 
 def test_training_teaches_the_model_to_draw_its_subject(ball_subjects, little_config, tmp_path):
     stage = {"name": "2", "steps": 120, "size": 16, "layouts": [[3, 1]], "pictures": 12, "background_drop": 1}
-    changes = {"stages": [stage], "save_every": 999, "centre_from": "all", "cache_megabytes": 9, "cooldown": 60}
+    changes = {"stages": [stage], "save_every": 999, "cache_megabytes": 9, "cooldown": 60}
     changes |= {"learning_rate": 0.01, "spec": {"shift": 20, "fill": [1, 1]}, "architecture": {"patch": 8, "layers": 2}}
     config = little_config.changed(changes | {"gradient_checkpointing": False})
     train([ball_subjects], tmp_path / "model", config, device="cpu")

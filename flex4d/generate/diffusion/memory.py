@@ -44,7 +44,7 @@ class Load:
         )
 
     def _largest_group(self, chunk: int, free: int) -> int | None:
-        most = max(self.spec.pictures // min(chunk, self.frames), _AMPLE_GROUP_VIEWS)
+        most = min(max(self.spec.pictures // min(chunk, self.frames), _AMPLE_GROUP_VIEWS), self.spec.views)
         return next((v for v in range(most, LEAST_GROUP_VIEWS - 1, -1) if self.bytes(chunk, v) <= free), None)
 
     def _fits(self, sampling: Sampling, free: int) -> bool:

@@ -37,6 +37,8 @@ class Spec(BaseModel):
     chunk: int = Field(default=4, ge=1)
     pictures: int = Field(default=32, ge=2)
     """Views × frames in one pass of the fast sampler."""
+    views: int = Field(default=32, ge=3)
+    """The most views in such a pass, however few its frames."""
     fast_steps: int = Field(default=10, ge=1)
 
     @model_validator(mode="after")
