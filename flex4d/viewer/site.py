@@ -17,6 +17,7 @@ from flex4d.viewer.libraries import copy_libraries, import_map
 from flex4d.views.encode import parse_colour
 
 _PLAYER = Path(__file__).parent / "player"
+_ROOM = 1.15  # so that the controls do not cover the feet
 _BACKDROP = "#30343c"
 
 
@@ -44,7 +45,7 @@ class Site:
             "end": times[-1],
             "fps": actor.fps,
             "target": target.tolist(),
-            "eye": orbit_camera(0, PITCH, orbit_distance(whole_reach), target).position.tolist(),
+            "eye": orbit_camera(0, PITCH, _ROOM * orbit_distance(whole_reach), target).position.tolist(),
             "fov": np.degrees(2 * np.arctan(0.5 / FOCAL)),
             "background": f"#{bytes(backdrop).hex()}",
             "scene": scene_file,

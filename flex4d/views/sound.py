@@ -45,6 +45,8 @@ class Sound:
                 video = container.streams.best("video")
                 zero = self.start + (float(video.start_time * video.time_base) if video and video.start_time else 0)
                 resampler, position = av.AudioResampler("fltp", "stereo", RATE), -round(zero * RATE)
+                if zero > 2 and container.format.name.split(",")[0] in ("mov", "matroska"):  # these seek exactly
+                    container.seek(round((zero - 1) * av.time_base))
                 for frame in container.decode(container.streams.best("audio")):
                     for piece in resampler.resample(frame):
                         position = position if piece.time is None else round((piece.time - zero) * RATE)

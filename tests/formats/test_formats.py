@@ -82,6 +82,17 @@ def test_files_from_splat_transform_are_read(tmp_path, name):
 
 
 @pytest.mark.parametrize("degree", [0, 3])
+@pytest.mark.parametrize(("theirs", "ours"), [("ply", "ply"), ("ply_compressed", "compressed-ply")])
+def test_files_from_gsplat_are_read(tmp_path, theirs, ours, degree):
+    from gsplat.exporter import export_splats
+
+    splats = plain_splats(300, degree)
+    means, quats, scales, opacities, sh = splats = splats._replace(opacities=splats.opacities.clamp(0.1, 0.9))
+    export_splats(means, scales.log(), quats, opacities.logit(), sh[:, :1], sh[:, 1:], theirs, tmp_path / "a.ply")
+    assert_same(read_splats(tmp_path / "a.ply", up="z"), splats, ours)
+
+
+@pytest.mark.parametrize("degree", [0, 3])
 def test_exported_plys_give_the_models_pictures(tmp_path, degree):
     actor = save_actor(tmp_path, random_gaussians(degree=degree))
     run("export", tmp_path, "--format", "ply", "--out", tmp_path / "out")

@@ -1,3 +1,4 @@
+import base64
 import io
 import json
 
@@ -5,10 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 from splat_samples import random_gaussians, random_splats, save_actor
-from tool_samples import BLUE, GREEN, RED, figure, psnr, run, where
+from tool_samples import BLUE, GREEN, RED, figure, on_white, psnr, run, where
 
 from flex4d.cameras import orbit_camera
 from flex4d.splats.formats import write_splats
+from flex4d.splats.raster import draw
 from flex4d.splats.render import render
 from flex4d.splats.scene import Scene
 from flex4d.viewer import view
@@ -71,6 +73,22 @@ def test_a_screenshot_matches_the_render(page, tmp_path, degree, has_scene):
     with view(actor, scene=scene, background="#204060", offline=True) as viewer:
         page.goto(f"{viewer.url}?time=0.23&eye={','.join(map(str, camera.position))}&target=0,0,0.9&fov=45")
         assert psnr(screenshot(page, 0.23), read_picture(tmp_path / "out/frame_000000.png")[..., :3]) > 33
+
+
+def test_every_frame_drawn_while_playing_is_whole(page, tmp_path):
+    actor, camera = save_actor(tmp_path, random_gaussians(1500)), orbit_camera(0, 0, 3, width=320, height=256)
+    record = """new Promise((resolve) => {
+        const canvas = document.querySelector("canvas"), frames = [];
+        new MutationObserver(() => frames.push([+canvas.dataset.time, canvas.toDataURL()]) == 8 && resolve([...frames]))
+            .observe(canvas, { attributeFilter: ["data-time"] });
+    })"""
+    with view(actor, background="white", offline=True) as viewer:
+        page.goto(f"{viewer.url}?eye=0,-3,0.9&target=0,0,0.9")
+        frames = page.evaluate(record)
+    assert len({time for time, _ in frames}) > 2
+    for time, address in frames:
+        shown = Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))).convert("RGB")
+        assert psnr(shown, on_white(draw(actor.at(time), camera))) > 33
 
 
 def test_the_web_export_plays_from_a_sub_folder_with_libraries_from_the_cdn(page, tmp_path):

@@ -50,4 +50,6 @@ def read(folder: Path, fps: float | None) -> Views:
         track, video = video_track(entry.camera(), folder / entry.video.replace("\\", "/"))
         tracks[f"{entry.camera_id:02d}"] = replace(track, real=False)
     views = synchronised(tracks, read_json(metadata, _Metadata).output.fps if metadata.exists() else video.fps, source)
-    return upright(replace(views, origin=Origin(subject="person", generator="4DAnyone")), WORLD_TO_Y_UP.T)
+    return upright(
+        replace(views, origin=Origin(subject="person", generator="4DAnyone", method="imported")), WORLD_TO_Y_UP.T
+    )

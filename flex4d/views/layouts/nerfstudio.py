@@ -51,7 +51,7 @@ def _read_diffuman4d(folder: Path) -> Views:
     if inputs.is_file():  # a result keeps the whole rig's cameras, but holds pictures only for those it was asked for
         filmed = {str(entry.camera_label) for entry in read_json(inputs, Transforms).frames}
         entries = {label: entry for label, entry in entries.items() if (folder / "images" / label).is_dir()}
-        origin = Origin(generator="Diffuman4D")
+        origin = Origin(generator="Diffuman4D", method="imported")
     frames = {label: frames_in(folder / "images" / label) for label in entries}
     tracks = {}
     for label, entry in entries.items():
