@@ -124,11 +124,11 @@ def azimuth_of(position: np.ndarray, target: np.ndarray) -> float:
     return float(np.degrees(np.arctan2(x, -y)))
 
 
-def nearest_to_rays(origins: np.ndarray, directions: np.ndarray) -> np.ndarray | None:
-    """The point [3] nearest to lines [N, 3], or None if they are too nearly parallel to fix one."""
+def nearest_to_rays(origins: np.ndarray, directions: np.ndarray, spread: float = 5) -> np.ndarray | None:
+    """The point [3] nearest to lines [N, 3], or None if they are closer to parallel than two `spread` degrees apart."""
     directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     across = np.eye(3) - directions[:, :, None] * directions[:, None]
-    if np.linalg.eigvalsh(across.mean(0))[0] < 2e-3:
+    if np.linalg.eigvalsh(across.mean(0))[0] < np.sin(np.radians(spread) / 2) ** 2:
         return None
     return np.linalg.solve(across.sum(0), np.einsum("nij,nj->i", across, origins))
 

@@ -163,7 +163,8 @@ def _triangulate(views: Views, outlines: dict[str, _Outlines], frame: int) -> np
     ]
     origins = np.array([camera.position for camera, _ in seen])
     ahead = np.array([camera.unproject(middle, 1) for camera, middle in seen])
-    point = nearest_to_rays(origins, ahead - origins) if len(seen) > 1 else None
+    # The middles of two silhouettes are not quite one point, which ruins the depth where rays cross narrowly.
+    point = nearest_to_rays(origins, ahead - origins, spread=28) if len(seen) > 1 else None
     return point if point is not None and all(c.project(point)[2] > 0 for c, _ in seen) else np.full(3, np.nan)
 
 

@@ -82,9 +82,7 @@ class Actor:
     def at(self, time: float) -> Splats:
         """The splats that are visible at a time in seconds."""
         blocks = [self._block(i) for i, (first, last) in enumerate(self._spans) if first <= time <= last]
-        parts = [
-            block.select(((births <= time) & (time <= deaths)).nonzero()[:, 0]) for block, births, deaths in blocks
-        ]
+        parts = [block.select((births <= time) & (time <= deaths)) for block, births, deaths in blocks]
         return join([part.pose(time) for part in parts or [self._block(0)[0].select(slice(0))]])
 
     def blocks(self) -> Iterator[Gaussians]:

@@ -32,7 +32,11 @@ class Gaussians(NamedTuple):
         return Gaussians(*(tensor.to(device) for tensor in self))
 
     def select(self, rows: Tensor | slice) -> "Gaussians":
-        return Gaussians(*(tensor[rows] for tensor in self))
+        """By a slice (which gives views), a mask or indices."""
+        if isinstance(rows, slice):
+            return Gaussians(*(tensor[rows] for tensor in self))
+        indices = rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows
+        return Gaussians(*(tensor.index_select(0, indices) for tensor in self))  # several times faster than indexing
 
     def fade(self, time: float) -> Tensor:
         """[N]: temporal opacity."""

@@ -147,6 +147,20 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     return (types.void(array, index, _LANES), generate) if _is_floats(array) else None
 
 
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start bringing the lanes at a flat index into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        first = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+        for address in (first, builder.gep(first, [_INT(4 * WIDTH - 1)])):
+            builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+
+    return (types.void(array, index), generate) if _is_floats(array) else None
+
+
 def _column(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """Pointers to one column of 16 rows. Rows past the end stand for the last one."""
     array = context.make_array(signature.args[0])(context, builder, values[0])

@@ -58,6 +58,8 @@ class Transforms(BaseModel):
         if isinstance(version := data.get("flex4d_version"), int) and version > VERSION:
             raise ValueError(f"a newer flex4d wrote these views (format {version}), so flex4d needs upgrading")
         shared = {key: data[key] for key in _INHERITED if key in data}
+        if not shared:
+            return data
         return data | {"frames": [shared | entry if isinstance(entry, dict) else entry for entry in data["frames"]]}
 
 

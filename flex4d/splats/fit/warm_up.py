@@ -17,7 +17,7 @@ from flex4d.splats.raster import rasterise
 
 GSPLAT_FIX = (
     "gsplat compiles them on first use, which needs a C++ compiler and the CUDA toolkit's nvcc of PyTorch's CUDA "
-    f"version ({torch.version.cuda}) on PATH. Install those, use the Docker image, or pass --device cpu."
+    f"version ({torch.version.cuda}) on PATH. Install those, or pass --device cpu."
 )
 
 

@@ -9,8 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from flex4d.splats.lanes import WIDTH, exp2, inline, kernel, load, minimum, spread, store, total, where
-from flex4d.splats.raster.project import BLOCK, BLUE, BOTTOM, GREEN, LEFT, OPACITY, RED, RIGHT, TOP, A, B, C, X, Y
+from flex4d.splats.lanes import WIDTH, exp2, inline, kernel, load, minimum, prefetch, spread, store, total, where
+from flex4d.splats.raster.project import (
+    BLOCK,
+    BLUE,
+    BOTTOM,
+    COLUMNS,
+    GREEN,
+    LEFT,
+    OPACITY,
+    RED,
+    RIGHT,
+    TOP,
+    A,
+    B,
+    C,
+    X,
+    Y,
+)
 from flex4d.splats.splats import MIN_OPACITY
 
 BAND = 8
@@ -21,7 +37,7 @@ _OPAQUE = 1e-4  # a pixel takes no splat that would leave it less light than thi
 _LOG2_E = np.float32(np.log2(np.e))
 _ACROSS = np.tile(np.arange(BLOCK, dtype=np.float32) + 0.5, BLOCK)
 _DOWN = np.repeat(np.arange(BLOCK, dtype=np.float32) + 0.5, BLOCK)
-_PLANES = 5  # vectors of state for each block
+_STRIDE = 5 * WIDTH  # floats of state for each block
 
 
 @inline
@@ -59,23 +75,39 @@ def sort_into_bands(ellipses: np.ndarray, order: np.ndarray, bands: int, threads
 @inline
 def _new_state(columns: int) -> np.ndarray:
     """Zeros for a band, aligned so that no vector straddles two cache lines."""
-    memory = np.zeros((BAND * columns * _PLANES + 1) * WIDTH, np.float32)
+    memory = np.zeros(BAND * columns * _STRIDE + WIDTH, np.float32)
     return memory[(-np.int64(memory.ctypes.data) // 4) % WIDTH :]
 
 
 @inline
-def _place(y: int, x: int, columns: int) -> int:
-    """Where the first plane of a pixel lies in its band's state."""
-    return ((y // BLOCK % BAND) * columns + x // BLOCK) * _PLANES * WIDTH + y % BLOCK * BLOCK + x % BLOCK
+def _line(y: int, columns: int) -> Any:
+    """Where the first plane of a row of pixels starts in its band's state."""
+    return np.uint64((y // BLOCK % BAND) * columns * _STRIDE + y % BLOCK * BLOCK)
 
 
 @inline
-def _shape(ellipses: np.ndarray, i: int, band: int) -> Any:
-    """The ellipse's blocks in this band, and its exponent's terms in base 2."""
-    top, bottom = max(int(ellipses[i, TOP]), band * BAND), min(int(ellipses[i, BOTTOM]), (band + 1) * BAND)
+def _place(line: Any, x: int) -> Any:
+    return line + np.uint64((x >> 2) * _STRIDE + (x & 3))
+
+
+@inline
+def _next_ellipse(ellipses: np.ndarray, pairs: np.ndarray, pair: int, band: int) -> Any:
+    """Its row, its blocks in this band, its exponent's terms in base 2, and the band's first block as seen from it."""
+    prefetch(ellipses, pairs[min(pair + 6, len(pairs) - 1), 0] * COLUMNS)  # depth order jumps about in memory
+    i = np.uint64(pairs[pair, 0])
+    top, bottom = max(int(ellipses[i, TOP]) - band * BAND, 0), min(int(ellipses[i, BOTTOM]) - band * BAND, BAND)
+    left, right = int(ellipses[i, LEFT]), int(ellipses[i, RIGHT])
     a, b, c = spread(ellipses[i, A]), spread(ellipses[i, B]), spread(ellipses[i, C])
     exponent = a * (-0.5 * _LOG2_E), b * -_LOG2_E, c * (-0.5 * _LOG2_E)
-    return top, bottom, int(ellipses[i, LEFT]), int(ellipses[i, RIGHT]), exponent
+    across, down = load(_ACROSS, 0) - ellipses[i, X], load(_DOWN, 0) + band * BAND * BLOCK - ellipses[i, Y]
+    return i, top, left, right, (bottom - top) * (right - left), exponent, across, down
+
+
+@inline
+def _next_block(row: int, column: int, left: int, right: int) -> Any:
+    """Without a branch: boxes are so small that a mispredicted one for each row would double the time."""
+    wraps = (right - 2 - column) >> 63
+    return row - wraps, column + 1 + (wraps & (left - right))
 
 
 @inline
@@ -95,26 +127,25 @@ def blend(ellipses: np.ndarray, pairs: np.ndarray, band: int, image: np.ndarray)
     columns = (width + BLOCK - 1) // BLOCK
     state = _new_state(columns)
     for block in range(BAND * columns):
-        store(state, (block * _PLANES + 3) * WIDTH, spread(1))
+        store(state, block * _STRIDE + 3 * WIDTH, spread(1))
     for pair in range(len(pairs)):
-        i = pairs[pair, 0]
-        top, bottom, left, right, exponent = _shape(ellipses, i, band)
+        i, row, left, right, count, exponent, across, down = _next_ellipse(ellipses, pairs, pair, band)
         red, green, blue, opacity = ellipses[i, RED], ellipses[i, GREEN], ellipses[i, BLUE], ellipses[i, OPACITY]
-        across, down = load(_ACROSS, 0) + BLOCK * left - ellipses[i, X], load(_DOWN, 0) - ellipses[i, Y]
-        for row in range(top, bottom):
-            dx, dy, at = across, down + BLOCK * row, ((row - band * BAND) * columns + left) * _PLANES * WIDTH
-            for _ in range(left, right):
-                light = load(state, at + 3 * WIDTH)
-                alpha, passed = _cover(exponent, dx, dy, opacity, light)
-                weight = alpha * light
-                store(state, at, load(state, at) + weight * red)
-                store(state, at + WIDTH, load(state, at + WIDTH) + weight * green)
-                store(state, at + 2 * WIDTH, load(state, at + 2 * WIDTH) + weight * blue)
-                store(state, at + 3 * WIDTH, passed)
-                dx, at = dx + BLOCK, at + _PLANES * WIDTH
+        column = left
+        for _ in range(count):
+            dx, dy, at = across + BLOCK * column, down + BLOCK * row, (row * columns + column) * _STRIDE
+            light = load(state, at + 3 * WIDTH)
+            alpha, passed = _cover(exponent, dx, dy, opacity, light)
+            weight = alpha * light
+            store(state, at, load(state, at) + weight * red)
+            store(state, at + WIDTH, load(state, at + WIDTH) + weight * green)
+            store(state, at + 2 * WIDTH, load(state, at + 2 * WIDTH) + weight * blue)
+            store(state, at + 3 * WIDTH, passed)
+            row, column = _next_block(row, column, left, right)
     for y in range(band * BAND * BLOCK, min((band + 1) * BAND * BLOCK, height)):
+        line = _line(y, columns)
         for x in range(width):
-            at = np.uint64(_place(y, x, columns))
+            at = _place(line, x)
             for channel in range(3):
                 image[channel, y, x] = state[at + np.uint64(channel * WIDTH)]
             image[3, y, x] = np.float32(1) - abs(state[at + np.uint64(3 * WIDTH)])
@@ -133,35 +164,34 @@ def blend_backward(
     columns = (width + BLOCK - 1) // BLOCK
     state = _new_state(columns)
     for y in range(band * BAND * BLOCK, min((band + 1) * BAND * BLOCK, height)):
+        line = _line(y, columns)
         for x in range(width):
-            place, rest = np.uint64(_place(y, x, columns)), d_image[3, y, x] * (image[3, y, x] - np.float32(1))
+            place, rest = _place(line, x), d_image[3, y, x] * (image[3, y, x] - np.float32(1))
             for channel in range(3):
                 state[place + np.uint64(channel * WIDTH)] = d_image[channel, y, x]
                 rest += d_image[channel, y, x] * image[channel, y, x]
             state[place + np.uint64(3 * WIDTH)], state[place + np.uint64(4 * WIDTH)] = 1, rest
     for pair in range(len(pairs)):
-        i, slot = pairs[pair, 0], pairs[pair, 1]
-        top, bottom, left, right, exponent = _shape(ellipses, i, band)
+        i, row, left, right, count, exponent, across, down = _next_ellipse(ellipses, pairs, pair, band)
         red, green, blue, opacity = ellipses[i, RED], ellipses[i, GREEN], ellipses[i, BLUE], ellipses[i, OPACITY]
-        across, down = load(_ACROSS, 0) + BLOCK * left - ellipses[i, X], load(_DOWN, 0) - ellipses[i, Y]
         d_red = d_green = d_blue = m = mx = my = mxx = mxy = myy = spread(0)  # m…: moments of d(loss)/d(log alpha)
-        for row in range(top, bottom):
-            dx, dy, at = across, down + BLOCK * row, ((row - band * BAND) * columns + left) * _PLANES * WIDTH
-            for _ in range(left, right):
-                light = load(state, at + 3 * WIDTH)
-                alpha, passed = _cover(exponent, dx, dy, opacity, light)
-                weight = alpha * light
-                r, g, b = load(state, at), load(state, at + WIDTH), load(state, at + 2 * WIDTH)
-                own = weight * (r * red + g * green + b * blue)
-                behind = load(state, at + 4 * WIDTH) - own
-                store(state, at + 3 * WIDTH, passed)
-                store(state, at + 4 * WIDTH, behind)
-                d_red, d_green, d_blue = d_red + weight * r, d_green + weight * g, d_blue + weight * b
-                pull = where(alpha < _MAX_ALPHA, own - behind * alpha / (1 - alpha), 0)
-                px, py = pull * dx, pull * dy
-                m, mx, my, mxx, mxy, myy = m + pull, mx + px, my + py, mxx + px * dx, mxy + px * dy, myy + py * dy
-                dx, at = dx + BLOCK, at + _PLANES * WIDTH
-        sx, sy = total(mx), total(my)
+        column = left
+        for _ in range(count):
+            dx, dy, at = across + BLOCK * column, down + BLOCK * row, (row * columns + column) * _STRIDE
+            light = load(state, at + 3 * WIDTH)
+            alpha, passed = _cover(exponent, dx, dy, opacity, light)
+            weight = alpha * light
+            r, g, b = load(state, at), load(state, at + WIDTH), load(state, at + 2 * WIDTH)
+            own = weight * (r * red + g * green + b * blue)
+            behind = load(state, at + 4 * WIDTH) - own
+            store(state, at + 3 * WIDTH, passed)
+            store(state, at + 4 * WIDTH, behind)
+            d_red, d_green, d_blue = d_red + weight * r, d_green + weight * g, d_blue + weight * b
+            pull = where(alpha < _MAX_ALPHA, own - behind * alpha / (1 - alpha), 0)
+            px, py = pull * dx, pull * dy
+            m, mx, my, mxx, mxy, myy = m + pull, mx + px, my + py, mxx + px * dx, mxy + px * dy, myy + py * dy
+            row, column = _next_block(row, column, left, right)
+        slot, sx, sy = np.uint64(pairs[pair, 1]), total(mx), total(my)
         d_slots[slot, X] = ellipses[i, A] * sx + ellipses[i, B] * sy
         d_slots[slot, Y] = ellipses[i, B] * sx + ellipses[i, C] * sy
         d_slots[slot, A], d_slots[slot, B], d_slots[slot, C] = total(mxx) / -2, -total(mxy), total(myy) / -2
