@@ -1,16 +1,36 @@
 """The command line: parse, call, print."""
 
 import errno
-import importlib
-import pkgutil
+import io
 import sys
 
 import typer
 
-from flex4d.cli import commands
+from flex4d.cli.commands import (
+    caption,
+    doctor,
+    eval,
+    export,
+    fit,
+    generate,
+    lift,
+    matte,
+    render,
+    rig,
+    synth,
+    train,
+    train_surface,
+    view,
+)
 from flex4d.errors import InputError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 110},
+)
 
 
 @app.callback()
@@ -18,11 +38,16 @@ def _flex4d() -> None:
     """Turn a video of a person or animal into a 4D Gaussian-splat actor. Start with `flex4d lift`."""
 
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    app.command()(getattr(importlib.import_module(f"{commands.__name__}.{_module.name}"), _module.name))
+for _command in (
+    *(lift.lift, view.view, render.render, export.export, matte.matte, generate.generate, fit.fit, rig.rig),
+    *(doctor.doctor, eval.eval, synth.synth, caption.caption, train.train, train_surface.train_surface),
+):
+    app.command()(_command)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not fail a finished run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except InputError as error:

@@ -73,7 +73,7 @@ def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> A
     tried = []
     for anchor in anchors:
         logits = _start(track.read(anchor.frame), 0, anchor, segmenter).logits
-        tried.append((np.count_nonzero(logits > 1.5) / max(np.count_nonzero(logits > -1.5), 1), anchor))
+        tried.append(((logits > 1.5).sum() / (1 + (logits > -1.5).sum()), anchor))
         if tried[-1][0] > _CLEAR:
             break
     return max(tried, key=lambda pair: pair[0])[1]

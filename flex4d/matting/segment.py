@@ -75,7 +75,7 @@ class Segmenter:
 
         self._session = Sam2VideoInferenceSession(None, self._side, self._side, *[self._device] * 3, dtype=self._dtype)
         self._memory: dict[str, dict[int, Any]] = self._session.output_dict_per_obj[self._session.obj_id_to_idx(0)]
-        self._was_remembered = False
+        self._was_remembered: bool = False
 
     def _run(self, rgb: np.ndarray, index: int) -> np.ndarray:
         pixels = network_input(resize(rgb, self._side, self._side), self._device)

@@ -33,6 +33,7 @@ class Video:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._frame: Any = None
         self._lock = threading.Lock()
         self._reformatter = VideoReformatter()
         if path.stat().st_size == 0:
@@ -83,7 +84,8 @@ class Video:
         with open_container(self.path) as container:
             stream = self._stream(container)
             check_size(stream.width, stream.height, self.path)
-            stamps, count, end = [], 0, 0.0
+            stamps: list[Any] = []
+            count, end = 0, 0.0
             for packet in container.demux():
                 if packet.size and packet.pts is not None:
                     end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))

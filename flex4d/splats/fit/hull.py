@@ -98,8 +98,8 @@ def _surface(targets: Sequence[Target]) -> tuple[np.ndarray, np.ndarray] | None:
     solid = np.pad(carve(low, high, size, len(targets) // 16), 2)
     voxels = np.argwhere(solid & ~binary_erosion(solid))
     offsets = np.argwhere(np.ones((5, 5, 5))) - 2
-    flat = np.ravel_multi_index(tuple(voxels.T), solid.shape)[:, None] + offsets @ np.array(solid.strides)
-    normals = -(solid.ravel()[flat].astype(np.float32) @ offsets.astype(np.float32)) + np.float32([0, 0, 1e-3])
+    flat = (voxels @ solid.strides)[:, None] + offsets @ solid.strides
+    normals = -(solid.ravel()[flat].astype(np.float32) @ offsets.astype(np.float32)) + np.array([0, 0, 1e-3])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     return (low + (voxels - 2) * size, normals) if len(voxels) else None
 

@@ -57,7 +57,7 @@ def sort_into_bands(ellipses: np.ndarray, order: np.ndarray, bands: int, threads
             starts[band + 1] += 1
     owners, loads, sizes = np.empty(bands, np.int64), np.zeros(threads, np.int64), starts[1:].copy()
     for _ in range(bands):  # the fullest band goes to the idlest thread
-        band, thread = sizes.argmax(), loads.argmin()
+        band, thread = int(sizes.argmax()), loads.argmin()
         owners[band] = thread
         loads[thread] += sizes[band] + 200
         sizes[band] = -1
