@@ -115,7 +115,8 @@ class Config(_Strict):
             if start < steps and stage.steps
         ]
         rates = [self.rate_at(step) for step in range(steps)]
-        return self.model_dump(exclude=free | {"stages", "cooldown"}), stages, rates
+        model = self.spec.model_dump(exclude={"size", "chunk", "pictures", "views", "fast_steps"})
+        return self.model_dump(exclude=free | {"spec", "stages", "cooldown"}), model, stages, rates
 
     def changed(self, changes: dict[str, Any], source: object = "The training configuration") -> "Config":
         """With some fields replaced. `spec` and `architecture` are merged field by field."""

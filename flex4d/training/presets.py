@@ -23,9 +23,9 @@ def _paper_stages(low: int, high: int, steps: tuple[int, int, int, int]) -> tupl
     )
 
 
-def _tiny_stage(name: str, steps: int, size: int, layouts: tuple[tuple[int, int], ...], pictures: int) -> Stage:
+def _tiny_stage(name: str, steps: int, *layouts: tuple[int, int]) -> Stage:
     return Stage(
-        name=name, steps=steps, size=size, layouts=layouts, pictures=pictures, reference_bias=1.3, background_drop=0.95
+        name=name, steps=steps, size=48, layouts=layouts, pictures=48, reference_bias=1.3, background_drop=0.95
     )
 
 
@@ -49,19 +49,19 @@ PRESETS = {
     ),
     "tiny": Config(
         spec=_PIXELS.but(
-            name="tiny", size=64, text_length=32, shift=20, bands=Bands(4, 4, 12, 14, 14), fast_steps=4, views=16
+            name="tiny", size=48, text_length=32, shift=20, bands=Bands(4, 4, 12, 14, 14), fast_steps=4, views=8
         ),
         architecture=Architecture(heads=4, layers=6, ffn_dim=576, patch=4),
         stages=(
-            _tiny_stage("1", 500, 48, ((2, 1),), 48),
-            _tiny_stage("2.1", 3500, 48, ((6, 1),), 48),
-            _tiny_stage("2.2", 2000, 64, ((8, 1), (8, 1), (8, 1), (16, 1)), 32),
-            _tiny_stage("3", 1400, 64, ((16, 1), (8, 2), (4, 4), (4, 4), (8, 4)), 32),
+            _tiny_stage("1", 500, (2, 1)),
+            _tiny_stage("2.1", 2700, (6, 1)),
+            _tiny_stage("2.2", 1300, (8, 1), (8, 1), (8, 1), (8, 1), (16, 1)),
+            _tiny_stage("3", 1500, (8, 1), (8, 1), (8, 2), (4, 4), (8, 4)),
         ),
         optimiser="muon",
         learning_rate=2e-3,
         warmup=30,
-        cooldown=3000,
+        cooldown=2600,
         clip_norm=0.3,
         ema=0.99,
         logit_std=1.5,

@@ -66,10 +66,17 @@ def train(
         raise InputError(
             f"{checkpoint} has other bands, head or latents than the configuration. Keep the checkpoint's."
         )
+    if start and start.folder.resolve() == Path(out).resolve():
+        raise InputError(
+            "--out is the checkpoint to fine-tune. Choose another --out, or leave out --checkpoint to resume."
+        )
     subjects = find_subjects([Path(folder) for folder in data], config, progress)
     run = RunFolder(Path(out), accelerator)
     record = Record(
-        config=config, start=start and start.digest(), data=data_digest(subjects), processes=accelerator.num_processes
+        config=config,
+        start=start.digest() if start else None,
+        data=data_digest(subjects),
+        processes=accelerator.num_processes,
     )
     with run.claimed():
         first = run.steps_done(record)
@@ -200,7 +207,7 @@ class _Loop:
                 save_checkpoint(self.folder.folder, spec, self.transformer, weights)
 
 
-def _as_it_is(batch: Batch) -> Batch:
+def _as_it_is(batch: object) -> object:
     return batch
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from diffusers import WanTransformer3DModel
+from diffusers.utils import logging
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
@@ -16,7 +17,7 @@ from torch import Tensor, nn
 from flex4d.errors import InputError
 from flex4d.files import atomic, read_json, write_bytes, write_json
 from flex4d.generate.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generate.diffusion.spec import WAN, Spec
 from flex4d.hub import load_pretrained, model_folder, stored_model
 from flex4d.outputs import file_digest
 
@@ -121,13 +122,14 @@ def _portable_config(transformer: WanTransformer3DModel) -> bytes:
 
 def from_wan(source: str, spec: Spec) -> MultiViewNetwork:
     """Wan 2.1 text-to-video, by hub name or folder, with every weight kept and zeros for the new input channels."""
+    if not (model_folder(source) / "transformer" / "config.json").is_file():
+        raise InputError(f"{source} has no transformer/config.json. Give Wan in diffusers' layout, such as {WAN}.")
+    logging.disable_progress_bar()
     transformer = load_pretrained(
         WanTransformer3DModel.from_pretrained, source, subfolder="transformer", use_safetensors=True
     )
     if transformer.config.in_channels != LATENT_CHANNELS or transformer.config.image_dim:
-        raise InputError(
-            f"{source} is not a Wan 2.1 text-to-video model. Start from one, such as {Spec().text_encoder}."
-        )
+        raise InputError(f"{source} is not a Wan 2.1 text-to-video model. Start from one, such as {WAN}.")
     widen_input(transformer)
     check_match(transformer, spec, source)
     return MultiViewNetwork(transformer, spec.bands, spec.head)

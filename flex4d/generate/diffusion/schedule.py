@@ -60,6 +60,6 @@ def view_groups(poses: np.ndarray, references: int, views: int | None) -> list[G
     context = max(views // 4, 1)
     groups = [ordered(poses, given, anchors)]
     for neighbours in np.array_split(targets, -(-len(targets) // (views - 1 - context))):
-        nearest = np.argsort(-alike[np.ix_(anchors, neighbours)].sum(axis=1), kind="stable")[:context]
+        nearest = np.argsort(-alike[anchors][:, neighbours].sum(axis=1), kind="stable")[:context]
         groups.append(ordered(poses, given + [anchors[i] for i in nearest], neighbours.tolist()))
     return groups
