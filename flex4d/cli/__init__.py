@@ -2,6 +2,7 @@
 
 import errno
 import io
+import re
 import sys
 
 import typer
@@ -52,7 +53,9 @@ def main() -> None:
         app()
     except InputError as error:
         _refuse(str(error))
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("out of memory|allocate memory", str(error)):  # torch's
+            raise
         _refuse("Out of memory. Close other programs or use --quality draft; the same command goes on from here.")
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -19,7 +19,7 @@ from flex4d.matting.segment import Segmenter
 from flex4d.matting.steadiness import Steadiness, measure_steadiness
 from flex4d.outputs import Output, fingerprint, output_folder
 from flex4d.progress import Progress, silent
-from flex4d.resources import check_disk, picture_bytes
+from flex4d.resources import check_disk, check_memory, picture_bytes
 from flex4d.settings import MatteSettings, Quality, for_quality
 from flex4d.team import alone
 from flex4d.views import Source, Views, ViewsWriter, open_views
@@ -27,6 +27,7 @@ from flex4d.views.pictures import alpha_box
 
 # The segmenter's side in pixels, and the seconds for which optical flow may stand in for it.
 _EFFORT: dict[Quality, tuple[int, float]] = {"draft": (384, 0.3), "standard": (512, 0.1), "high": (1024, 0.0)}
+_NETWORK_BYTES = 0.9e9
 
 
 def matte(
@@ -40,8 +41,6 @@ def matte(
 ) -> Views:
     """Cut the subject out, and write a views folder. Input with alpha keeps it. A plain video gets a camera."""
     views, out, device = masked(open_views(source), matting), Path(out), pick_device(device)
-    if matting.height and views.calibrated:
-        raise InputError("--height sizes a plain video, and these cameras already fix the size. Leave it out.")
     with (
         output_folder(out, "views", matte_key(views, matting, quality), reads=views.files) as output,
         alone() as is_leader,
@@ -53,6 +52,11 @@ def matte(
 
 
 def masked(views: Views, settings: MatteSettings) -> Views:
+    """The views with what the user has said of the subject: its matte, and its kind."""
+    if settings.height and views.calibrated:
+        raise InputError("--height sizes a plain video, and these cameras already fix the size. Leave it out.")
+    if settings.subject in HEIGHTS:
+        views = replace(views, origin=views.origin.but(subject=settings.subject))
     return views if settings.mask is None else apply_mask(views, Path(settings.mask))
 
 
@@ -66,8 +70,9 @@ def _matte(
 ) -> None:
     bare = [label for label, track in views.tracks.items() if not track.has_alpha]
     anchors: dict[str, Anchor] = {}
-    kind = settings.subject if settings.subject in HEIGHTS else views.origin.subject
+    kind = views.origin.subject
     if bare:
+        check_memory(_NETWORK_BYTES + 30 * 4 * max(c[0].width * c[0].height for c in views.cameras.values()))
         progress("Finding the subject", 0, 0)
         detector = Detector(device)
         anchors = choose_subject(views.select(bare), settings.subject, detector)

@@ -8,8 +8,7 @@ from flex4d.splats.gaussians import Gaussians
 from flex4d.splats.harmonics import DC
 from flex4d.views import Points
 
-SHORTEST = 0.45
-"""The least duration in frames. With less, the actor would dim between frames in slow motion."""
+_SHORTEST = 0.4  # frames; with less, the actor would dim between frames in slow motion
 _LONGEST = 2.0
 _TRAVEL = 0.006  # of the subject's size: how far a Gaussian is trusted to go in a straight line
 _OPACITY = 0.9
@@ -27,9 +26,9 @@ def seed_gaussians(
     positions, count = points.positions.astype(np.float32), len(points.positions)
     size = max(float(np.ptp(positions, axis=0).max()), 1e-6)
     steps = np.linalg.norm(points.velocities, axis=1) * period
-    frames = np.clip(np.minimum(_TRAVEL * size / (steps + 1e-9), longest / period), SHORTEST, _LONGEST)
+    frames = np.clip(np.minimum(_TRAVEL * size / (steps + 1e-9), longest / period), _SHORTEST, _LONGEST)
     # Systematic sampling along the points' own order leaves fewer gaps than drawing each by chance.
-    shares = np.cumsum(density / count * SHORTEST / frames)
+    shares = np.cumsum(density / count * _SHORTEST / frames)
     rows = np.searchsorted(shares, np.arange(rng.random(), shares[-1]))
     neighbours = min(_NEIGHBOURS, count - 1)
     distances = KDTree(positions).query(positions[rows], [neighbours + 1])[0][:, 0]
