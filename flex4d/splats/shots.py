@@ -11,6 +11,7 @@ from flex4d.cameras.paths import CameraPath
 from flex4d.errors import InputError
 from flex4d.settings import MAX_FRAMES
 from flex4d.splats.actor import Actor
+from flex4d.views.views import nearest_frames
 
 PITCH = 10.0
 FOCAL = 1.3
@@ -103,16 +104,23 @@ def reframed(camera: Camera, size: tuple[int, int]) -> Camera:
 
 
 def orbit(actor: Actor, timing: Timing, size: tuple[int, int], fps: float | None = None) -> Shot:
-    """Whole turns about the subject, starting from the front."""
+    """Whole turns about the subject, starting from the front.
+
+    Unless a rate or speed is asked for, only filmed moments show: those in between can blur a fast limb.
+    """
     start, end = timing.span(actor)
+    is_as_filmed = fps is None and timing.is_live(actor)
     fps = fps or actor.fps * math.ceil(_SMOOTH / actor.fps)
     is_still = timing.freeze is not None or len(actor.times) == 1
     count = max(round((_SHORTEST if is_still else (end - start) / timing.speed) * fps), 1)
     repeats = math.ceil(0.95 * _SHORTEST * fps / count)
     _check_length(count * repeats)
-    times = np.tile(timing.moments(actor, np.arange(count) / fps), repeats).tolist()
+    moments = timing.moments(actor, np.arange(count) / fps)
+    times = np.tile(
+        np.take(actor.times, nearest_frames(actor.times, moments)) if is_as_filmed else moments, repeats
+    ).tolist()
     turns, (width, height), focal = max(round(len(times) / fps / _TURN), 1), size, FOCAL * min(size)
-    centres, reach = actor.extent(times)
+    centres, reach = actor.extent(np.tile(moments, repeats).tolist())
     if repeats > 1:  # a camera that followed the subject would jump at each repeat
         middle, reach = standing_extent(centres, reach)
         centres = np.tile(middle, (len(times), 1))

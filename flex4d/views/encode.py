@@ -150,7 +150,7 @@ def _to_palette(frame: Any) -> Any:
     listed = np.vstack([np.reshape(image.getpalette() or [], (-1, 3)), picture[0, 0, :3]])
     colours, places = np.unique(listed, axis=0, return_inverse=True)  # FFmpeg loses a colour that is listed twice
     pixels, palette = picture.view(np.uint32)[..., 0], np.full((256, 4), 255, np.uint8)
-    indices = places.astype(np.uint8).take(np.where(pixels == pixels[0, 0], len(listed) - 1, image))
+    indices = places.astype(np.uint8).take(np.where(pixels == pixels[0, 0], len(listed) - 1, np.asarray(image)))
     palette[: len(colours), 1:] = colours
     return av.VideoFrame.from_ndarray((indices, palette), "pal8")  # type: ignore[arg-type]
 

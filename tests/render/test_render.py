@@ -18,7 +18,7 @@ from flex4d.splats.formats import write_splats
 from flex4d.splats.raster import draw
 from flex4d.splats.render import render, write_preview
 from flex4d.splats.scene import Scene, Stage
-from flex4d.splats.shots import Timing, follow
+from flex4d.splats.shots import Timing, follow, orbit
 from flex4d.splats.splats import join
 from flex4d.views import Origin, open_views
 from flex4d.views.pictures import read_picture
@@ -89,6 +89,11 @@ def test_a_camera_path_is_followed(actor, tmp_path):
 def test_time_along_a_path(actor, tmp_path, timing, shares, wanted):
     shot = follow(actor, timing, read_json(camera_path(tmp_path, 4, shares), CameraPath))
     assert shot.times == pytest.approx(wanted)
+
+
+def test_an_orbit_shows_filmed_moments_unless_asked_for_more(actor):
+    assert set(orbit(actor, Timing(), (8, 8)).times) == set(actor.times)
+    assert orbit(actor, Timing(), (8, 8), fps=20).times[:3] == pytest.approx([0, 0.05, 0.1])
 
 
 def test_bullet_time_and_slow_motion(actor, tmp_path):

@@ -51,8 +51,9 @@ def render(
             device=device,
             progress=progress,
         )
+    frames = f"{result.frames} frame{'s' * (result.frames > 1)}"
     detail = f" from {result.cameras} cameras" if rig else ", with sound" * result.has_sound
-    say(f"Wrote {out}: {result.frames} frames at {result.fps:.5g} a second{detail}.", *result.notes)
+    say(f"Wrote {out}: {frames} at {result.fps:.5g} a second{detail}.", *result.notes)
 
 
 def _size(text: str) -> tuple[int, int]:
