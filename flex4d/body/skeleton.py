@@ -63,6 +63,11 @@ LIMBS = {
 }
 
 
+def other_sides(names: list[str]) -> list[int]:
+    """For each name, the index of its mirror image."""
+    return [names.index(n.replace("left", "right") if "left" in n else n.replace("right", "left")) for n in names]
+
+
 def turn_onto(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The least rotation (3, 3) that points `source` along `target`."""
     return Rotation.align_vectors(target, source)[0].as_matrix()

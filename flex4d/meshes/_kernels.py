@@ -110,7 +110,7 @@ def interpolate(face: np.ndarray, weights: np.ndarray, faces: np.ndarray, values
 
 
 @inline
-def _lattice_cell(table: np.ndarray, face: int, s: float, t: float, steps: int) -> tuple:
+def _lattice_cell(table: np.ndarray, face: int, s: np.float32, t: np.float32, steps: int) -> tuple:
     """The three lattice points about the place (s, t) on a face, and their weights."""
     i = min(int(s), steps - 1)
     j = min(int(t), steps - 1 - i)

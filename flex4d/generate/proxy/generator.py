@@ -1,13 +1,16 @@
 """The proxy generator: build a surface for each frame, and draw it into the rig."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from flex4d import team
+from flex4d.cameras import convergence
 from flex4d.generate.protocol import Job
 from flex4d.generate.proxy.inflate import Inflated
+from flex4d.generate.proxy.person import Person
+from flex4d.generate.proxy.track import spread_over
 from flex4d.progress import Progress, track
 from flex4d.views import Points, ViewsWriter
 from flex4d.views.encode import write_behind
@@ -34,7 +37,9 @@ class ProxyGenerator:
             return self._generate(job, out, progress) if is_leader else ""
 
     def _generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
-        subject, method = Inflated(job.references, job.centres, job.reach, _DETAIL[job.quality]), "inflated silhouette"
+        job, detail = replace(job, centres=_standpoints(job)), _DETAIL[job.quality]
+        person = Person.fitted(job, detail, progress)
+        subject = person or Inflated(job.references, job.centres, job.reach, detail)
 
         def make(frame: int) -> None:
             surface = subject.surface(frame)
@@ -51,4 +56,19 @@ class ProxyGenerator:
                 # The pictures are written last, so a frame that has them all is whole.
                 if not job.targets or not all(out.has(label, frame) for label in job.targets):
                     submit(make, frame)
-        return method
+        return "fitted body" if person else "inflated silhouette"
+
+
+def _standpoints(job: Job) -> np.ndarray:
+    """The subject's centres. One camera cannot give depth, so then they average the depth at which the rig looks."""
+    if len(job.references.labels) > 1 or len(job.targets) < 2:
+        return job.centres
+    (cameras,), depths = job.references.cameras.values(), []
+    for frame in spread_over(list(range(len(cameras))), 16):
+        if (aim := convergence([track[frame] for track in job.targets.values()])) is None:
+            return job.centres
+        depths.append(cameras[frame].project(np.array([aim, job.centres[frame]]))[:, 2])
+    eyes, (wanted, found) = np.array([camera.position for camera in cameras]), np.mean(depths, 0)
+    return (
+        eyes + (job.centres - eyes) * wanted / found if wanted > 0 and not job.references.origin.placed else job.centres
+    )

@@ -63,7 +63,7 @@ class Inflated:
 
     def __init__(self, views: Views, centres: np.ndarray, reach: float, detail: int) -> None:
         self._views, self._centres, self._reach, self._detail = views, centres, reach, detail
-        frames = np.unique(np.linspace(0, len(views) - 1, 4).astype(int)) if len(views.labels) > 1 else []
+        frames = range(0, len(views) * (len(views.labels) > 1), len(views) // 4 + 1)
         # One order for the whole clip: a change of camera would make the surface jump.
         self._labels = sorted(views.labels, key=lambda label: -sum(self._area(label, frame) for frame in frames))
 

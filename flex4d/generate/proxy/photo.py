@@ -43,7 +43,8 @@ class Photo:
         points = lattice.spread(np.c_[seen, inside])
 
         reach = 2 * int(min(margin * pixels_a_metre, 40)) + 1
-        front = cv2.erode(rasterise(vertices, faces, camera, side="front").depth, np.ones((reach, reach), np.uint8))
+        depth = rasterise(vertices, faces, camera, side="front").depth.clip(max=1e6)
+        front = cv2.erode(depth, np.ones((reach, reach), np.uint8))
         clear = ramp(nearest(front, points) - points[:, 2], -0.06 - margin, -0.03 - margin)
         pixels = sample(self.pixels, points).astype(np.float32)
         colours = (pixels[:, :3] * (255 / (pixels[:, 3:] + 0.01))).clip(0, 255)

@@ -40,12 +40,16 @@ class Silhouette:
         return np.dstack([soft, unit(slope)])
 
     def at(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The distance (N,) and the outward direction (N, 2). Beyond the picture nothing is known, so both are 0."""
-        values = sample(self.field, pixels) * self.holds(pixels)[:, None]
-        return values[:, 0], values[:, 1:]
+        """The distance (N,) and the outward direction (N, 2). Both are 0 where nothing is known."""
+        values, known = sample(self.field, pixels), self.knows(pixels)
+        beyond = np.maximum(-pixels[:, :2], pixels[:, :2] - self.alpha.shape[::-1]).max(1).clip(0)
+        return (values[:, 0] + beyond) * known, values[:, 1:] * known[:, None]
 
-    def holds(self, pixels: np.ndarray) -> np.ndarray:
-        return ((pixels[:, :2] >= 0) & (pixels[:, :2] < self.alpha.shape[::-1])).all(1)
+    def knows(self, pixels: np.ndarray) -> np.ndarray:
+        """False past those edges of the picture that cut the subject."""
+        (x, y), (height, width), mask = pixels[:, :2].T, self.alpha.shape, self.mask
+        past = ((x < 0, mask[:, 0]), (x >= width, mask[:, -1]), (y < 0, mask[0]), (y >= height, mask[-1]))
+        return ~np.any([beyond & edge.any() for beyond, edge in past], 0)
 
     @cached_property
     def outline(self) -> np.ndarray:

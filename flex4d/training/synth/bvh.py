@@ -90,7 +90,8 @@ def _match(bones: list[_Bone]) -> list[int]:
             found.append(bones[found[-1]].parent)
         return found
 
-    head, chosen = lineage("head", "head"), {}
+    head = lineage("head", "head")
+    chosen: dict[str, int] = {}
     for side in ("left", "right"):
         either = f"({side}|{side[0]})"
         arm = lineage(f"{side} hand", f"{either}(hand|wrist)|(hand|wrist){either}")

@@ -41,7 +41,8 @@ def random_extras(rng: np.random.Generator, look: Look) -> list[Extra]:
     if look.hat:
         extras.append(Extra("head", (0, 0, eyes + 0.07), (0.095, 0.115, u(0.06, 0.08)), "hair", look.hat, 0.8))
         peak, brim = ((0, -0.09, eyes + 0.04), (0.08, 0.1, 0.01)), ((0, 0, eyes + 0.04), (0.17, 0.19, 0.01))
-        extras.append(Extra("head", *(peak if rng.random() < 0.6 else brim), "hair", look.hat))
+        offset, radii = peak if rng.random() < 0.6 else brim
+        extras.append(Extra("head", offset, radii, "hair", look.hat))
     if look.top == "hoodie":
         extras.append(Extra("neck", (0, 0.08, -0.03), (0.11, 0.07, 0.08), "hair", look.top_cloth))
     side, x = ("left", 1) if rng.random() < 0.5 else ("right", -1)

@@ -6,11 +6,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from flex4d.body import load_body
-from flex4d.body.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR, turn_onto
+from flex4d.body.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR, other_sides, turn_onto
 from flex4d.training.synth.bvh import Capture
 
 _ARM, _LEG = ("collar", "shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
-_OTHER_SIDE = [JOINT[n.replace("left", "right") if "left" in n else n.replace("right", "left")] for n in JOINTS]
 # Degrees, least and most: the upper arm's lift from hanging, its swing from sideways to forwards, its twist and the
 # elbow's bend.
 _ARMS = {
@@ -28,7 +27,7 @@ _STANCES = {"stand": 0.36, "step": 0.22, "wide": 0.14, "lift": 0.12, "squat": 0.
 
 def random_motion(rng: np.random.Generator, times: np.ndarray, captures: Sequence[Capture] = ()) -> np.ndarray:
     """Joint rotations (T, J, 3, 3) at the times. The person starts facing about -Y."""
-    return _replay(rng, times, captures[rng.integers(len(captures))]) if captures else _improvise(rng, times)
+    return _replay(rng, times, captures[int(rng.integers(len(captures)))]) if captures else _improvise(rng, times)
 
 
 def random_pose(rng: np.random.Generator, stance: str | None = None) -> np.ndarray:
@@ -135,6 +134,6 @@ def _replay(rng: np.random.Generator, times: np.ndarray, capture: Capture) -> np
     start, end = (Rotation.from_matrix(capture.rotations[i]) for i in (index, np.minimum(index + 1, last)))
     rotations = _between(start, end, (at - index)[:, None, None])
     if rng.random() < 0.5:
-        rotations = rotations[:, _OTHER_SIDE] * np.outer(MIRROR, MIRROR)
+        rotations = rotations[:, other_sides(JOINTS)] * np.outer(MIRROR, MIRROR)
     x, y, _ = rotations[0, 0, :, 0]
     return _turned(rotations, -np.arctan2(y, x))

@@ -21,11 +21,11 @@ def shade_of(rng: np.random.Generator, colour: tuple[int, int, int], spread: flo
 
 def fabric(rng: np.random.Generator, points: np.ndarray, cloth: Cloth) -> np.ndarray:
     """The cloth's pattern, with a weave and creases."""
-    x, y, z = points.T
-    period = np.float32(np.exp(rng.uniform(np.log(0.03), np.log(0.16))) / (2 * np.pi))
+    x, y, z = points[:, 0], points[:, 1], points[:, 2]
+    period = float(np.exp(rng.uniform(np.log(0.03), np.log(0.16))) / (2 * np.pi))
     along = np.where(np.abs(x) > 0.24, np.abs(x), z) / period
     about = np.where(np.abs(x) > 0.24, z, x + 0.6 * np.abs(y) * np.sign(x)) / period
-    share = np.zeros(len(points), np.float32)
+    share: np.ndarray = np.zeros(len(points), np.float32)
     if cloth.pattern == "striped":
         share = 3 * (np.sin(along if rng.random() < 0.7 else about) - rng.uniform(-0.2, 0.6)) + 0.5
     elif cloth.pattern == "checked":
@@ -33,7 +33,7 @@ def fabric(rng: np.random.Generator, points: np.ndarray, cloth: Cloth) -> np.nda
     elif cloth.pattern == "dotted":
         share = 5 * (np.sin(along) * np.sin(about) - 0.45)
     elif cloth.pattern == "patterned":
-        share = 3 * (noise(rng, points, 4 * float(period), 12) - rng.uniform(0, 0.9))
+        share = 3 * (noise(rng, points, 4 * period, 12) - rng.uniform(0, 0.9))
     first, second = (shade_of(rng, COLOURS[name]) for name in (cloth.colour, cloth.second))
     colours = first + share.clip(0, 1)[:, None].astype(np.float32) * (second - first)
     creases = np.abs(noise(rng, points, tuple(rng.permutation([0.05, 0.1, 0.25])), 6)).clip(0, 0.5) - 0.4

@@ -54,7 +54,7 @@ class Person:
         shape[: body.people_shapes.shape[1]] = body.people_shapes[look.person]
         self.scale = float(np.clip(body.people_traits[look.person, TRAITS.index("stature")], 1.5, 1.88) / STATURE)
         self._bare, self.rest_joints = body.shaped(shape, self.scale)
-        floor = np.float32([0, 0, self._bare[:, 2].min()])
+        floor = np.array([0, 0, self._bare[:, 2].min()], np.float32)
         self._bare, self.rest_joints = self._bare - floor, self.rest_joints - floor
         outfit = Outfit(rng, look)
         self._dressed = outfit.dress(rng, self._bare)

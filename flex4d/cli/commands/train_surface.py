@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from flex4d.cli import options
+from flex4d.cli.display import progress_bars, say, show_table
+
+
+def train_surface(
+    out: options.Out,
+    examples: Annotated[int, Option(help="Pictures to train on; each takes 270 kB of disk.")] = 12_000,
+    steps: Annotated[int, Option(help="Optimiser steps, of 16 pictures each.")] = 4800,
+    motion: Annotated[Path | None, Option(help="A folder of BVH files, to add to the procedural poses.")] = None,
+    minutes: Annotated[float | None, Option(min=0, help="Stop after this long; run again to go on.")] = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+) -> None:
+    """Train the proxy generator's surface network on synthetic people."""
+    from flex4d.training.surface import train_surface as train
+
+    with progress_bars() as progress:
+        scores = train(
+            out,
+            examples=examples,
+            steps=steps,
+            motion=motion,
+            minutes=minutes,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
+    if scores is None:
+        say("Stopped at the time limit. Run the same command to go on.")
+        return
+    show_table(("On held-out people", "Mean"), scores.items())
+    say(f"Wrote the weights to {out / 'model'}")
