@@ -179,6 +179,8 @@ def _lone_middles(views: Views, outlines: dict[str, _Outlines], hint: np.ndarray
         other, opposite = facing[0]
         near, far = outline.sizes[first, 1] / camera.fy, opposite.sizes[first, 1] / other.fy
         depth = camera.project(other.position)[2] * far / (near + far)
+        if hint is not None and abs(camera.project(hint)[2] / depth - 1) < 0.05:  # finer than two outlines can tell
+            depth = camera.project(hint)[2]
     elif views.origin.placed:
         ray = camera.unproject(outline.middles[first], 1) - camera.position
         depth = np.linalg.norm(camera.position[:2]) / np.linalg.norm(ray[:2])
