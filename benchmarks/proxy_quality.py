@@ -23,11 +23,11 @@ capture = open_views(arguments.capture)
 for choice in arguments.references:
     labels = choice.split(",")
     with TemporaryDirectory() as folder:
-        start = time.perf_counter()
+        start = time.process_time()
         views = generate(capture.select(labels), Path(folder, "views"), rig=capture, quality=arguments.quality)
-        seconds = (time.perf_counter() - start) / len(capture)
+        seconds = (time.process_time() - start) / len(capture)
         truth = capture.select(frames=range(0, len(capture), arguments.every))
         scores = evaluate(views, truth, skip=labels, lpips="none").mean
     print(
-        f"{choice}: {views.origin.method}, iou {scores['iou']:.3f}, psnr {scores['psnr']:.2f}, {seconds:.2f} s a frame"
+        f"{choice}: {views.origin.method}, iou {scores['iou']:.3f}, psnr {scores['psnr']:.2f}, {seconds:.2f} CPU-s a frame"
     )

@@ -12,7 +12,7 @@ from flex4d.generate.proxy.sighting import Sighting
 from flex4d.meshes import unit
 
 # How many independent measurements each kind is worth. Neighbouring pixels share most of their error.
-_MATCHES, _MATCH_DEPTHS, _OUTLINE = 60, 30, 160
+_MATCHES, _MATCH_DEPTHS, _OUTLINE = 60, 30, 400
 _OUTLINE_ERROR = 0.012  # metres
 _OUTLINE_POINTS = 240
 

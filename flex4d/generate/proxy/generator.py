@@ -17,6 +17,7 @@ from flex4d.views.encode import write_behind
 
 _DETAIL = {"draft": 3, "standard": 4, "high": 7}  # colour samples along an edge of the surface
 _POINTS = 20_000
+_REFERENCES = 8  # more add time and memory, and next to nothing else
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class ProxyGenerator:
             return self._generate(job, out, progress) if is_leader else ""
 
     def _generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
-        job, detail = replace(job, centres=_standpoints(job)), _DETAIL[job.quality]
+        labels, detail = job.references.labels, _DETAIL[job.quality]
+        used = [labels[index] for index in spread_over(list(range(len(labels))), _REFERENCES)]
+        job = replace(job, references=job.references.select(used), centres=_standpoints(job))
         person = Person.fitted(job, detail, progress)
         subject = person or Inflated(job.references, job.centres, job.reach, detail)
 

@@ -18,6 +18,7 @@ from flex4d.meshes import adjacency, neighbour_mean, rasterise, smooth, unit, ve
 
 _REACH = 0.11  # metres that cloth and hair may stand off the body. What lies farther out becomes a piece of its own.
 _HIDDEN = 0.06  # a point this far outside a matte is taken to be hidden, not absent
+_INERTIA = 0.012  # the evidence at which a vertex follows half of what is asked of it
 _STIFFNESS = (24.0, 5.0, 0.8)  # squared edge lengths over which each round spreads its moves
 
 
@@ -125,7 +126,7 @@ class Tailor:
                 gain = (normals[pulls.vertices] * pulls.directions).sum(1).clip(0.3)
                 sums[pulls.vertices] += np.c_[gain * pulls.amounts, gain**2]
             moves, evidence = spreader.solve(sums).T
-            offsets = (offsets + moves / (evidence + 0.012)).clip(self._least, self._most)
+            offsets = (offsets + moves / (evidence + _INERTIA)).clip(self._least, self._most)
         return np.where(self.exposed, offsets, self._least), evidence
 
     def _pulls(self, vertices: np.ndarray, normals: np.ndarray, sighting: Sighting) -> _Pulls:

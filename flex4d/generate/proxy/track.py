@@ -32,8 +32,11 @@ def spread_over(frames: list[int], count: int) -> list[int]:
     return [frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, count).round().astype(int))]
 
 
-def fit_body(sightings: Sightings, guess: Guess, centres: np.ndarray, progress: Progress) -> Track:
-    """Also sets the corrections in `sightings`: the aims of several cameras, or the tilt of a lone one."""
+def fit_body(sightings: Sightings, guess: Guess, centres: np.ndarray, stays: bool, progress: Progress) -> Track:
+    """Also sets the corrections in `sightings`: the aims of several cameras, or the tilt of a lone one.
+
+    With `stays`, the subject is taken to keep its distance from a lone camera unless it clearly does not.
+    """
     views, motion = sightings.views, guess.motion
     times, seen = np.array(views.times), [frame for frame, labels in enumerate(guess.trusted) if labels]
     is_lone = all(len(labels) < 2 for labels in guess.trusted)
@@ -42,7 +45,7 @@ def fit_body(sightings: Sightings, guess: Guess, centres: np.ndarray, progress: 
 
     def known(frames: list[int]) -> Frames:
         trusted = [{k: s for k, s in sightings[frame].items() if k in guess.trusted[frame]} for frame in frames]
-        return Frames(times[frames], trusted, centres[frames])
+        return Frames(times[frames], trusted, centres[frames], np.median(motion.pelvis[keys], 0) if stays else None)
 
     def gauged(build: Build) -> Build:
         factor = _gauge(build, motion[keys], key_frames, eyes[keys], views.origin.placed) if is_lone else 1
@@ -57,9 +60,9 @@ def fit_body(sightings: Sightings, guess: Guess, centres: np.ndarray, progress: 
             sightings.tilt = np.clip(sightings.tilt - _lean(build, poses, eyes[keys]), -_MOST_TILT, _MOST_TILT)
         elif not is_lone and _BUILD_LEVELS[index] == 2 and index < len(_BUILD_LEVELS) - 1:
             _correct_aims(sightings, build, poses, key_frames, keys)
+        motion.pelvis[:] += np.median(poses.pelvis - motion.pelvis[keys], 0)
+        motion[keys] = poses
         key_frames = known(keys)
-    motion.pelvis[:] += np.median(poses.pelvis - motion.pelvis[keys], 0)
-    motion[keys] = poses
     build = gauged(build)
     floor = _floor(build, motion[keys], key_frames)
 
@@ -86,11 +89,10 @@ def _lean(build: Build, poses: Motion, eyes: np.ndarray) -> float:
 def _gauge(build: Build, poses: Motion, frames: Frames, eyes: np.ndarray, placed: bool) -> float:
     """One camera cannot tell large and far from small and near. This is how much larger and farther the body is.
 
-    In a world that was placed from the video the feet stand on z = 0. Otherwise the body is as deep as its centres.
+    In a world that was placed from the video the feet stand on z = 0. Otherwise the pelvis is as deep as the centres.
     """
     rays, floor = frames.centres - eyes, _floor(build, poses, frames)
-    middles = keypoints_of(build, poses).mean(1) - eyes
-    factor = np.linalg.norm(rays, axis=1).mean() / (middles * unit(rays)).sum(1).mean()
+    factor = np.linalg.norm(rays, axis=1).mean() / ((poses.pelvis - eyes) * unit(rays)).sum(1).mean()
     if placed and floor is not None and (height := eyes[:, 2].mean()) - floor > 0.1:
         return float(np.clip(height / (height - floor), 0.85 * factor, 1.15 * factor))
     return float(factor)
