@@ -31,7 +31,7 @@ def contact_sheet(actor, path):
     centres, reach = actor.extent(times)
     tiles = [
         over(
-            draw(actor.at(time), orbit_camera(azimuth, 5, 2.7 * reach, centre, width=260, height=440)), (150, 160, 170)
+            draw(actor.at(time), orbit_camera(azimuth, 5, 2.7 * reach, centre, width=300, height=400)), (150, 160, 170)
         )
         for time, centre in zip(times, centres, strict=True)
         for azimuth in (0, 90, 180)

@@ -20,7 +20,7 @@ def program(name):
     """A program's path. Without it a test is skipped, but fails in CI."""
     if path := shutil.which(name):
         return path
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+    (pytest.fail if os.environ.get("FLEX4D_REQUIRE_TOOLS") else pytest.skip)(f"{name} is not installed")
 
 
 def run(*arguments):

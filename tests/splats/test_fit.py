@@ -9,6 +9,7 @@ from scipy.ndimage import binary_dilation
 from flex4d import InputError, fit
 from flex4d.cameras import orbit_camera
 from flex4d.splats.fit import plan, stage
+from flex4d.splats.fit.detail import detail_points
 from flex4d.splats.fit.hull import hull_points
 from flex4d.splats.fit.targets import load_frame
 from flex4d.splats.raster import draw
@@ -76,6 +77,23 @@ def test_the_actor_keeps_the_colours_of_the_real_camera(tmp_path):
     for camera in (real.camera("00", 0), UNSEEN):
         ours = draw(actor.at(0), camera)
         assert psnr(ours, trace(camera, 0)) > psnr(ours, darker(camera, 0)) + 2
+
+
+def test_fine_detail_in_a_real_camera_gets_points_on_the_surface():
+    def speckled(camera, time):
+        picture = trace(camera, time)
+        picture[:, :64, :3] = np.random.default_rng(0).integers(0, 256, (128, 64, 3))
+        picture[:, 64:, :3] = 100
+        return picture
+
+    targets = load_frame(capture(1, count=16, size=128, look=speckled), 0, 128)
+    points, _ = detail_points(hull_points({0: targets}, 0, [0], 3000), targets[0], 600, 500)
+    low = points.positions[points.positions[:, 2] < 0.95]
+    assert len(points.positions) > 200 and (points.positions[:, 0] < 0.1).mean() > 0.95
+    assert (
+        np.median(np.linalg.norm(low - (0, 0, 0.6), axis=1)) == pytest.approx(0.48, abs=0.04)
+        and np.median(low[:, 1]) < -0.2
+    )
 
 
 def test_views_that_cannot_be_fitted_are_refused(tmp_path):

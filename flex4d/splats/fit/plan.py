@@ -26,7 +26,7 @@ class Plan:
 
 PLANS: dict[Quality, Plan] = {
     "draft": Plan(steps=30, density=5_000, side=448, sh_degree=0, window=16),
-    "standard": Plan(steps=120, density=7_000, side=768, sh_degree=1),
+    "standard": Plan(steps=100, density=7_000, side=896, sh_degree=1),
     "high": Plan(steps=800, density=30_000, side=1536, sh_degree=3),
 }
 

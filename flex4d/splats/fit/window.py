@@ -14,7 +14,7 @@ from flex4d.splats.fit.optimiser import Optimiser, pack
 from flex4d.splats.fit.optimiser_cpu import optimiser_for
 from flex4d.splats.fit.plan import Plan, Window
 from flex4d.splats.fit.relocation import relocate
-from flex4d.splats.fit.seeds import seed_gaussians
+from flex4d.splats.fit.seeds import BRIEFEST, seed_gaussians
 from flex4d.splats.fit.targets import Target, load_frame
 from flex4d.splats.gaussians import Gaussians, concatenate, shapes
 from flex4d.splats.raster import rasterise
@@ -22,8 +22,7 @@ from flex4d.views import Views
 
 _RELOCATE_EVERY = 100
 _VISIT = 2  # steps on one frame in a row, while its Gaussians are in the processor's cache
-_REAL_SHARE = 0.25  # of the steps go to real cameras, when generated ones outnumber them
-_BRIEFEST = 0.28  # frames: a Gaussian whose straight line misses may fade out before the next frame
+_REAL_SHARE = 0.4  # of the steps go to real cameras, when generated ones outnumber them
 _FADED = 3.3  # durations from its peak at which a Gaussian is invisible
 _FEWEST_FRAMES = 4  # a shorter clip gets the steps of this many: neighbours no longer help it along
 _SPARE = 0.3  # dead Gaussians to begin with, for relocation to put to use, as a share of the seeds
@@ -90,7 +89,7 @@ class _Clock:
 
     def confine(self, gaussians: Gaussians) -> None:
         gaussians.times.clamp_(*self._range)
-        shortest = torch.full_like(gaussians.times, math.log(_BRIEFEST * self.period))
+        shortest = torch.full_like(gaussians.times, math.log(BRIEFEST * self.period))
         gaussians.log_durations.clamp_(shortest, self.longest(gaussians.times).log())
 
     def owns(self, times: Tensor) -> Tensor:
@@ -114,7 +113,9 @@ def _seeds(
             # Near the clip's ends a lasting Gaussian has no like ones beyond it to make up the numbers.
             ends = min(time - clock.times[0], clock.times[-1] - time) + period
             longest = min(float(clock.longest(torch.tensor(time))), ends / 2)
-            yield seed_gaussians(points, time, period, longest, plan.density, plan.sh_degree, rng)
+            # A hull lies too far from the true surface to carry a picture's pixels.
+            references = [t for t in frames[frame] if views.point_files and views.tracks[views.labels[t.index]].real]
+            yield seed_gaussians(points, references, time, period, longest, plan, rng)
         report(0.05 + 0.05 * done / len(seeded))
 
 
