@@ -28,6 +28,5 @@ for choice in arguments.references:
         seconds = (time.process_time() - start) / len(capture)
         truth = capture.select(frames=range(0, len(capture), arguments.every))
         scores = evaluate(views, truth, skip=labels, lpips="none").mean
-    print(
-        f"{choice}: {views.origin.method}, iou {scores['iou']:.3f}, psnr {scores['psnr']:.2f}, {seconds:.2f} CPU-s a frame"
-    )
+    quality = f"iou {scores['iou']:.3f}, psnr {scores['psnr']:.2f}"
+    print(f"{choice}: {views.origin.method}, {quality}, {seconds:.2f} CPU-s a frame")

@@ -127,6 +127,7 @@ def _carried_round(picture: np.ndarray) -> np.ndarray:
         return ndimage.gaussian_filter1d(weighted_median(pooled, say)[rows], 1, axis=0)[:, None]
 
     usual = by_row(colours, 2)
+    colours = colours - usual  # or a hem, which runs along a row, would ring
     # Only fine detail is copied, and faint detail only faintly: shadows and folds would look like stains.
     nearby = ndimage.gaussian_filter(
         np.dstack([colours * known[..., None], known]), (6, 6, 0), mode=("nearest", "wrap", "wrap")
