@@ -1,7 +1,7 @@
 """Score a diffusion checkpoint on people that it was not trained on.
 
-    flex4d synth --out stills --subjects 12 --frames 1 --rig ring48 --size 128 --seed 900
-    flex4d synth --out clips --subjects 6 --frames 42 --rig ring8 --size 128 --seed 901
+    flex4d synth --out stills --subjects 16 --frames 1 --rig ring48 --size 128 --seed 900
+    flex4d synth --out clips --subjects 8 --frames 42 --rig ring8 --size 128 --seed 901
     python benchmarks/tiny_quality.py stills clips
 
 The generator gets what `flex4d generate` gives it: the subject's place comes from the references alone.

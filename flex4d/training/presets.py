@@ -49,7 +49,7 @@ PRESETS = {
     ),
     "tiny": Config(
         spec=_PIXELS.but(
-            name="tiny", size=48, text_length=32, shift=20, bands=Bands(4, 4, 12, 14, 14), fast_steps=4, views=8
+            name="tiny", size=48, text_length=32, shift=20, bands=Bands(4, 4, 12, 14, 14), fast_steps=3, views=8
         ),
         architecture=Architecture(heads=4, layers=6, ffn_dim=576, patch=4),
         stages=(

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,9 +110,11 @@ def save_checkpoint(
     folder: Path, spec: Spec, transformer: WanTransformer3DModel, weights: Mapping[str, Tensor]
 ) -> None:
     """Write `weights`, a state dict of the transformer. The spec goes last, as it marks the folder as a checkpoint."""
+    config = folder / "transformer" / "config.json"
+    write_bytes(config, _portable_config(transformer))
     with atomic(folder / _WEIGHTS) as partial:
         save_file({key: value.contiguous() for key, value in weights.items()}, partial, {"format": "pt"})
-    write_bytes(folder / "transformer" / "config.json", _portable_config(transformer))
+        shutil.copymode(config, partial)  # safetensors would leave it readable by its owner alone
     write_json(folder / SPEC_FILE, spec.model_dump())
 
 
