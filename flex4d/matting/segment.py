@@ -17,6 +17,8 @@ _KEPT = ("maskmem_features", "maskmem_pos_enc", "object_pointer")
 class Segmenter:
     """Call `start` with a prompt, then `step` with each further picture. Both give logits [side / 4, side / 4]."""
 
+    _was_remembered: bool
+
     def __init__(self, side: int, device: torch.device) -> None:
         from transformers import Sam2VideoConfig, Sam2VideoModel
 
@@ -75,7 +77,7 @@ class Segmenter:
 
         self._session = Sam2VideoInferenceSession(None, self._side, self._side, *[self._device] * 3, dtype=self._dtype)
         self._memory: dict[str, dict[int, Any]] = self._session.output_dict_per_obj[self._session.obj_id_to_idx(0)]
-        self._was_remembered: bool = False
+        self._was_remembered = False
 
     def _run(self, rgb: np.ndarray, index: int) -> np.ndarray:
         pixels = network_input(resize(rgb, self._side, self._side), self._device)
