@@ -15,13 +15,13 @@ from diffusers import WanTransformer3DModel
 from torch.utils.flop_counter import FlopCounterMode
 
 from flex4d.cameras import load_rig, orbit_camera
-from flex4d.generate.diffusion.checkpoint import widen_input
-from flex4d.generate.diffusion.memory import Load
-from flex4d.generate.diffusion.network import MultiViewNetwork
-from flex4d.generate.diffusion.rollout import Rollout
-from flex4d.generate.diffusion.sampling import Sampling
-from flex4d.generate.diffusion.schedule import view_groups
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generation.diffusion.checkpoint import widen_input
+from flex4d.generation.diffusion.memory import Load
+from flex4d.generation.diffusion.network import MultiViewNetwork
+from flex4d.generation.diffusion.rollout import Rollout
+from flex4d.generation.diffusion.sampling import Sampling
+from flex4d.generation.diffusion.schedule import view_groups
+from flex4d.generation.diffusion.spec import Spec
 from flex4d.settings import DiffusionSettings
 
 SPEC = Spec()

@@ -18,9 +18,9 @@ from PIL import Image
 from flex4d.cameras import convergence
 from flex4d.devices import pick_device
 from flex4d.evaluation import score_picture
-from flex4d.generate.diffusion import DiffusionGenerator
-from flex4d.generate.diffusion.schedule import chunks
-from flex4d.generate.protocol import Job
+from flex4d.generation.diffusion import DiffusionGenerator
+from flex4d.generation.diffusion.schedule import chunks
+from flex4d.generation.protocol import Job
 from flex4d.matting.placement import locate_subject
 from flex4d.progress import silent
 from flex4d.settings import DiffusionSettings

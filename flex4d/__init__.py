@@ -15,8 +15,8 @@ _MODULES = {
     "flex4d.cameras": ["Camera", "Rig"],
     "flex4d.errors": ["InputError"],
     "flex4d.evaluation": ["evaluate"],
-    "flex4d.generate.protocol": ["Generator", "Job"],
-    "flex4d.generate.stage": ["generate", "pick_generator"],
+    "flex4d.generation.protocol": ["Generator", "Job"],
+    "flex4d.generation.stage": ["generate", "pick_generator"],
     "flex4d.matting.stage": ["matte"],
     "flex4d.pipeline": ["lift"],
     "flex4d.settings": ["DiffusionSettings", "MatteSettings"],
@@ -58,8 +58,8 @@ if TYPE_CHECKING:
     from flex4d.cameras import Camera, Rig
     from flex4d.errors import InputError
     from flex4d.evaluation import evaluate
-    from flex4d.generate.protocol import Generator, Job
-    from flex4d.generate.stage import generate, pick_generator
+    from flex4d.generation.protocol import Generator, Job
+    from flex4d.generation.stage import generate, pick_generator
     from flex4d.matting.stage import matte
     from flex4d.pipeline import lift
     from flex4d.settings import DiffusionSettings, MatteSettings

@@ -7,8 +7,8 @@ import torch
 
 from flex4d.devices import pick_device
 from flex4d.errors import InputError
-from flex4d.generate.protocol import Generator
-from flex4d.generate.stage import generate, pick_generator, rig_bytes, rig_key
+from flex4d.generation.protocol import Generator
+from flex4d.generation.stage import generate, pick_generator, rig_bytes, rig_key
 from flex4d.matting.stage import masked, matte, matte_key
 from flex4d.outputs import fingerprint, output_folder
 from flex4d.progress import Progress, silent

@@ -5,11 +5,11 @@ import torch
 from diffusers import AutoencoderKLWan, WanTransformer3DModel
 
 from flex4d.cameras import orbit_camera
-from flex4d.generate.diffusion import DiffusionGenerator
-from flex4d.generate.diffusion.checkpoint import save_checkpoint
-from flex4d.generate.diffusion.positions import Bands
-from flex4d.generate.diffusion.spec import Spec
-from flex4d.generate.protocol import Job
+from flex4d.generation.diffusion import DiffusionGenerator
+from flex4d.generation.diffusion.checkpoint import save_checkpoint
+from flex4d.generation.diffusion.positions import Bands
+from flex4d.generation.diffusion.spec import Spec
+from flex4d.generation.protocol import Job
 from flex4d.progress import silent
 from flex4d.settings import DiffusionSettings
 from flex4d.views import Track, Views, ViewsWriter

@@ -36,8 +36,8 @@ def run_stage(name: str, parameters: Mapping[str, Any], show: Callable[[Any, Pat
         )
     team.join()
     if team.place()[0] > 0:
-        flex4d.__getattr__(name)(views, out, **options, progress=silent)
+        getattr(flex4d, name)(views, out, **options, progress=silent)
         return
     with progress_bars() as progress:
-        result = flex4d.__getattr__(name)(views, out, **options, progress=progress)
+        result = getattr(flex4d, name)(views, out, **options, progress=progress)
     show(result, out)

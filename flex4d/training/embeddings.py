@@ -10,8 +10,8 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from flex4d.files import write_bytes
-from flex4d.generate.diffusion.spec import Spec
-from flex4d.generate.diffusion.text import embed_texts, padded
+from flex4d.generation.diffusion.spec import Spec
+from flex4d.generation.diffusion.text import embed_texts, padded
 from flex4d.progress import Progress, track
 
 

@@ -6,9 +6,9 @@ from typing import Self
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from flex4d.generate.diffusion.codecs import Codec
-from flex4d.generate.diffusion.sampling import Network, Sampling, denoise
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generation.diffusion.codecs import Codec
+from flex4d.generation.diffusion.sampling import Network, Sampling, denoise
+from flex4d.generation.diffusion.spec import Spec
 from flex4d.settings import DiffusionSettings
 from flex4d.training.clips import Batch
 

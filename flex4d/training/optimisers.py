@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from flex4d.generate.diffusion.network import MultiViewNetwork
+from flex4d.generation.diffusion.network import MultiViewNetwork
 from flex4d.training.curriculum import Config
 
 

@@ -17,10 +17,10 @@ from torch.utils.data import DataLoader
 
 from flex4d.devices import inference_dtype, pick_device
 from flex4d.errors import InputError
-from flex4d.generate.diffusion.checkpoint import Checkpoint, check_match, from_wan, open_checkpoint, save_checkpoint
-from flex4d.generate.diffusion.codecs import Codec, load_codec
-from flex4d.generate.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
-from flex4d.generate.diffusion.sampling import Network
+from flex4d.generation.diffusion.checkpoint import Checkpoint, check_match, from_wan, open_checkpoint, save_checkpoint
+from flex4d.generation.diffusion.codecs import Codec, load_codec
+from flex4d.generation.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
+from flex4d.generation.diffusion.sampling import Network
 from flex4d.progress import Progress, silent
 from flex4d.training.clips import Batch, Clips
 from flex4d.training.curriculum import Config

@@ -16,4 +16,4 @@ def wan(tmp_path_factory):
 @pytest.fixture
 def float32(monkeypatch):
     """So that rounding cannot hide, or pass for, a small change."""
-    monkeypatch.setattr("flex4d.generate.diffusion.generator.inference_dtype", lambda device: torch.float32)
+    monkeypatch.setattr("flex4d.generation.diffusion.generator.inference_dtype", lambda device: torch.float32)

@@ -10,12 +10,12 @@ from diffusion_samples import TEXT_DIM, difference, make_job, random_checkpoint,
 from transformers import UMT5EncoderModel
 
 from flex4d.errors import InputError
-from flex4d.generate.diffusion import DiffusionGenerator
-from flex4d.generate.diffusion.checkpoint import check_match, from_wan, open_checkpoint, save_checkpoint, widen_input
-from flex4d.generate.diffusion.codecs import PixelCodec, load_codec
-from flex4d.generate.diffusion.network import MultiViewNetwork
-from flex4d.generate.diffusion.spec import Spec
-from flex4d.generate.diffusion.text import embed_texts, padded
+from flex4d.generation.diffusion import DiffusionGenerator
+from flex4d.generation.diffusion.checkpoint import check_match, from_wan, open_checkpoint, save_checkpoint, widen_input
+from flex4d.generation.diffusion.codecs import PixelCodec, load_codec
+from flex4d.generation.diffusion.network import MultiViewNetwork
+from flex4d.generation.diffusion.spec import Spec
+from flex4d.generation.diffusion.text import embed_texts, padded
 from flex4d.settings import DiffusionSettings
 
 CPU = torch.device("cpu")
@@ -87,7 +87,7 @@ def test_pixel_latents_keep_rgba():
 
 
 def test_prompts_are_embedded_as_in_wans_pipeline(wan, spec, monkeypatch):
-    monkeypatch.setattr("flex4d.generate.diffusion.text.inference_dtype", lambda device: torch.float32)
+    monkeypatch.setattr("flex4d.generation.diffusion.text.inference_dtype", lambda device: torch.float32)
     prompts = ["a  red\ncoat", "a much longer prompt than fits"]
     expected, _ = WanPipeline.from_pretrained(wan).encode_prompt(prompts, None, False, max_sequence_length=12)
     made = torch.stack([padded(embedding, 12) for embedding in embed_texts(prompts, spec, TEXT_DIM, CPU)])

@@ -5,8 +5,8 @@ import pytest
 from diffusion_samples import CENTRE, picture_of_balls
 
 from flex4d.cameras import Camera, orbit_camera
-from flex4d.generate.diffusion.framing import frame
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generation.diffusion.framing import frame
+from flex4d.generation.diffusion.spec import Spec
 
 SPEC = Spec(size=96)
 

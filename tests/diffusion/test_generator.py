@@ -12,8 +12,8 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.cameras import orbit_camera
 from flex4d.errors import InputError
-from flex4d.generate.diffusion import DiffusionGenerator
-from flex4d.generate.diffusion.network import MultiViewNetwork
+from flex4d.generation.diffusion import DiffusionGenerator
+from flex4d.generation.diffusion.network import MultiViewNetwork
 from flex4d.settings import DiffusionSettings
 
 SAMPLERS = pytest.mark.parametrize("sampler", ["fast", "paper"])
@@ -100,7 +100,7 @@ def test_every_frame_comes_from_its_own_reference_frame(checkpoint, tmp_path, mo
 
 @pytest.mark.parametrize(("chunk", "count"), [(4, 14), (16, 3)])
 def test_a_42_frame_rollout_feeds_its_history_back(checkpoint, tmp_path, passes, monkeypatch, chunk, count):
-    from flex4d.generate.diffusion import rollout
+    from flex4d.generation.diffusion import rollout
 
     made, denoise = [], rollout.denoise
     monkeypatch.setattr(rollout, "denoise", lambda *inputs: made.append(denoise(*inputs)) or made[-1])
@@ -155,7 +155,7 @@ def test_fifteen_references_work_and_sixteen_are_refused(checkpoint, tmp_path):
 
 
 def test_a_job_too_large_is_refused_with_settings_that_fit(checkpoint, tmp_path, monkeypatch, passes):
-    monkeypatch.setattr("flex4d.generate.diffusion.generator.free_memory", lambda device: 6_000_000)
+    monkeypatch.setattr("flex4d.generation.diffusion.generator.free_memory", lambda device: 6_000_000)
     with pytest.raises(InputError, match="would fit") as refusal:
         run(checkpoint, make_job(tmp_path, targets=24, frames=8), sampler="paper", chunk=8)
     assert not passes
@@ -169,7 +169,7 @@ def test_a_job_too_large_is_refused_with_settings_that_fit(checkpoint, tmp_path,
 def test_groups_shrink_to_the_free_memory(checkpoint, monkeypatch):
     generator, sizes = DiffusionGenerator(DiffusionSettings(checkpoint=str(checkpoint))), []
     for free in (10**9, 3_200_000):
-        monkeypatch.setattr("flex4d.generate.diffusion.generator.free_memory", lambda device, free=free: free)
+        monkeypatch.setattr("flex4d.generation.diffusion.generator.free_memory", lambda device, free=free: free)
         sizes.append(generator.check(1, 24, 8, torch.device("cpu")))
     assert sizes[0] == 8 > sizes[1] >= 3
 

@@ -5,9 +5,9 @@ from diffusers.models.transformers.transformer_wan import WanRotaryPosEmbed
 from diffusion_samples import TEXT_DIM, random_transformer
 from scipy.spatial.transform import Rotation
 
-from flex4d.generate.diffusion.network import MultiViewNetwork
-from flex4d.generate.diffusion.positions import Bands, FiveAxisRope, encode_positions, normalise_poses
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generation.diffusion.network import MultiViewNetwork
+from flex4d.generation.diffusion.positions import Bands, FiveAxisRope, encode_positions, normalise_poses
+from flex4d.generation.diffusion.spec import Spec
 
 
 def random_poses(*shape, seed=0):

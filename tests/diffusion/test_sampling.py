@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flex4d.errors import InputError
-from flex4d.generate.diffusion.sampling import Sampling, denoise
-from flex4d.generate.diffusion.schedule import chunks, view_groups
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generation.diffusion.sampling import Sampling, denoise
+from flex4d.generation.diffusion.schedule import chunks, view_groups
+from flex4d.generation.diffusion.spec import Spec
 from flex4d.settings import DiffusionSettings
 
 TARGET = torch.randn(3, 2, 16, 4, 4, generator=torch.Generator().manual_seed(1))

@@ -29,7 +29,7 @@ SMALL = plan.Plan(steps=6, density=300, side=48, sh_degree=1, window=8)
 def quick(monkeypatch):
     monkeypatch.setitem(plan.PLANS, "draft", SMALL)
     monkeypatch.setattr(stage, "write_preview", lambda actor, path, progress: path.write_bytes(b""))
-    monkeypatch.setattr("flex4d.generate.proxy.generator._POINTS", 600)
+    monkeypatch.setattr("flex4d.generation.proxy.generator._POINTS", 600)
 
     def run(source, out, **options):
         return lift(source, out, **{"rig": RIG, "quality": "draft", "matting": MatteSettings(subject="dog")} | options)

@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from flex4d.cameras.camera import WORLD_TO_Y_UP
-from flex4d.generate.protocol import Job
-from flex4d.generate.proxy import ProxyGenerator, track
-from flex4d.generate.proxy.inflate import Inflated
+from flex4d.generation.protocol import Job
+from flex4d.generation.proxy import ProxyGenerator, track
+from flex4d.generation.proxy.inflate import Inflated
 from flex4d.meshes import draw
 from flex4d.progress import silent
 from flex4d.views import Origin, Points, ViewsWriter

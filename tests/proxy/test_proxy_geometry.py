@@ -10,11 +10,11 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.body import load_body
 from flex4d.cameras import orbit_camera
-from flex4d.generate.proxy.crop import PATCH, crop_subject
-from flex4d.generate.proxy.guess import steady
-from flex4d.generate.proxy.inflate import Inflated
-from flex4d.generate.proxy.motion import POSE, Build, Motion, linearise
-from flex4d.generate.proxy.silhouette import Silhouette
+from flex4d.generation.proxy.crop import PATCH, crop_subject
+from flex4d.generation.proxy.guess import steady
+from flex4d.generation.proxy.inflate import Inflated
+from flex4d.generation.proxy.motion import POSE, Build, Motion, linearise
+from flex4d.generation.proxy.silhouette import Silhouette
 from flex4d.meshes import draw
 
 CENTRE = np.array([0, 0, 0.9])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from flex4d.generate.proxy.network import WEIGHTS, Backbone, load_head
+from flex4d.generation.proxy.network import WEIGHTS, Backbone, load_head
 from flex4d.training.surface import train, train_surface
 from flex4d.training.surface.examples import examples
 

@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 from flex4d.cli import app
 from flex4d.errors import InputError
-from flex4d.generate.diffusion.checkpoint import open_checkpoint
-from flex4d.generate.diffusion.codecs import PixelCodec
+from flex4d.generation.diffusion.checkpoint import open_checkpoint
+from flex4d.generation.diffusion.codecs import PixelCodec
 from flex4d.training.clips import Batch
 from flex4d.training.optimisers import Average
 from flex4d.training.trainer import flow_loss, train

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.body import load_body
 from flex4d.cameras import Camera, orbit_camera
-from flex4d.generate.proxy.crop import CELLS, GRID, PATCH, Crop, crop_subject
+from flex4d.generation.proxy.crop import CELLS, GRID, PATCH, Crop, crop_subject
 from flex4d.meshes import draw, rasterise
 from flex4d.training.synth.bvh import Capture
 from flex4d.training.synth.motion import random_motion

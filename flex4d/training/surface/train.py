@@ -18,8 +18,8 @@ from flex4d.body.skeleton import PART
 from flex4d.devices import inference_dtype, pick_device
 from flex4d.errors import InputError
 from flex4d.files import atomic, write_json
-from flex4d.generate.proxy.crop import TOKENS
-from flex4d.generate.proxy.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Head, Prediction
+from flex4d.generation.proxy.crop import TOKENS
+from flex4d.generation.proxy.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Head, Prediction
 from flex4d.outputs import file_digest, fingerprint, output_folder
 from flex4d.progress import Progress, silent
 from flex4d.training.surface.examples import examples as draw_examples

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from flex4d.body.skeleton import PARTS
 from flex4d.devices import inference_dtype
-from flex4d.generate.proxy.crop import CELLS, GRID, PATCH
+from flex4d.generation.proxy.crop import CELLS, GRID, PATCH
 from flex4d.hub import FEATURES, load_pretrained
 
 WEIGHTS, WEIGHTS_VERSION = Path(__file__).with_name("surface.safetensors"), "1"

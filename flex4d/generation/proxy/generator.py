@@ -7,10 +7,10 @@ import torch
 
 from flex4d import team
 from flex4d.cameras import convergence
-from flex4d.generate.protocol import Job
-from flex4d.generate.proxy.inflate import Inflated
-from flex4d.generate.proxy.person import Person
-from flex4d.generate.proxy.track import spread_over
+from flex4d.generation.protocol import Job
+from flex4d.generation.proxy.inflate import Inflated
+from flex4d.generation.proxy.person import Person
+from flex4d.generation.proxy.track import spread_over
 from flex4d.progress import Progress, track
 from flex4d.views import Points, ViewsWriter
 from flex4d.views.encode import write_behind

@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from flex4d.cameras import Camera
-from flex4d.generate.proxy.photo import Photo, painted_over
-from flex4d.generate.proxy.silhouette import Silhouette
-from flex4d.generate.proxy.surface import Surface
+from flex4d.generation.proxy.photo import Photo, painted_over
+from flex4d.generation.proxy.silhouette import Silhouette
+from flex4d.generation.proxy.surface import Surface
 from flex4d.meshes import Lattice, unit, vertex_normals
 from flex4d.views import Views, motion
 

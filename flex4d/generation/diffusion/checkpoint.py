@@ -17,8 +17,8 @@ from torch import Tensor, nn
 
 from flex4d.errors import InputError
 from flex4d.files import atomic, read_json, write_bytes, write_json
-from flex4d.generate.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
-from flex4d.generate.diffusion.spec import WAN, Spec
+from flex4d.generation.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
+from flex4d.generation.diffusion.spec import WAN, Spec
 from flex4d.hub import load_pretrained, model_folder, stored_model
 from flex4d.outputs import file_digest
 

@@ -10,8 +10,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from flex4d import team
-from flex4d.generate.diffusion.sampling import Network, Sampling, denoise
-from flex4d.generate.diffusion.schedule import Group
+from flex4d.generation.diffusion.sampling import Network, Sampling, denoise
+from flex4d.generation.diffusion.schedule import Group
 
 T = TypeVar("T")
 

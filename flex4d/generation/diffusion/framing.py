@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from flex4d.cameras import Camera
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generation.diffusion.spec import Spec
 from flex4d.views.pictures import premultiplied, resize, straight
 
 _TO_INDICES = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])  # OpenCV has pixel centres at whole numbers

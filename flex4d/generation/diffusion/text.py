@@ -8,7 +8,7 @@ from torch import Tensor
 
 from flex4d.devices import inference_dtype
 from flex4d.errors import InputError
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generation.diffusion.spec import Spec
 from flex4d.hub import load_pretrained, model_folder
 
 _BATCH = 16

@@ -7,8 +7,8 @@ from scipy.spatial import KDTree
 
 from flex4d.body.skeleton import PART
 from flex4d.cameras import Camera
-from flex4d.generate.proxy.motion import handles
-from flex4d.generate.proxy.sighting import Sighting
+from flex4d.generation.proxy.motion import handles
+from flex4d.generation.proxy.sighting import Sighting
 from flex4d.meshes import unit
 
 # How many independent measurements each kind is worth. Neighbouring pixels share most of their error.

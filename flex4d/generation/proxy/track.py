@@ -6,11 +6,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from flex4d.body import load_body
-from flex4d.generate.proxy.evidence import from_outline
-from flex4d.generate.proxy.guess import Guess
-from flex4d.generate.proxy.motion import Build, Motion, keypoints_of
-from flex4d.generate.proxy.sighting import Sightings
-from flex4d.generate.proxy.solver import Frames, overhang, soles, step_build, step_motion
+from flex4d.generation.proxy.evidence import from_outline
+from flex4d.generation.proxy.guess import Guess
+from flex4d.generation.proxy.motion import Build, Motion, keypoints_of
+from flex4d.generation.proxy.sighting import Sightings
+from flex4d.generation.proxy.solver import Frames, overhang, soles, step_build, step_motion
 from flex4d.meshes import unit, vertex_normals
 from flex4d.progress import Progress, track
 

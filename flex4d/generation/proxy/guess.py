@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.body import load_body
 from flex4d.body.skeleton import HIGHEST, JOINT, JOINTS, LOWEST
-from flex4d.generate.proxy.motion import Motion
-from flex4d.generate.proxy.sighting import Sighting, Sightings
+from flex4d.generation.proxy.motion import Motion
+from flex4d.generation.proxy.sighting import Sighting, Sightings
 from flex4d.meshes import unit
 from flex4d.views.views import nearest_frames
 

@@ -11,8 +11,8 @@ from diffusers import AutoencoderKLWan
 from torch import Tensor
 
 from flex4d.errors import InputError
-from flex4d.generate.diffusion.network import LATENT_CHANNELS
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generation.diffusion.network import LATENT_CHANNELS
+from flex4d.generation.diffusion.spec import Spec
 from flex4d.hub import load_pretrained
 
 _FAINT = 0.06  # alpha below this is the model's error rather than the subject

@@ -1,5 +1,5 @@
 """The generator that needs no checkpoint: a fitted body for people, and an inflated silhouette for anything else."""
 
-from flex4d.generate.proxy.generator import ProxyGenerator
+from flex4d.generation.proxy.generator import ProxyGenerator
 
 __all__ = ["ProxyGenerator"]

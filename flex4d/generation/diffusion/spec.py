@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from flex4d.generate.diffusion.positions import Bands
+from flex4d.generation.diffusion.positions import Bands
 
 WAN = "Wan-AI/Wan2.1-T2V-1.3B-Diffusers"
 

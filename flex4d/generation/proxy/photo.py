@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from flex4d.cameras import Camera
-from flex4d.generate.proxy.silhouette import Silhouette, nearest, sample, subject_window
+from flex4d.generation.proxy.silhouette import Silhouette, nearest, sample, subject_window
 from flex4d.meshes import Lattice, rasterise, unit, vertex_normals
 from flex4d.views.pictures import premultiplied
 

@@ -16,16 +16,16 @@ from flex4d import team
 from flex4d.devices import free_memory, inference_dtype
 from flex4d.errors import InputError
 from flex4d.files import atomic
-from flex4d.generate.diffusion.checkpoint import open_checkpoint
-from flex4d.generate.diffusion.codecs import Codec, load_codec
-from flex4d.generate.diffusion.framing import Framing, frame
-from flex4d.generate.diffusion.memory import Load
-from flex4d.generate.diffusion.network import LATENT_CHANNELS
-from flex4d.generate.diffusion.rollout import Rollout, from_all_ranks
-from flex4d.generate.diffusion.sampling import Network, Sampling
-from flex4d.generate.diffusion.schedule import chunks, view_groups
-from flex4d.generate.diffusion.text import embed_texts, padded
-from flex4d.generate.protocol import Job
+from flex4d.generation.diffusion.checkpoint import open_checkpoint
+from flex4d.generation.diffusion.codecs import Codec, load_codec
+from flex4d.generation.diffusion.framing import Framing, frame
+from flex4d.generation.diffusion.memory import Load
+from flex4d.generation.diffusion.network import LATENT_CHANNELS
+from flex4d.generation.diffusion.rollout import Rollout, from_all_ranks
+from flex4d.generation.diffusion.sampling import Network, Sampling
+from flex4d.generation.diffusion.schedule import chunks, view_groups
+from flex4d.generation.diffusion.text import embed_texts, padded
+from flex4d.generation.protocol import Job
 from flex4d.progress import Progress
 from flex4d.settings import DiffusionSettings
 from flex4d.views import ViewsWriter

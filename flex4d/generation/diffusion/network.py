@@ -7,7 +7,7 @@ import torch
 from diffusers import WanTransformer3DModel
 from torch import Tensor, nn
 
-from flex4d.generate.diffusion.positions import Bands, FiveAxisProcessor, FiveAxisRope, normalise_poses
+from flex4d.generation.diffusion.positions import Bands, FiveAxisProcessor, FiveAxisRope, normalise_poses
 
 LATENT_CHANNELS = 16
 MASK_CHANNELS = 4

@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from flex4d.body.skeleton import PART, PARTS
-from flex4d.generate.proxy.fill import fill_unseen, weighted_median
-from flex4d.generate.proxy.photo import Photo, painted_over, ramp
-from flex4d.generate.proxy.sighting import Sighting
-from flex4d.generate.proxy.tailor import Tailor
+from flex4d.generation.proxy.fill import fill_unseen, weighted_median
+from flex4d.generation.proxy.photo import Photo, painted_over, ramp
+from flex4d.generation.proxy.sighting import Sighting
+from flex4d.generation.proxy.tailor import Tailor
 from flex4d.meshes import Lattice, smooth
 
 Shots = dict[str, tuple[Photo, Sighting]]

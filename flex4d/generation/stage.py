@@ -11,7 +11,7 @@ from flex4d.cameras import Camera, Rig, convergence
 from flex4d.cameras.camera import azimuth_of
 from flex4d.devices import pick_device
 from flex4d.errors import InputError
-from flex4d.generate.protocol import Generator, Job
+from flex4d.generation.protocol import Generator, Job
 from flex4d.matting.placement import locate_subject
 from flex4d.matting.stage import masked, matte, matte_key
 from flex4d.outputs import fingerprint, output_folder
@@ -30,7 +30,7 @@ def pick_generator(
     if name == "diffusion" or (name is None and diffusion.checkpoint is not None):
         if meshes:
             raise InputError("--meshes needs the proxy generator; the diffusion model makes no surface. Leave one out.")
-        from flex4d.generate.diffusion import DiffusionGenerator
+        from flex4d.generation.diffusion import DiffusionGenerator
 
         return DiffusionGenerator(diffusion)
     if given := [field for field, value in vars(diffusion).items() if value != getattr(DiffusionSettings, field)]:
@@ -38,7 +38,7 @@ def pick_generator(
         raise InputError(
             f"--{option} belongs to the diffusion generator. Leave it out, or use that generator with a --checkpoint."
         )
-    from flex4d.generate.proxy import ProxyGenerator
+    from flex4d.generation.proxy import ProxyGenerator
 
     return ProxyGenerator(meshes=meshes)
 

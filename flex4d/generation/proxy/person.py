@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from flex4d.body import Bones, prepare_body
-from flex4d.generate.protocol import Job
-from flex4d.generate.proxy.crop import PATCH
-from flex4d.generate.proxy.guess import first_guess
-from flex4d.generate.proxy.leftovers import with_leftovers
-from flex4d.generate.proxy.photo import Photo
-from flex4d.generate.proxy.reader import Reader
-from flex4d.generate.proxy.sighting import Sightings
-from flex4d.generate.proxy.surface import Surface
-from flex4d.generate.proxy.tailor import Tailor, find_hem
-from flex4d.generate.proxy.texture import Shots, Texture
-from flex4d.generate.proxy.track import Track, fit_body, spread_over
+from flex4d.generation.protocol import Job
+from flex4d.generation.proxy.crop import PATCH
+from flex4d.generation.proxy.guess import first_guess
+from flex4d.generation.proxy.leftovers import with_leftovers
+from flex4d.generation.proxy.photo import Photo
+from flex4d.generation.proxy.reader import Reader
+from flex4d.generation.proxy.sighting import Sightings
+from flex4d.generation.proxy.surface import Surface
+from flex4d.generation.proxy.tailor import Tailor, find_hem
+from flex4d.generation.proxy.texture import Shots, Texture
+from flex4d.generation.proxy.track import Track, fit_body, spread_over
 from flex4d.progress import Progress, track
 
 _KEY_PICTURES = {"draft": 16, "standard": 40, "high": 80}  # that clothes and colours are learnt from

@@ -13,8 +13,8 @@ from scipy.spatial import KDTree
 
 from flex4d.body import load_body
 from flex4d.body.skeleton import JOINT, PART
-from flex4d.generate.proxy.silhouette import sample
-from flex4d.generate.proxy.tailor import Tailor
+from flex4d.generation.proxy.silhouette import sample
+from flex4d.generation.proxy.tailor import Tailor
 from flex4d.meshes import Lattice, smooth
 
 _ROW, _COLUMNS = 0.006, 144  # metres, and the count

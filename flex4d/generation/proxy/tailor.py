@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from flex4d.body import Bones, load_body
 from flex4d.body.skeleton import BODY_PARTS, PART
 from flex4d.body.skirt import Skirt
-from flex4d.generate.proxy.motion import Build
-from flex4d.generate.proxy.sighting import Sighting
-from flex4d.generate.proxy.silhouette import nearest
+from flex4d.generation.proxy.motion import Build
+from flex4d.generation.proxy.sighting import Sighting
+from flex4d.generation.proxy.silhouette import nearest
 from flex4d.meshes import adjacency, neighbour_mean, rasterise, smooth, unit, vertex_normals
 
 _REACH = 0.11  # metres that cloth and hair may stand off the body. What lies farther out becomes a piece of its own.

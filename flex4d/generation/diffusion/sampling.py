@@ -10,8 +10,8 @@ from diffusers import UniPCMultistepScheduler
 from torch import Tensor
 
 from flex4d.errors import InputError
-from flex4d.generate.diffusion.network import TIMESTEPS
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generation.diffusion.network import TIMESTEPS
+from flex4d.generation.diffusion.spec import Spec
 from flex4d.settings import DiffusionSettings
 
 PAPER_STEPS = 40

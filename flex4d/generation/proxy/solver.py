@@ -10,9 +10,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from flex4d.body import load_body
 from flex4d.body.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR
-from flex4d.generate.proxy.evidence import Wishes, from_network, from_outline, robust
-from flex4d.generate.proxy.motion import POSE, Build, Motion, handles, linearise
-from flex4d.generate.proxy.sighting import Sighting
+from flex4d.generation.proxy.evidence import Wishes, from_network, from_outline, robust
+from flex4d.generation.proxy.motion import POSE, Build, Motion, handles, linearise
+from flex4d.generation.proxy.sighting import Sighting
 from flex4d.meshes import unit, vertex_normals
 
 _DAMPING = 4.0

@@ -12,9 +12,9 @@ from safetensors.numpy import load, save
 
 from flex4d.cameras import Camera
 from flex4d.files import write_bytes
-from flex4d.generate.proxy.crop import CELLS, PATCH, Crop, crop_subject
-from flex4d.generate.proxy.reader import Reader
-from flex4d.generate.proxy.silhouette import Silhouette, nearest
+from flex4d.generation.proxy.crop import CELLS, PATCH, Crop, crop_subject
+from flex4d.generation.proxy.reader import Reader
+from flex4d.generation.proxy.silhouette import Silhouette, nearest
 from flex4d.progress import Progress, track
 from flex4d.views import Views
 

@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 
 from flex4d.body import load_body
 from flex4d.body.skeleton import BODY_PARTS, JOINTS, PARTS, other_sides
-from flex4d.generate.proxy.crop import CELLS, GRID, PATCH, Crop
-from flex4d.generate.proxy.network import Backbone, Head, Prediction, load_head
+from flex4d.generation.proxy.crop import CELLS, GRID, PATCH, Crop
+from flex4d.generation.proxy.network import Backbone, Head, Prediction, load_head
 
 _MATCHES = 400
 

@@ -6,10 +6,10 @@ import torch
 from diffusers import WanTransformer3DModel
 
 from flex4d.errors import InputError
-from flex4d.generate.diffusion.network import LATENT_CHANNELS
-from flex4d.generate.diffusion.sampling import Sampling
-from flex4d.generate.diffusion.schedule import LEAST_GROUP_VIEWS
-from flex4d.generate.diffusion.spec import Spec
+from flex4d.generation.diffusion.network import LATENT_CHANNELS
+from flex4d.generation.diffusion.sampling import Sampling
+from flex4d.generation.diffusion.schedule import LEAST_GROUP_VIEWS
+from flex4d.generation.diffusion.spec import Spec
 
 _SOLVER_COPIES = 16  # of a pass's latents: noise, input channels, velocities and the solver's history
 _VAE_BYTES = 5 << 30  # Wan's autoencoder in float32, decoding one batch of 512² pictures

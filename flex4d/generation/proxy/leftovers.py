@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from flex4d.generate.proxy.inflate import Balloon
-from flex4d.generate.proxy.photo import Photo
-from flex4d.generate.proxy.silhouette import Silhouette
-from flex4d.generate.proxy.surface import Surface
+from flex4d.generation.proxy.inflate import Balloon
+from flex4d.generation.proxy.photo import Photo
+from flex4d.generation.proxy.silhouette import Silhouette
+from flex4d.generation.proxy.surface import Surface
 from flex4d.meshes import Lattice, rasterise
 
 _THINNEST, _SMALLEST = 0.022, 0.0015  # metres, and square metres: anything less is the fit's own error
