@@ -36,11 +36,6 @@ class Bones:
     def __getitem__(self, index: int | slice | np.ndarray) -> "Bones":
         return Bones(self.world[index], self.rotations[index], self.shifts[index], self.joints[index])
 
-    def scaled(self, factor: float, about: np.ndarray) -> "Bones":
-        """The same pose, with everything that it skins larger and farther from a point."""
-        shifts, joints = (about + factor * (places - about) for places in (self.shifts, self.joints))
-        return Bones(self.world, factor * self.rotations, shifts, joints)
-
     def blend(self, weights: np.ndarray) -> np.ndarray:
         """The affine map (..., N, 3, 4) of each point with skinning weights (..., N, J)."""
         maps = np.concatenate([self.rotations, self.shifts[..., None]], -1).astype(weights.dtype)

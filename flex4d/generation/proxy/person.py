@@ -22,14 +22,11 @@ _KEY_PICTURES = {"draft": 16, "standard": 40, "high": 80}  # that clothes and co
 # The keypoints' expected error, in patches, is about 0.2 on synthetic people and 0.7 or more on other shapes.
 # What the detector took for a person gets the benefit of the doubt.
 _MOST_DOUBT = {None: 0.55, "person": 1.0}
-_SIZE_DOUBT = 0.05  # the share by which a change of pose can pass for a change of distance
 _PIXELS_A_STEP = 130  # the subject's length in the pictures that are sampled, for each step of the lattice
 
 
 class Person:
     def __init__(self, sightings: Sightings, fitted: Track, job: Job, detail: int, progress: Progress) -> None:
-        self._eyes = np.array([camera.position for camera in job.references.cameras[job.references.labels[0]]])
-        self._sizes = _steadying(fitted.motion.pelvis, self._eyes) if _stays(job) else np.ones(len(self._eyes))
         self._sightings, self._motion, self._detail = sightings, fitted.motion, detail
         self._rest_joints = fitted.build.rest()[1]
         keys = spread_over(fitted.seen, max(_KEY_PICTURES[job.quality] // len(sightings.views.labels), 6))
@@ -59,7 +56,7 @@ class Person:
         sightings.look(frames, reader, progress, twice=job.quality != "draft" and len(views.labels) == 1)
         if (guess := first_guess(sightings)) is None:
             return None
-        fitted = fit_body(sightings, guess, job.centres, _stays(job), progress)
+        fitted = fit_body(sightings, guess, job.centres, progress)
         return cls(sightings, fitted, job, detail, progress)
 
     def surface(self, frame: int) -> Surface:
@@ -73,7 +70,7 @@ class Person:
         return with_leftovers(surface, [photo for photo, _ in shots.values()])
 
     def _bones(self, frame: int) -> Bones:
-        return self._motion[[frame]].bones(self._rest_joints)[0].scaled(self._sizes[frame], self._eyes[frame])
+        return self._motion[[frame]].bones(self._rest_joints)[0]
 
     def _dressed(self, frame: int) -> tuple[np.ndarray, Shots]:
         sightings, shots = self._sightings[frame], {}
@@ -81,19 +78,3 @@ class Person:
             picture, camera = self._sightings.views.picture(label, frame), self._sightings.corrected(label, frame)
             shots[label] = Photo.of(picture, camera, sighting.silhouette, _PIXELS_A_STEP * self._detail), sighting
         return self._tailor.fitted(self._bones(frame), list(sightings.values())), shots
-
-
-def _stays(job: Job) -> bool:
-    """Whether a lone, calibrated camera's subject is in a rig that stands still, and so keeps to where that looks."""
-    still = len(job.targets) > 1 and all(np.allclose(t[0].position, t[-1].position) for t in job.targets.values())
-    return still and len(job.references.labels) == 1 and not job.references.origin.placed
-
-
-def _steadying(pelvis: np.ndarray, eyes: np.ndarray) -> np.ndarray:
-    """For each frame, a factor on the body's size and distance, which leaves the camera's view of it unchanged.
-
-    It takes out changes of distance that are within the doubt. A real walk towards the camera remains.
-    """
-    rays = pelvis.mean(0) - eyes
-    strays = (rays * rays).sum(1) / ((pelvis - eyes) * rays).sum(1) - 1
-    return 1 + _SIZE_DOUBT * np.tanh(strays / _SIZE_DOUBT)

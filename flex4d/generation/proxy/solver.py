@@ -19,7 +19,6 @@ _DAMPING = 4.0
 _EASE = 4  # a joint's range is this many standard deviations wide
 _BALANCE = 0.08  # metres by which the centre of mass strays from over the feet
 _BUILD_PRIOR = 0.3
-_SPOT = 10  # measurements that keeping to one place is worth, against the hundreds on the outline
 _CALM = 1.5  # m/s²: the least acceleration that a keypoint is expected to have
 _SLIDE, _SINK = 0.08, 0.02  # how fast (m/s) and how far from the floor (m) a planted foot strays
 
@@ -31,7 +30,6 @@ class Frames:
     times: np.ndarray
     sightings: Sequence[dict[str, Sighting]]
     centres: np.ndarray  # (T, 3) where the subject is thought to be, from its silhouettes alone
-    spot: np.ndarray | None = None  # where the pelvis stays, if the subject is known to keep to one place
 
 
 @dataclass
@@ -206,9 +204,3 @@ def _add_priors(system: System, motion: Motion, frames: Frames) -> None:
     system.add(np.einsum("k,tkxn->txn", lean, system.slopes[:, :, :2]), offsets, robust(2 * offsets, _BALANCE))
     strays = motion.pelvis - frames.centres
     system.add(system.slopes[:, 0], strays, np.full_like(strays, 0.5**-2))
-    if frames.spot is not None:  # then looking smaller means bending or striding, not backing away
-        rays = np.array(
-            [unit(sum((s.camera.forward for s in seen.values()), np.zeros(3))) for seen in frames.sightings]
-        )
-        depths = ((motion.pelvis - frames.spot) * rays).sum(1, keepdims=True)
-        system.add(rays[:, None] @ system.slopes[:, 0], depths, _SPOT * robust(depths, 0.06))

@@ -32,11 +32,8 @@ def spread_over(frames: list[int], count: int) -> list[int]:
     return [frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, count).round().astype(int))]
 
 
-def fit_body(sightings: Sightings, guess: Guess, centres: np.ndarray, stays: bool, progress: Progress) -> Track:
-    """Also sets the corrections in `sightings`: the aims of several cameras, or the tilt of a lone one.
-
-    With `stays`, the subject is taken to keep its distance from a lone camera unless it clearly does not.
-    """
+def fit_body(sightings: Sightings, guess: Guess, centres: np.ndarray, progress: Progress) -> Track:
+    """Also sets the corrections in `sightings`: the aims of several cameras, or the tilt of a lone one."""
     views, motion = sightings.views, guess.motion
     times, seen = np.array(views.times), [frame for frame, labels in enumerate(guess.trusted) if labels]
     is_lone = all(len(labels) < 2 for labels in guess.trusted)
@@ -45,7 +42,7 @@ def fit_body(sightings: Sightings, guess: Guess, centres: np.ndarray, stays: boo
 
     def known(frames: list[int]) -> Frames:
         trusted = [{k: s for k, s in sightings[frame].items() if k in guess.trusted[frame]} for frame in frames]
-        return Frames(times[frames], trusted, centres[frames], np.median(motion.pelvis[keys], 0) if stays else None)
+        return Frames(times[frames], trusted, centres[frames])
 
     def gauged(build: Build) -> Build:
         factor = _gauge(build, motion[keys], key_frames, eyes[keys], views.origin.placed) if is_lone else 1
