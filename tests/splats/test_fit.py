@@ -96,6 +96,19 @@ def test_fine_detail_in_a_real_camera_gets_points_on_the_surface():
     )
 
 
+def test_a_hole_in_a_real_matte_is_not_carved_through_the_generators_surface(tmp_path):
+    def behind_a_ball(camera, time):
+        picture = trace(camera, time)
+        picture[34:44, 27:37] = 0
+        return picture
+
+    whole, holed = capture(1), capture(1, look=behind_a_ball)
+    hull_points({0: load_frame(whole, 0, 64)}, 0, [0], 20_000).save(tmp_path / "points")
+    tracks = {label: replace(track, real=False) for label, track in whole.tracks.items()} | {"00": holed.tracks["00"]}
+    actor = fit(replace(whole, tracks=tracks, point_files=[tmp_path / "points"]), tmp_path / "actor")
+    assert draw(actor.at(0), whole.camera("00", 0))[35:43, 28:36, 3].min() > 230
+
+
 def test_views_that_cannot_be_fitted_are_refused(tmp_path):
     with pytest.raises(InputError, match="two or more"):
         fit(capture(1, count=1), tmp_path / "a")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from flex4d.splats.fit.colours import ColourMaps
+from flex4d.splats.fit.hidden import hidden_pixels
 from flex4d.splats.fit.hull import hull_points
 from flex4d.splats.fit.loss import loss_gradients
 from flex4d.splats.fit.optimiser import Optimiser, pack
@@ -144,6 +145,20 @@ def _turns(targets: Sequence[Target], is_real: np.ndarray, rng: np.random.Genera
         yield from rng.permutation(np.repeat(np.arange(len(targets)), np.where(real, repeats, 1))).tolist()
 
 
+def _telling(views: Views, frames: dict[int, list[Target]], device: torch.device) -> dict[tuple[int, int], Tensor]:
+    """By frame and camera, where it is not all of them: the pixels that say anything about the subject."""
+    found = {}
+    for frame, targets in frames.items():
+        if surface := views.points(frame):
+            for target in targets:
+                if (
+                    views.tracks[views.labels[target.index]].real
+                    and (hidden := hidden_pixels(surface, target)) is not None
+                ):
+                    found[frame, target.index] = torch.from_numpy(~hidden).to(device)
+    return found
+
+
 def _optimise(
     optimiser: Optimiser,
     views: Views,
@@ -159,6 +174,7 @@ def _optimise(
     pixels = {
         f: [torch.from_numpy(t.pixels).to(optimiser.table.device) for t in targets] for f, targets in frames.items()
     }
+    telling = _telling(views, frames, optimiser.table.device)
     turns = {frame: _turns(targets, is_real, rng) for frame, targets in frames.items()}
     order = np.concatenate([rng.permutation(list(frames)) for _ in range(steps // (_VISIT * len(frames)) + 1)])
     for step, frame in enumerate(order.repeat(_VISIT)[:steps].tolist()):
@@ -178,6 +194,8 @@ def _optimise(
         target = frames[frame][turn]
         image = rasterise(optimiser.pose(rows, time), target.camera)
         d_image, d_colours = loss_gradients(image, pixels[frame][turn], colours[target.index], rng.random(3))
+        if (mask := telling.get((frame, target.index))) is not None:
+            d_image *= mask
         image.backward(d_image)
         optimiser.descend(rates)
         colours.descend(target.index, d_colours, 0.1**done)
