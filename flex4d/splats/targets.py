@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from flex4d.errors import InputError
+from flex4d.outputs import STATE
 from flex4d.splats.actor import MODEL_FILE, Actor
 
-_ACTOR_PARTS = (MODEL_FILE, "actor.json", "preview.mp4", "ply", "splat", "input", "views", ".flex4d")
+_ACTOR_PARTS = (MODEL_FILE, "actor.json", "preview.mp4", "ply", "splat", "input", "views", STATE)
 
 
 def check_target(out: Path, actor: Actor, *inputs: str | Path | None) -> None:

@@ -24,6 +24,7 @@ class Target:
     pixels: np.ndarray
     """uint8 [4, height, width]: RGB multiplied by alpha, then alpha."""
     is_blank: bool
+    is_real: bool
 
     @property
     def picture(self) -> np.ndarray:
@@ -42,7 +43,7 @@ def load_target(views: Views, index: int, frame: int, side: int) -> Target:
     scale = min(1, (side if found else _BLANK_SIDE) / max(box[2:]))
     size = max(round(box[2] * scale), 1), max(round(box[3] * scale), 1)
     pixels = np.ascontiguousarray(resize(premultiplied(crop(picture, box)), *size).transpose(2, 0, 1))
-    return Target(index, whole.cropped(*box).resized(*size), whole, pixels, found is None)
+    return Target(index, whole.cropped(*box).resized(*size), whole, pixels, found is None, views.tracks[label].real)
 
 
 def load_frame(views: Views, frame: int, side: int) -> list[Target]:

@@ -55,11 +55,11 @@ def fit_window(
     spare = start.select(torch.zeros(int(_SPARE * len(start.means)), dtype=torch.long))
     spare.logit_opacities.fill_(-20)
     free = len(start.means) + len(spare.means)
-    held = [part._replace(times=part.times - clock.zero) for part in neighbours]
-    held = [
-        part.select((part.lifetimes()[1] >= 0) & (part.lifetimes()[0] <= clock.times[window.fitted[-1]]))
-        for part in held
-    ]
+    held = []
+    for part in neighbours:
+        part = part._replace(times=part.times - clock.zero)
+        births, deaths = part.lifetimes()
+        held.append(part.select((deaths >= 0) & (births <= clock.times[window.fitted[-1]])))
     optimiser = optimiser_for(concatenate([start, spare, *held]).to(device), free)
     _optimise(
         optimiser, views, frames, clock, size, steps_for(window, plan), rng, lambda done: report(0.1 + 0.9 * done)
@@ -115,7 +115,7 @@ def _seeds(
             ends = min(time - clock.times[0], clock.times[-1] - time) + period
             longest = min(float(clock.longest(torch.tensor(time))), ends / 2)
             # A hull lies too far from the true surface to carry a picture's pixels.
-            references = [t for t in frames[frame] if views.point_files and views.tracks[views.labels[t.index]].real]
+            references = [t for t in frames[frame] if views.point_files and t.is_real]
             yield seed_gaussians(points, references, time, period, longest, plan, rng)
         report(0.05 + 0.05 * done / len(seeded))
 
@@ -137,9 +137,9 @@ def _rates(like: Gaussians, size: float, period: float, done: float) -> Tensor:
     return pack(row)[0].to(like.sh.device)
 
 
-def _turns(targets: Sequence[Target], is_real: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
+def _turns(targets: Sequence[Target], rng: np.random.Generator) -> Iterator[int]:
     """Indices of a frame's targets, in endless shuffled rounds in which the real ones come up more often."""
-    real = is_real[[target.index for target in targets]]
+    real = np.array([target.is_real for target in targets])
     repeats = max(2, round(_REAL_SHARE / (1 - _REAL_SHARE) * (~real).sum() / real.sum())) if 0 < real.mean() < 1 else 1
     while True:
         yield from rng.permutation(np.repeat(np.arange(len(targets)), np.where(real, repeats, 1))).tolist()
@@ -151,10 +151,7 @@ def _telling(views: Views, frames: dict[int, list[Target]], device: torch.device
     for frame, targets in frames.items():
         if surface := views.points(frame):
             for target in targets:
-                if (
-                    views.tracks[views.labels[target.index]].real
-                    and (hidden := hidden_pixels(surface, target)) is not None
-                ):
+                if target.is_real and (hidden := hidden_pixels(surface, target)) is not None:
                     found[frame, target.index] = torch.from_numpy(~hidden).to(device)
     return found
 
@@ -175,7 +172,7 @@ def _optimise(
         f: [torch.from_numpy(t.pixels).to(optimiser.table.device) for t in targets] for f, targets in frames.items()
     }
     telling = _telling(views, frames, optimiser.table.device)
-    turns = {frame: _turns(targets, is_real, rng) for frame, targets in frames.items()}
+    turns = {frame: _turns(targets, rng) for frame, targets in frames.items()}
     order = np.concatenate([rng.permutation(list(frames)) for _ in range(steps // (_VISIT * len(frames)) + 1)])
     for step, frame in enumerate(order.repeat(_VISIT)[:steps].tolist()):
         done, time = step / steps, float(clock.times[frame])
