@@ -15,9 +15,8 @@ from diffusers import WanTransformer3DModel
 from torch.utils.flop_counter import FlopCounterMode
 
 from flex4d.cameras import load_rig, orbit_camera
-from flex4d.generation.diffusion.checkpoint import widen_input
 from flex4d.generation.diffusion.memory import Load
-from flex4d.generation.diffusion.network import MultiViewNetwork
+from flex4d.generation.diffusion.network import INPUT_CHANNELS, MultiViewNetwork
 from flex4d.generation.diffusion.rollout import Rollout
 from flex4d.generation.diffusion.sampling import Sampling
 from flex4d.generation.diffusion.schedule import view_groups
@@ -25,10 +24,19 @@ from flex4d.generation.diffusion.spec import Spec
 from flex4d.settings import DiffusionSettings
 
 SPEC = Spec()
-with torch.device("meta"):
-    WAN = WanTransformer3DModel(num_attention_heads=12, ffn_dim=8960, num_layers=30)
-widen_input(WAN)
-NETWORK = MultiViewNetwork(WAN, SPEC.bands, SPEC.head)
+
+
+def random_wan(device, dtype=torch.float32):
+    """wan-1.3b with random weights. As in a loaded checkpoint, the modules that diffusers names stay in float32."""
+    with torch.device(device):
+        wan = WanTransformer3DModel(num_attention_heads=12, ffn_dim=8960, num_layers=30, in_channels=INPUT_CHANNELS)
+    for name, weight in wan.named_parameters():
+        if set(name.split(".")).isdisjoint(wan._keep_in_fp32_modules):
+            weight.data = weight.data.to(dtype)
+    return MultiViewNetwork(wan, SPEC.bands, SPEC.head)
+
+
+NETWORK = random_wan("meta")
 
 
 @cache
@@ -44,7 +52,7 @@ def flops_of_pass(views, frames):
 def measure(poses, settings, free):
     """FLOPs per new frame of the whole rig in a running rollout, passes per chunk, and estimated peak bytes."""
     sampling, passes = Sampling.of(settings, SPEC), Counter()
-    load = Load(WAN, SPEC, torch.bfloat16, 1, len(poses) - 1, sampling.chunk)
+    load = Load(NETWORK.transformer, SPEC, torch.bfloat16, 1, len(poses) - 1, sampling.chunk)
     views = load.group_views(sampling, free)
 
     def record(noisy, *inputs):

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from accelerate import Accelerator
 from diffusers import WanTransformer3DModel
 from torch import Tensor
+from torch.distributed.fsdp import FSDPModule
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader
 
@@ -19,6 +20,7 @@ from flex4d.devices import inference_dtype, pick_device
 from flex4d.errors import InputError
 from flex4d.generation.diffusion.checkpoint import Checkpoint, check_match, from_wan, open_checkpoint, save_checkpoint
 from flex4d.generation.diffusion.codecs import Codec, load_codec
+from flex4d.generation.diffusion.compiling import compile_blocks
 from flex4d.generation.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
 from flex4d.generation.diffusion.sampling import Network
 from flex4d.progress import Progress, silent
@@ -138,9 +140,9 @@ class _Loop:
         self.transformer = network.transformer
         if config.gradient_checkpointing:
             self.transformer.enable_gradient_checkpointing()
-        if config.compile:
-            self.transformer.compile_repeated_blocks(dynamic=False)
         self.average = Average(network.to(accelerator.device).parameters(), config.ema)
+        if config.compile:
+            compile_blocks(self.transformer, any_shape=False)
         self.network, *self.optimisers = accelerator.prepare(network, *make_optimisers(network, config), self.average)
         self.codec = load_codec(config.spec, accelerator.device)
 
@@ -157,6 +159,8 @@ class _Loop:
                 if is_last or done % config.sample_every == 0:
                     with self.average.applied():
                         monitor.sample(done, self._velocity, self.codec, clips.sample(step), config.spec)
+                        if isinstance(self.network, FSDPModule):
+                            self.network.reshard()  # or the next step would run on the averages that it gathered
                 if is_last or done % config.save_every == 0:
                     self._export(done)
                     self.folder.save(record.model_copy(update={"step": done}))

@@ -1,6 +1,7 @@
 import gc
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from diffusion_samples import TEXT_DIM, difference, make_job, random_checkpoint,
 from transformers import UMT5EncoderModel
 
 from flex4d.errors import InputError
-from flex4d.generation.diffusion import DiffusionGenerator
+from flex4d.generation.diffusion import DiffusionGenerator, compiling
 from flex4d.generation.diffusion.checkpoint import check_match, from_wan, open_checkpoint, save_checkpoint, widen_input
 from flex4d.generation.diffusion.codecs import PixelCodec, load_codec
 from flex4d.generation.diffusion.network import MultiViewNetwork
@@ -154,3 +155,18 @@ def test_the_key_for_resuming_follows_the_weights_not_the_path(checkpoint, tmp_p
     assert key(copy) == key(checkpoint) != key(checkpoint, steps=7)
     (copy / WEIGHTS).write_bytes((copy / WEIGHTS).read_bytes()[:-4] + bytes(4))
     assert key(copy) != key(checkpoint)
+
+
+def test_a_machine_that_cannot_compile_runs_the_blocks_as_they_are(checkpoint, monkeypatch):
+    def no_triton(graph, inputs):
+        raise ModuleNotFoundError("triton")
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=no_triton))
+    monkeypatch.setattr(compiling, "can_compile", compiling.can_compile.__wrapped__)
+    network = open_checkpoint(checkpoint).load()
+    latents, known = torch.randn(1, 2, 1, 16, 8, 8), torch.tensor([[[True], [False]]])
+    inputs = latents, latents, known, np.tile(np.eye(4), (1, 2, 1, 1, 1)), torch.rand(1), torch.randn(1, 6, 16)
+    before = network(*inputs)
+    with pytest.warns(UserWarning, match="runs slower"):
+        compiling.compile_blocks(network.transformer, any_shape=True)
+    assert torch.equal(network(*inputs), before)

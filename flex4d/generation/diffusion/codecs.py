@@ -8,7 +8,8 @@ from typing import Protocol
 import torch
 import torch.nn.functional as F
 from diffusers import AutoencoderKLWan
-from torch import Tensor
+from diffusers.models.autoencoders.autoencoder_kl_wan import WanCausalConv3d
+from torch import Tensor, nn
 
 from flex4d.errors import InputError
 from flex4d.generation.diffusion.network import LATENT_CHANNELS
@@ -48,6 +49,17 @@ class PixelCodec:
         return _as_pictures(torch.cat([colour * alpha, alpha], dim=1))
 
 
+class _StillConv(nn.Module):
+    """A causal convolution for clips of one frame, where all but its last slice would only multiply padding."""
+
+    def __init__(self, causal: WanCausalConv3d) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(causal.weight[:, :, -1].contiguous()), causal.bias
+
+    def forward(self, clips: Tensor, earlier_frames: None = None) -> Tensor:
+        return F.conv2d(clips.squeeze(2), self.weight, self.bias, padding="same").unsqueeze(2)
+
+
 class WanCodec:
     """Wan's autoencoder on a white background. Each frame is a clip of its own, or four would fold into one latent."""
 
@@ -55,6 +67,9 @@ class WanCodec:
 
     def __init__(self, vae: AutoencoderKLWan) -> None:
         self.vae = vae
+        for name, module in list(vae.named_modules()):
+            if isinstance(module, WanCausalConv3d):
+                vae.set_submodule(name, _StillConv(module))
         self.mean, self.std = (
             torch.tensor(values, device=vae.device).view(-1, 1, 1)
             for values in (vae.config.latents_mean, vae.config.latents_std)

@@ -18,6 +18,7 @@ from flex4d.errors import InputError
 from flex4d.files import atomic
 from flex4d.generation.diffusion.checkpoint import open_checkpoint
 from flex4d.generation.diffusion.codecs import Codec, load_codec
+from flex4d.generation.diffusion.compiling import compile_blocks
 from flex4d.generation.diffusion.framing import Framing, frame
 from flex4d.generation.diffusion.memory import Load
 from flex4d.generation.diffusion.network import LATENT_CHANNELS
@@ -138,7 +139,7 @@ class DiffusionGenerator:
     def _network(self, device: torch.device, views_made: int) -> Network:
         network = self.checkpoint.load(inference_dtype(device)).to(device).eval()
         if device.type == "cuda" and self.spec.autoencoder and views_made * self.sampling.steps > _COMPILE_FROM_STEPS:
-            network.transformer.compile_repeated_blocks(dynamic=True)
+            compile_blocks(network.transformer, any_shape=True)
         return network
 
     def _framings(self, job: Job, references: list[str], targets: list[str], span: range) -> list[list[Framing]]:

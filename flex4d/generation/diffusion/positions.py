@@ -67,8 +67,8 @@ class FiveAxisRope(nn.Module):
             self._tables = {key: (cos.to(latents.device), sin.to(latents.device))}
         poses = self.poses.flatten(1, 2)
         # Heads are row vectors here, so equation 1's Tᵀq is q @ T, and T⁻¹k is k @ T⁻ᵀ.
-        mixes = (self._mix(blocks).to(latents.device) for blocks in (poses, torch.linalg.inv(poses).mT))
-        return Encoding(*self._tables[key], *mixes)
+        blocks = torch.stack([poses, torch.linalg.inv(poses).mT]).to(latents.device, torch.float32)
+        return Encoding(*self._tables[key], *map(self._mix, blocks))
 
     def tables(self, views: int, frames: int, rows: int, columns: int) -> tuple[Tensor, Tensor]:
         """cos and sin, each (tokens, 1, head_dim), for tokens in view-major order."""
@@ -88,8 +88,8 @@ class FiveAxisRope(nn.Module):
         return angles.cos().float().repeat_interleave(2, dim=-1), angles.sin().float().repeat_interleave(2, dim=-1)
 
     def _mix(self, blocks: Tensor) -> Tensor:
-        quarter_turns = torch.kron(torch.eye(sum(self.bands) // 2), torch.tensor([[0.0, 1.0], [-1.0, 0.0]]))
-        mix = quarter_turns.repeat(*blocks.shape[:2], 1, 1)
+        pairs = torch.diag(1.0 - torch.arange(sum(self.bands) - 1, device=blocks.device) % 2, 1)
+        mix = (pairs - pairs.T).repeat(*blocks.shape[:2], 1, 1)
         first = self.bands.time + self.bands.view
         for start in range(first, first + self.bands.pose, 4):
             mix[..., start : start + 4, start : start + 4] = blocks
