@@ -4,12 +4,18 @@ import argparse
 import resource
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+from flex4d.devices import pick_device
 from flex4d.splats.actor import Actor
 from flex4d.splats.formats import FORMATS
+from flex4d.splats.raster import draw
 from flex4d.splats.render import render
+from flex4d.splats.scene import Stage
+from flex4d.splats.shots import Timing, orbit
 from flex4d.viewer import export
+from flex4d.views.encode import write_video
 
 
 def measure(name, job, out):
@@ -18,21 +24,42 @@ def measure(name, job, out):
     result = job(out / name)
     seconds, frames = time.perf_counter() - began, result.frames * getattr(result, "cameras", 1)
     size = sum(path.stat().st_size for path in [out / name, *(out / name).rglob("*")] if path.is_file())
-    print(f"{name:16} {frames / seconds:6.0f} frames/s {size / frames / 1e3:8.0f} kB a frame")
+    print(f"{name:16} {frames / seconds:6.0f} frames/s {size / frames / 1e3:8.0f} kB a frame", end="")
+    if name in FORMATS:
+        contents, began = [path.read_bytes() for path in (out / name).glob("frame_*")], time.perf_counter()
+        for index, content in enumerate(contents):
+            (out / f"plain-{name}-{index}").write_bytes(content)
+        print(f"; a plain write of the same bytes {frames / (time.perf_counter() - began):.0f} frames/s", end="")
+    print(flush=True)
+
+
+def measure_parts(actor, device, out):
+    """The two things that an .mp4 cannot do without, each with the machine to itself."""
+    shot, stage = orbit(actor, Timing(), (512, 512)), Stage(actor, None, pick_device(device))
+    frames, began = range(min(len(shot.times), 120)), time.perf_counter()
+    pictures = [draw(stage.at(shot.times[frame]), shot.camera(frame)) for frame in frames]
+    drawn = time.perf_counter()
+    write_video(out / "alone.mp4", pictures, shot.fps)
+    print(f"{'drawing alone':16} {len(frames) / (drawn - began):6.0f} frames/s")
+    print(f"{'H.264 alone':16} {len(frames) / (time.perf_counter() - drawn):6.0f} frames/s")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("actor")
-    actor = Actor(parser.parse_args().actor)
+    parser.add_argument("--device", default="auto")
+    args = parser.parse_args()
+    actor = Actor(args.actor)
+    film = partial(render, actor, device=args.device, mute=True)
     alive = len(actor.at(actor.times[len(actor.times) // 2]).means)
     print(f"{actor.count:,} Gaussians of degree {actor.sh_degree}, {alive:,} alive in the middle frame")
     with tempfile.TemporaryDirectory() as folder:
         for name in ("orbit.mp4", "orbit.webm", "orbit.mov", "orbit.gif", "frames"):
-            measure(name, lambda out, **options: render(actor, out, mute=True, **options), Path(folder))
-        measure("ring8", lambda out, **options: render(actor, out, rig="ring8", **options), Path(folder))
+            measure(name, film, Path(folder))
+        measure("ring8", partial(film, rig="ring8"), Path(folder))
+        measure_parts(actor, args.device, Path(folder))
         for name in FORMATS:
-            measure(name, lambda out, name=name, **options: export(actor, out, format=name, **options), Path(folder))
+            measure(name, partial(export, actor, format=name), Path(folder))
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
 
 

@@ -17,13 +17,15 @@ from flex4d.errors import InputError
 from flex4d.files import atomic, validate, write_bytes
 from flex4d.settings import MAX_FRAMES
 from flex4d.splats.gaussians import Gaussians, concatenate, shapes
-from flex4d.splats.splats import Splats, join
+from flex4d.splats.splats import Splats
 from flex4d.views import Origin
 from flex4d.views.views import nearest_frames
 
 VERSION = 1
 MODEL_FILE = "gaussians.safetensors"
 _BLOCK = 1 << 15  # rows read together; rows are stored in order of time, so a moment needs few blocks
+KEPT_BLOCKS = 64
+"""The most blocks that stay in memory."""
 
 
 class Header(BaseModel):
@@ -73,21 +75,33 @@ class Actor:
         self.fps, self.origin = header.fps, header.origin
         self.times: Sequence[float] = header.times
         """The moments that were filmed, in seconds."""
-        self._block = lru_cache(12)(self._read_block)
         spans = (self._read_block(index)[1:] for index in range(math.ceil(self.count / _BLOCK)))
-        self._spans = [
-            (births.nan_to_num(math.inf).min(), deaths.nan_to_num(-math.inf).max()) for births, deaths in spans
-        ]
+        self._firsts, self._lasts = np.array([(np.fmin.reduce(born), np.fmax.reduce(dead)) for born, dead in spans]).T
+        busiest = max(len(self.blocks_at(time)) for time in self.times[:: len(self.times) // 100 + 1])
+        self._block = lru_cache(min(max(busiest + 2, 12), KEPT_BLOCKS))(self._read_block)
 
     def at(self, time: float) -> Splats:
         """The splats that are visible at a time in seconds."""
-        blocks = [self._block(i) for i, (first, last) in enumerate(self._spans) if first <= time <= last]
-        parts = [block.select((births <= time) & (time <= deaths)) for block, births, deaths in blocks]
-        return join([part.pose(time) for part in parts or [self._block(0)[0].select(slice(0))]])
+        blocks, moment = [self._block(index) for index in self.blocks_at(time)], np.float32(time)
+        chosen = [np.flatnonzero((births <= moment) & (moment <= deaths)) for _, births, deaths in blocks]
+        ends = np.cumsum([len(rows) for rows in chosen])
+        visible = Gaussians(*(field.new_empty(ends[-1], *field.shape[1:]) for field in blocks[0][0]))
+        for (block, _, _), rows, end in zip(blocks, chosen, ends, strict=True):
+            for field, whole in zip(block, visible, strict=True):
+                field.numpy().take(rows, 0, whole.numpy()[end - len(rows) : end], "clip")  # "raise" would buffer
+        return visible.pose(time)
+
+    def blocks_at(self, time: float) -> tuple[int, ...]:
+        """The numbers of one or more blocks that hold all that is visible at a time."""
+        moment = np.float32(time)
+        return tuple(np.flatnonzero((self._firsts <= moment) & (moment <= self._lasts)).tolist()) or (0,)
+
+    def block(self, index: int) -> Gaussians:
+        return self._block(index)[0]
 
     def blocks(self) -> Iterator[Gaussians]:
         """The whole model a piece at a time, in order of time."""
-        return (self._read_block(index)[0] for index in range(len(self._spans)))
+        return (self._read_block(index)[0] for index in range(len(self._firsts)))
 
     def gaussians(self) -> Gaussians:
         """The whole model, in memory."""
@@ -116,7 +130,7 @@ class Actor:
         middles, radii = np.full((len(self.times), 3), np.nan), np.zeros(len(self.times))
         for frame, time in enumerate(self.times):
             splats = self.at(time)
-            if len(points := splats.means[splats.opacities > 0.2][::3].numpy()):
+            if len(points := splats.means.numpy().take(np.flatnonzero(splats.opacities.numpy() > 0.2)[::3], 0)):
                 middles[frame] = np.quantile(points, (0.002, 0.998), axis=0).mean(0)
                 radii[frame] = np.quantile(np.linalg.norm(points - middles[frame], axis=1), 0.998)
         return self.times, *steady_path(self.times, middles, radii)
@@ -126,13 +140,14 @@ class Actor:
             f"{self.path} is damaged or not a flex4d actor ({cause}). Copy it again, or run the fit again."
         )
 
-    def _read_block(self, index: int) -> tuple[Gaussians, torch.Tensor, torch.Tensor]:
+    def _read_block(self, index: int) -> tuple[Gaussians, np.ndarray, np.ndarray]:
         rows = slice(index * _BLOCK, min((index + 1) * _BLOCK, self.count))
         with safe_open(self.path, "pt") as file:  # opened anew, so that its mapped pages are given back
             block = Gaussians(*(file.get_slice(name)[rows].to(torch.float32, copy=True) for name in Gaussians._fields))
         if not all(tensor.sum().isfinite() for tensor in block):
             raise self._damaged("it holds numbers that are not finite")
-        return block, *block.lifetimes()
+        births, deaths = block.lifetimes()
+        return block, births.numpy(), deaths.numpy()
 
 
 def save_part(path: Path, gaussians: Gaussians) -> None:

@@ -1,7 +1,10 @@
 """An actor as one splat file for each frame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+
+import torch
 
 from flex4d.progress import Progress, silent, track
 from flex4d.splats.actor import Actor
@@ -24,7 +27,21 @@ def sequence_bytes(actor: Actor, format: str, times: Sequence[float]) -> float:
 
 
 def write_moments(actor: Actor, folder: Path, format: str, times: Sequence[float], progress: Progress) -> None:
-    with write_behind() as submit:
+    def write(path: Path, time: float) -> None:
+        write_splats(path, actor.at(time), format)
+
+    with _unshared_operations() as threads, write_behind(min(threads, 8)) as submit:
         for frame, time in enumerate(track(times, f"Export {format}", progress)):
             if not (path := folder / f"frame_{frame:06d}{FORMATS[format].ending}").exists():
-                submit(write_splats, path, actor.at(time), format)
+                submit(write, path, time)
+
+
+@contextmanager
+def _unshared_operations() -> Iterator[int]:
+    """Gives torch's number of threads, and holds it to one: a frame is too small to share out among them."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield threads
+    finally:
+        torch.set_num_threads(threads)

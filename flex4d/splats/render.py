@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from flex4d.cameras import Camera, Rig
 from flex4d.cameras.paths import CameraPath
@@ -39,11 +40,15 @@ class Rendered:
     notes: tuple[str, ...] = ()
 
 
-def write_preview(actor: Actor, path: Path, progress: Progress = silent) -> None:
+def write_preview(actor: Actor, path: Path, progress: Progress = silent, device: str | torch.device = "cpu") -> None:
     """An orbit that any browser plays."""
-    shot = orbit(actor, Timing(), _SIZE)
-    frames = enumerate(track(shot.times, "Preview", progress))
-    encode.write_video(path, (draw(actor.at(time), shot.camera(frame)) for frame, time in frames), shot.fps)
+    shot, stage = orbit(actor, Timing(), _SIZE), Stage(actor, None, pick_device(device))
+    encode.write_video(path, _pictures(stage, shot, "Preview", progress), shot.fps)
+
+
+def _pictures(stage: Stage, shot: Shot, name: str, progress: Progress) -> Iterator[np.ndarray]:
+    for frame, time in enumerate(track(shot.times, name, progress)):
+        yield draw(stage.at(time), shot.camera(frame))
 
 
 def render(
@@ -111,10 +116,6 @@ class _Studio:
     progress: Progress
 
     def video(self, out: Path, shot: Shot, mute: bool) -> Rendered:
-        def pictures() -> Iterator[np.ndarray]:
-            for frame, time in enumerate(track(shot.times, "Render", self.progress)):
-                yield draw(self.stage.at(time), shot.camera(frame))
-
         sound, notes, origin = None, [], self.actor.origin
         if shot.live and origin.source and not mute:
             if has_sound(source := Path(origin.source)):
@@ -122,7 +123,8 @@ class _Studio:
                 sound = Sound(source, origin.start + start, seconds, len(shot.times) / shot.fps)
             elif not source.exists():
                 notes.append(f"There is no sound, because {source} is no longer there.")
-        encode.write_video(out, pictures(), shot.fps, backdrop=self.backdrop, sound=sound)
+        pictures = _pictures(self.stage, shot, "Render", self.progress)
+        encode.write_video(out, pictures, shot.fps, backdrop=self.backdrop, sound=sound)
         return Rendered(out, len(shot.times), shot.fps, has_sound=sound is not None, notes=tuple(notes))
 
     def pngs(self, out: Path, shot: Shot) -> Rendered:

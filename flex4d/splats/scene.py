@@ -1,16 +1,17 @@
 """A still world of splats around an actor."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 
 from flex4d.errors import InputError
 from flex4d.outputs import file_digest
-from flex4d.splats.actor import Actor
-from flex4d.splats.formats import read_splats
+from flex4d.splats.actor import KEPT_BLOCKS, Actor
+from flex4d.splats.gaussians import concatenate
 from flex4d.splats.splats import Splats, join
 
 
@@ -34,6 +35,10 @@ class Scene:
             raise InputError("The scene's position and yaw must be finite numbers, and its scale above 0.")
 
     def splats(self) -> Splats:
+        from scipy.spatial.transform import Rotation
+
+        from flex4d.splats.formats import read_splats
+
         turn = Rotation.from_euler("z", self.yaw, degrees=True).as_matrix()
         return read_splats(Path(self.path), self.up).transformed(turn, self.position, self.scale)
 
@@ -49,17 +54,28 @@ def open_scene(source: SceneSource | None) -> Scene | None:
     return source if source is None or isinstance(source, Scene) else Scene(source)
 
 
+def resident(actor: Actor, device: torch.device) -> Callable[[float], Splats]:
+    """Like `actor.at`, from whole blocks that stay on a device.
+
+    It leaves in splats that are too faint to draw anything, because picking them out would wait for the device.
+    """
+    block = lru_cache(KEPT_BLOCKS)(lambda index: actor.block(index).to(device))
+    joined = lru_cache(1)(lambda indices: concatenate([block(index) for index in indices]))
+    return lambda time: joined(actor.blocks_at(time)).pose(time)
+
+
 class Stage:
     """An actor and a scene as one set of splats, so that they are sorted together and hide each other."""
 
     def __init__(self, actor: Actor, scene: Scene | None, device: torch.device) -> None:
-        self._actor, self._device = actor, device
+        pose = actor.at if device.type == "cpu" else resident(actor, device)
+        self._pose = lru_cache(1)(pose)  # an orbit shows a moment in several frames
         self._all = scene.splats().to(device) if scene else None
         self._still = len(self._all.means) if self._all else 0
 
     def at(self, time: float) -> Splats:
         """Valid until the next call: the actor is written in behind the scene, which is large and is not copied."""
-        moving = self._actor.at(time).to(self._device)
+        moving = self._pose(time)
         if self._all is None:
             return moving
         end = self._still + len(moving.means)

@@ -1,5 +1,6 @@
 """Writing pictures as a video, one at a time."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -71,16 +72,17 @@ def over(picture: np.ndarray, colour: Colour) -> np.ndarray:
 
 
 @contextmanager
-def write_behind(workers: int | None = None) -> Iterator[Callable[..., None]]:
+def write_behind(workers: int | None = None) -> Iterator[Callable[..., Future[Any]]]:
     """Gives `submit(function, *arguments)`, which runs calls on threads and blocks while too many are waiting."""
     workers = workers or min(psutil.cpu_count() or 1, 8)
     waiting: deque[Future[Any]] = deque()
     with ThreadPoolExecutor(workers) as pool:
 
-        def submit(function: Callable[..., Any], *arguments: Any) -> None:
-            waiting.append(pool.submit(function, *arguments))
+        def submit(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+            waiting.append(future := pool.submit(function, *arguments))
             if len(waiting) > workers + 1:
                 waiting.popleft().result()
+            return future
 
         yield submit
         for future in waiting:
@@ -112,11 +114,14 @@ def write_video(
         convert = _to_palette if ending == ".gif" else _to_yuv(stream)
         audio = _sound_packets(file, kind.sound, sound) if sound and kind.sound else iter(())
 
-        def encode(index: int, picture: np.ndarray) -> None:
+        def prepare(picture: np.ndarray) -> Any:
             picture = over(picture, backdrop) if backdrop else picture
             if picture.shape[:2] != (height, width):
                 picture = np.pad(picture, ((0, height - len(picture)), (0, width - picture.shape[1]), (0, 0)), "edge")
-            frame = convert(av.VideoFrame.from_ndarray(picture, "rgba"))
+            return convert(picture)
+
+        def encode(index: int, prepared: Future[Any]) -> None:
+            frame = prepared.result()
             frame.pts, frame.time_base = index, 1 / rate
             file.mux(stream.encode(frame))
             for packet in audio:
@@ -125,27 +130,33 @@ def write_video(
                 if time > index / rate:
                     break
 
-        with write_behind(1) as submit:
+        with write_behind(3) as in_any_order, write_behind(1) as in_order:
             for index, picture in enumerate(chain([first], rest)):
-                submit(encode, index, picture)
+                in_order(encode, index, in_any_order(prepare, picture))
         file.mux(stream.encode())
         file.mux(list(audio))
 
 
-def _to_yuv(stream: Any) -> Callable[[Any], Any]:
+def _to_yuv(stream: Any) -> Callable[[np.ndarray], Any]:
     """BT.709 with sRGB's curve, and tagged so: untagged video is guessed at, and shifts in colour."""
-    context, reformatter = stream.codec_context, VideoReformatter()
+    context, pixels, own = stream.codec_context, stream.pix_fmt, threading.local()
     context.colorspace, context.color_primaries, context.color_trc = _BT709, _BT709, _SRGB
     context.color_range = _LIMITED
     tags: dict[str, Any] = {"dst_colorspace": "ITU709", "dst_color_range": "MPEG", "dst_color_trc": _SRGB}
-    return lambda frame: reformatter.reformat(
-        frame, format=stream.pix_fmt, interpolation=_EXACT, threads=1, dst_color_primaries=_BT709, **tags
-    )
+
+    def convert(picture: np.ndarray) -> Any:
+        frame = av.VideoFrame.from_ndarray(picture, "rgba")
+        return (
+            vars(own)
+            .setdefault("reformatter", VideoReformatter())
+            .reformat(frame, format=pixels, interpolation=_EXACT, threads=1, dst_color_primaries=_BT709, **tags)
+        )
+
+    return convert
 
 
-def _to_palette(frame: Any) -> Any:
+def _to_palette(picture: np.ndarray) -> Any:
     """Each frame gets its own palette, so that none waits for the whole clip. The backdrop stays exact."""
-    picture = frame.to_ndarray()
     image = Image.fromarray(picture[..., :3]).quantize(254, Image.Quantize.FASTOCTREE)
     listed = np.vstack([np.reshape(image.getpalette() or [], (-1, 3)), picture[0, 0, :3]])
     colours, places = np.unique(listed, axis=0, return_inverse=True)  # FFmpeg loses a colour that is listed twice

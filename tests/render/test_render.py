@@ -17,7 +17,7 @@ from flex4d.splats.actor import Actor
 from flex4d.splats.formats import write_splats
 from flex4d.splats.raster import draw
 from flex4d.splats.render import render, write_preview
-from flex4d.splats.scene import Scene, Stage
+from flex4d.splats.scene import Scene, Stage, resident
 from flex4d.splats.shots import Timing, follow, orbit
 from flex4d.splats.splats import join
 from flex4d.views import Origin, open_views
@@ -124,6 +124,28 @@ def test_a_stage_is_the_scene_joined_with_the_actor(tmp_path, scene_degree, acto
     stage = Stage(actor, scene, torch.device("cpu"))
     for time in (-9, 0.7, 0.2, 0.6):
         assert all(map(torch.equal, stage.at(time), join([scene.splats(), actor.at(time)])))
+
+
+def test_blocks_that_stay_on_a_device_draw_the_same_pictures(tmp_path, monkeypatch):
+    monkeypatch.setattr("flex4d.splats.actor._BLOCK", 32)
+    actor, camera = save_actor(tmp_path, random_gaussians(seconds=2)), orbit_camera(30, 10, 3, width=64)
+    pose = resident(actor, torch.device("cpu"))
+    assert len(actor.at(1).means) < len(pose(1).means) < actor.count
+    for time in (-9, 0.1, 1, 1.9, 0.1):
+        assert np.array_equal(draw(pose(time), camera), draw(actor.at(time), camera))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("has_scene", [False, True])
+def test_a_gpu_renders_the_cpus_pictures(tmp_path, monkeypatch, has_scene):
+    monkeypatch.setattr("flex4d.splats.actor._BLOCK", 32)
+    actor = save_actor(tmp_path, random_gaussians(seconds=2), frames=20)
+    write_splats(tmp_path / "world.ply", random_splats(30, 0), "ply")
+    options = {"scene": tmp_path / "world.ply" if has_scene else None, "size": 96, "fps": 2}
+    for device in ("cpu", "cuda"):
+        render(actor, tmp_path / device, device=device, **options)
+    pairs = zip(pictures(tmp_path / "cpu"), pictures(tmp_path / "cuda"), strict=True)
+    assert min(psnr(*map(on_white, pair)) for pair in pairs) > 45
 
 
 def with_source(actor, path, delay=0):

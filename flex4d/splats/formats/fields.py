@@ -13,7 +13,15 @@ _SPREAD = np.array([int(f"{value:b}", 8) for value in range(1024)], np.uint64)  
 def arrays(splats: Splats) -> list[np.ndarray]:
     """Means, unit quaternions, scales, opacities and harmonics."""
     unit = splats._replace(quats=torch.nn.functional.normalize(splats.quats, dim=1))
-    return [tensor.detach().cpu().numpy() for tensor in unit]
+    return [tensor.detach().cpu().float().numpy() for tensor in unit]
+
+
+def side_by_side(*columns: np.ndarray) -> np.ndarray:
+    """The bytes of arrays [N, ...], splat by splat. Whole entries are copied, which is quicker than hstack."""
+    tables = [column.reshape(len(column), -1) for column in columns if column.size]
+    tables = [table if table[0].flags.c_contiguous else table.copy() for table in tables]
+    entries = [table.view(f"V{table[0].nbytes}")[:, 0] for table in tables]
+    return np.rec.fromarrays(entries).view(np.uint8, np.ndarray)
 
 
 def check_room(count: int, coefficients: int) -> None:

@@ -1,12 +1,15 @@
-"""The two quantised formats, through gsply: PlayCanvas's compressed PLY, and Niantic's SPZ."""
+"""The two quantised formats, through gsply: PlayCanvas's compressed PLY, and Niantic's SPZ.
+
+gsply is imported where it is used, because it loads numba, which the plain formats can do without.
+"""
 
 import gzip
 import struct
 import threading
 import zlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import gsply
 import numpy as np
 from plyfile import PlyData
 from scipy.special import expit
@@ -15,6 +18,9 @@ from zstandard import ZstdError
 from flex4d.splats.formats.fields import arrays, check_room, from_arrays, log_scales, logit_opacities, spatial_order
 from flex4d.splats.formats.ply import rest_table
 from flex4d.splats.splats import Splats
+
+if TYPE_CHECKING:
+    from gsply import GSData
 
 _CHUNK = 256  # splats that share their ranges in a compressed PLY
 _SPZ_HEADER = struct.Struct("<4sIIB")
@@ -29,12 +35,14 @@ def _stored(splats: Splats) -> list[np.ndarray]:
     return [means, log_scales(scales), quats, logit_opacities(opacities), sh]
 
 
-def _loaded(data: gsply.GSData) -> Splats:
+def _loaded(data: "GSData") -> Splats:
     sh = data.sh0[:, None] if data.shN is None else np.concatenate([data.sh0[:, None], data.shN], 1)
     return from_arrays(data.means, data.quats, np.exp(data.scales), expit(data.opacities), sh)
 
 
 def write_compressed(path: Path, splats: Splats) -> None:
+    import gsply
+
     means, scales, quats, opacities, sh = _stored(splats)
     rest = rest_table(sh) if sh.shape[1] > 1 else None
     with _KERNELS:
@@ -43,6 +51,8 @@ def write_compressed(path: Path, splats: Splats) -> None:
 
 
 def read_compressed(path: Path, ply: PlyData) -> Splats:
+    import gsply
+
     count, names = ply["vertex"].count, [element.name for element in ply]
     is_whole = ply["chunk"].count == -(-count // _CHUNK) and ("sh" not in names or ply["sh"].count == count)
     if not is_whole or names not in (["chunk", "vertex"], ["chunk", "vertex", "sh"]):  # gsply's kernels do not check
@@ -52,12 +62,16 @@ def read_compressed(path: Path, ply: PlyData) -> Splats:
 
 def write_spz(path: Path, splats: Splats) -> None:
     """Version 3, the newest that every player reads."""
+    import gsply
+
     means, scales, quats, opacities, sh = _stored(splats)
     data = gsply.GSData.from_arrays(means, scales, _half_turned(quats), opacities, sh[:, 0], sh[:, 1:], format="ply")
     gsply.write_spz(path, data, version=3, fractional_bits=min(12, 22 - int(np.log2(np.abs(means).max() + 1))))
 
 
 def read_spz(path: Path) -> Splats:
+    import gsply
+
     try:
         with path.open("rb") as file:  # versions before 4 are gzip, header and all
             header = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(_SPZ_HEADER.size)

@@ -9,7 +9,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from plyfile import PlyData, PlyElement
 from scipy.special import expit
 
-from flex4d.splats.formats.fields import arrays, check_room, from_arrays, log_scales, logit_opacities
+from flex4d.splats.formats.fields import arrays, check_room, from_arrays, log_scales, logit_opacities, side_by_side
 from flex4d.splats.splats import Splats
 
 
@@ -23,8 +23,8 @@ def write(path: Path, splats: Splats) -> None:
     rest = rest_table(sh)
     names = [*"xyz", *_numbered("f_dc", 3), *_numbered("f_rest", rest.shape[1]), "opacity"]
     names += [*_numbered("scale", 3), *_numbered("rot", 4)]
-    table = np.hstack([means, sh[:, 0], rest, logit_opacities(opacities)[:, None], log_scales(scales), quats])
-    rows = np.ascontiguousarray(table, np.float32).view([(name, np.float32) for name in names])[:, 0]
+    table = side_by_side(means, sh[:, 0], rest, logit_opacities(opacities), log_scales(scales), quats)
+    rows = table.view([(name, np.float32) for name in names])
     PlyData([PlyElement.describe(rows, "vertex")], byte_order="<").write(str(path))
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flex4d.splats.formats.fields import arrays, check_room, from_arrays
+from flex4d.splats.formats.fields import arrays, check_room, from_arrays, side_by_side
 from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats
 
@@ -13,10 +13,8 @@ _ROW = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("colour", "u1", 3), (
 
 def write(path: Path, splats: Splats) -> None:
     means, quats, scales, opacities, sh = arrays(splats)
-    rows = np.empty(len(means), _ROW)
-    rows["mean"], rows["scale"], rows["quat"] = means, scales, _bytes(quats * 128 + 128)
-    rows["colour"], rows["opacity"] = _bytes(sh[:, 0] * (255 * DC) + 127.5), _bytes(opacities * 255)
-    path.write_bytes(rows.data)
+    colours = _bytes(side_by_side(sh[:, 0]).view(np.float32) * (255 * DC) + 127.5).reshape(-1, 3)
+    path.write_bytes(side_by_side(means, scales, colours, _bytes(opacities * 255), _bytes(quats * 128 + 128)).data)
 
 
 def read(path: Path) -> Splats:
