@@ -1,6 +1,8 @@
 """Choosing where to compute."""
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from flex4d.errors import InputError
 from flex4d.resources import free_host_memory
@@ -25,6 +27,11 @@ def inference_dtype(device: torch.device) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def send(values: ArrayLike, device: torch.device, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    """Numbers on a device. A plain copy to a GPU would first wait for all the work that is queued there."""
+    return torch.as_tensor(np.asarray(values), dtype=dtype).to(device, non_blocking=True)
 
 
 def free_memory(device: torch.device) -> int:

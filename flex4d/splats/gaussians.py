@@ -38,12 +38,12 @@ class Gaussians(NamedTuple):
         indices = rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows
         return Gaussians(*(tensor.index_select(0, indices) for tensor in self))  # several times faster than indexing
 
-    def fade(self, time: float) -> Tensor:
+    def fade(self, time: float | Tensor) -> Tensor:
         """[N]: temporal opacity."""
         return torch.exp(-0.5 * ((time - self.times) * torch.exp(-self.log_durations)).square())
 
-    def pose(self, time: float) -> Splats:
-        """Every Gaussian at a time, visible or not."""
+    def pose(self, time: float | Tensor) -> Splats:
+        """Every Gaussian at a time, or each at its own, visible or not."""
         means = self.means + self.velocities * (time - self.times)[:, None]
         return Splats(
             means, self.quats, self.log_scales.exp(), self.logit_opacities.sigmoid() * self.fade(time), self.sh

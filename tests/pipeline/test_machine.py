@@ -3,12 +3,9 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
 from flex4d import InputError, hub
 from flex4d.diagnosis import diagnose
-from flex4d.progress import silent
-from flex4d.splats.fit import warm_up
 
 
 def test_doctor_reports_models_that_are_missing_and_those_in_a_folder(tmp_path, monkeypatch):
@@ -25,15 +22,6 @@ def test_a_model_that_cannot_be_had_says_how_to_supply_it(tmp_path, monkeypatch)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(InputError, match="FLEX4D_MODELS"):
         hub.model_folder(hub.DETECTOR)
-
-
-def test_gsplat_without_its_kernels_names_the_compiler(monkeypatch):
-    def as_gsplat_fails_without_nvcc(device):
-        raise AttributeError("'NoneType' object has no attribute 'CameraModelType'")
-
-    monkeypatch.setattr(warm_up, "_one_step", as_gsplat_fails_without_nvcc)
-    with pytest.raises(InputError, match="nvcc"):
-        warm_up.warm_up(torch.device("cuda"), silent)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits are read on Linux only")

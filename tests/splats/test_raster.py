@@ -94,7 +94,7 @@ def test_turning_splats_and_camera_together_changes_nothing(seed):
 
 
 def test_gsplat_accepts_our_arguments(monkeypatch):
-    arguments = gsplat_arguments(random_splats(degree=2), CAMERA)
+    arguments = gsplat_arguments(Splats(*(torch.stack([f, f]) for f in random_splats(degree=2))), [CAMERA] * 2)
     inspect.signature(rasterization).bind(**arguments)
 
     def first_cuda_call(*_, **__):

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import prange
 from scipy.ndimage import binary_erosion
 
 from flex4d.cameras.camera import nearest_to_rays
+from flex4d.lanes import kernel
 from flex4d.splats.fit.targets import Target
-from flex4d.splats.lanes import parallel_kernel
 from flex4d.views import Points
 from flex4d.views.motion import Sighting, sample, velocities, visibility
 
@@ -17,7 +16,7 @@ _FINE_VOXELS = 1_200_000
 _FLOW_CAMERAS, _COLOUR_CAMERAS = 6, 12
 
 
-@parallel_kernel
+@kernel
 def _carve(
     solid: np.ndarray,
     low: np.ndarray,
@@ -31,7 +30,7 @@ def _carve(
 
     `frames` holds each whole picture's left, top, right and bottom in its crop's pixels; beyond it a camera has no say.
     """
-    for i in prange(solid.shape[0]):
+    for i in range(solid.shape[0]):
         for j in range(solid.shape[1]):
             for k in range(solid.shape[2]):
                 x, y, z, hits, missed = low[0] + i * size, low[1] + j * size, low[2] + k * size, 0, 0

@@ -1,49 +1,38 @@
-"""The picture loss: L1 and SSIM on the colours over a backdrop, and L1 on alpha."""
+"""The picture loss: L1 and SSIM on the colours over a backdrop, and L1 on alpha.
 
-import numpy as np
+SSIM's windows are the picture's blocks of 4 × 4 pixels, so that each block's gradient needs no other block.
+"""
+
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d
+from torch.nn.functional import avg_pool2d
+
+from flex4d.lanes import BLOCK
+from flex4d.splats.fit.targets import is_known
 
 L1_WEIGHT, SSIM_WEIGHT, ALPHA_WEIGHT = 0.8, 0.2, 0.4
 C1, C2 = 0.01**2, 0.03**2
-RADIUS = 5
-_bell = np.exp(-0.5 * (np.arange(-RADIUS, RADIUS + 1) / 1.5) ** 2)
-TAPS = (_bell / _bell.sum()).astype(np.float32)
 
 
-def picture_loss(image: Tensor, target: Tensor, colour_map: Tensor, backdrop: Tensor) -> Tensor:
-    """The loss of a rendered image [4, H, W] against uint8 pixels [4, H, W], both multiplied by their alpha.
+def picture_losses(images: Tensor, pixels: Tensor, colour_maps: Tensor, backdrops: Tensor) -> Tensor:
+    """[B]: the losses of rendered images against targets' pixels, both [B, 4, H, W], summed over the pixels.
 
-    `colour_map` [3, 4] is the camera's affine correction of the rendered colours. Both pictures are laid on the
-    colour `backdrop` [3], which changes at every step, so that no splat can hide by matching it.
+    `colour_maps` [B, 3, 4] are the cameras' affine corrections of the rendered colours. Both pictures are laid on the
+    colours `backdrops` [B, 3], which change at every step, so that no splat can hide by matching them.
     """
-    truth, backdrop = target / 255, backdrop[:, None, None]
-    x = torch.einsum("ck,khw->chw", colour_map, image) + (1 - image[3]) * backdrop
-    y = truth[:3] + (1 - truth[3]) * backdrop
-    taps = x.new_tensor(TAPS).expand(12, 1, 1, -1)
-    blurred = conv2d(torch.cat([x, y, x * x + y * y, x * y]), taps, padding=(0, RADIUS), groups=12)
-    mx, my, squares, product = conv2d(blurred, taps.transpose(2, 3), padding=(RADIUS, 0), groups=12).chunk(4)
-    both, each = mx * my, mx * mx + my * my
-    ssim = (2 * both + C1) * (2 * (product - both) + C2) / ((each + C1) * (squares - each + C2))
+    truth, backdrops = pixels / 255, backdrops[..., None, None]
+    known, (colours, alpha), true_alpha = is_known(truth[:, :1], truth[:, 3:]), images.split(3, 1), truth[:, 3:]
+    x = torch.addcmul(backdrops, alpha, colour_maps[..., 3, None, None] - backdrops)
+    for colour, shares in zip(colours.split(1, 1), colour_maps.unbind(2), strict=False):
+        x = torch.addcmul(x, colour, shares[..., None, None])
+    y = torch.addcmul(truth[:, :3], 1 - true_alpha, backdrops)
+    miss, alpha_miss = (x - y) * known, (alpha - true_alpha) * known
+    # The moments of x follow from those of y and of the miss, which are small and so lose no precision.
+    my, yy, me, ee, ey = (avg_pool2d(value, BLOCK) for value in (y, y * y, miss, miss.square(), miss * y))
+    means = 1 - me * me / ((my + me) ** 2 + my * my + C1)
+    spreads = 1 - (ee - me * me) / (2 * (yy - my * my + ey - me * my) + ee - me * me + C2)
     return (
-        L1_WEIGHT * (x - y).abs().mean()
-        + SSIM_WEIGHT * (1 - ssim.mean())
-        + ALPHA_WEIGHT * (image[3] - truth[3]).abs().mean()
+        L1_WEIGHT / 3 * miss.abs().sum((1, 2, 3))
+        + SSIM_WEIGHT / 3 * BLOCK**2 * (1 - means * spreads).sum((1, 2, 3))
+        + ALPHA_WEIGHT * alpha_miss.abs().sum((1, 2, 3))
     )
-
-
-def loss_gradients(
-    image: Tensor, target: Tensor, colour_map: np.ndarray, backdrop: np.ndarray
-) -> tuple[Tensor, np.ndarray]:
-    """The gradients of `picture_loss` with respect to the image and the colour map."""
-    if not image.is_cuda:
-        from flex4d.splats.fit.loss_cpu import gradients
-
-        d_image, d_map = gradients(image.detach().numpy(), target.numpy(), colour_map, backdrop)
-        return torch.from_numpy(d_image), d_map
-    inputs = image.detach().requires_grad_(), image.new_tensor(colour_map).requires_grad_()
-    by_image, by_map = torch.autograd.grad(
-        picture_loss(inputs[0], target, inputs[1], image.new_tensor(backdrop)), inputs
-    )
-    return by_image, by_map.cpu().numpy()

@@ -1,39 +1,32 @@
-"""The gradient of the picture loss in one pass down the picture, keeping only the rows that the blurs still need."""
+"""Drawing a picture, taking its loss and passing the gradient back, one tile at a time while it is in the cache."""
 
 from typing import Any
 
 import numpy as np
-import torch
 from numba import prange
 
-from flex4d.splats.fit.loss import ALPHA_WEIGHT, C1, C2, L1_WEIGHT, RADIUS, SSIM_WEIGHT, TAPS
-from flex4d.splats.lanes import WIDTH, inline, kernel, load, parallel_kernel, spread, store, total, where
+from flex4d.lanes import (
+    WIDTH,
+    aligned,
+    claim,
+    inline,
+    kernel,
+    load,
+    load_block,
+    lowest_bit,
+    parallel_kernel,
+    spread,
+    store,
+    total,
+    where,
+)
+from flex4d.splats.fit import targets
+from flex4d.splats.fit.loss import ALPHA_WEIGHT, C1, C2, L1_WEIGHT, SSIM_WEIGHT
+from flex4d.splats.raster.blend import SIDE, STATE, blend, blend_backward, blocks_inside, locate
 
-_RING = 16  # rows kept of each quantity
-_X, _Y, _MOMENTS, _SLOPES, _BLURRED, _INSIDE, _OUTPUT = 0, 1, 2, 6, 9, 12, 13
-_TAP_COUNT = 2 * RADIUS + 1
-
-
-@inline
-def _at(quantity: int, row: int, stride: int) -> int:
-    """Where a row's first pixel lies. Zeros lie either side of the row."""
-    return (quantity * _RING + (row & (_RING - 1))) * stride + WIDTH
-
-
-@inline
-def _across(rings: np.ndarray, at: int) -> Any:
-    result = spread(0)
-    for tap in range(_TAP_COUNT):
-        result += load(rings, at + tap - RADIUS) * TAPS[tap]
-    return result
-
-
-@inline
-def _down(rings: np.ndarray, quantity: int, row: int, x: int, stride: int) -> Any:
-    result = spread(0)
-    for tap in range(_TAP_COUNT):
-        result += load(rings, _at(quantity, row + tap - RADIUS, stride) + x) * TAPS[tap]
-    return result
+Array = np.ndarray
+_DARK = 0.01  # what lies behind a block that lets through less light than this is left out
+_is_known = inline(targets.is_known)
 
 
 @inline
@@ -41,143 +34,86 @@ def _sign(value: Any) -> Any:
     return where(value > 0, 1, where(value < 0, -1, 0))
 
 
-@kernel
-def _compose(
-    image: np.ndarray,
-    target: np.ndarray,
-    mix: np.ndarray,
-    backdrop: Any,
-    channel: int,
-    row: int,
-    x: np.ndarray,
-    y: np.ndarray,
-) -> None:
-    red, green, blue, alpha, scale = mix[0], mix[1], mix[2], mix[3], np.float32(1 / 255)
-    for i in range(image.shape[2]):
-        x[i] = (
-            red * image[0, row, i]
-            + green * image[1, row, i]
-            + blue * image[2, row, i]
-            + alpha * image[3, row, i]
-            + backdrop
-        )
-    for i in range(image.shape[2]):
-        y[i] = (np.float32(target[channel, row, i]) - np.float32(target[3, row, i]) * backdrop) * scale + backdrop
+@inline
+def _mean(value: Any) -> Any:
+    return spread(total(value)) * (1 / WIDTH)
+
+
+@inline
+def _pull(miss: Any, y: Any) -> Any:
+    """The gradient of one block's loss with respect to one channel, which is `miss` away from the true `y`."""
+    my, me = _mean(y), _mean(miss)
+    mx, dy, de = my + me, y - my, miss - me
+    brightness, contrast = 1 / (mx * mx + my * my + C1), 1 / (_mean((dy + de) * (dy + de) + dy * dy) + C2)
+    dimming, blurring = me * me * brightness, _mean(de * de) * contrast  # SSIM is (1 − dimming) (1 − blurring)
+    by_mean, by_spread = (me - dimming * mx) * brightness, (de - blurring * (dy + de)) * contrast
+    return _sign(miss) * (L1_WEIGHT / 3) + (by_mean * (1 - blurring) + by_spread * (1 - dimming)) * (
+        SSIM_WEIGHT * 2 / 3
+    )
 
 
 @kernel
-def _distribute(
-    pull: np.ndarray, image: np.ndarray, mix: np.ndarray, row: int, d_image: np.ndarray, d_mix: np.ndarray
-) -> None:
-    """Pass one row of one channel's gradient on to the image's four planes and to the colour map."""
-    width = image.shape[2]
-    for plane in range(4):
-        source, result, share, summed = image[plane, row], d_image[plane, row], mix[plane], spread(0)
-        for i in range(0, width - WIDTH + 1, WIDTH):
-            store(result, i, load(result, i) + load(pull, i) * share)
-            summed += load(pull, i) * load(source, i)
-        d_mix[plane] = total(summed)
-        for i in range(width - width % WIDTH, width):
-            result[i] += pull[i] * share
-            d_mix[plane] += pull[i] * source[i]
+def _take_loss(tiles: Any, tile: int, state: Array, pixels: Array, mixes: Array, backdrop: Array, d_mix: Array) -> None:
+    """Turn a tile's pixels in `state` into their gradients, and set `d_mix` to the colour map's."""
+    plane, stride, blocks = pixels[0].size, pixels.shape[2], blocks_inside(tiles, tile)
+    sums, scale = aligned(12 * WIDTH), np.float32(1 / plane)
+    sums[:] = 0
+    while blocks:
+        (at, pixel), blocks = locate(tiles, tile, lowest_bit(blocks), stride), blocks & (blocks - 1)
+        r, g, b, a = load(state, at), load(state, at + WIDTH), load(state, at + 2 * WIDTH), load(state, at + 3 * WIDTH)
+        true_alpha = load_block(pixels, 3 * plane + pixel, stride) * (1 / 255)
+        known = _is_known(load_block(pixels, pixel, stride) * (1 / 255), true_alpha)
+        d_r = d_g = d_b = spread(0)
+        d_a = where(known, _sign(a - true_alpha) * ALPHA_WEIGHT * scale, 0)
+        for c in range(3):
+            x = r * mixes[c, 0] + g * mixes[c, 1] + b * mixes[c, 2] + a * mixes[c, 3] + backdrop[c]
+            y = load_block(pixels, c * plane + pixel, stride) * (1 / 255) + (1 - true_alpha) * backdrop[c]
+            pull = where(known, _pull(where(known, x - y, 0), y) * scale, 0)
+            d_r, d_g = d_r + pull * mixes[c, 0], d_g + pull * mixes[c, 1]
+            d_b, d_a = d_b + pull * mixes[c, 2], d_a + pull * mixes[c, 3]
+            for k, value in enumerate((r, g, b, a)):
+                store(sums, (4 * c + k) * WIDTH, load(sums, (4 * c + k) * WIDTH) + pull * value)
+        for k, value in enumerate((d_r, d_g, d_b, d_a)):
+            store(state, at + k * WIDTH, value)
+    for k in range(12):
+        d_mix[k] = total(load(sums, k * WIDTH))
 
 
 @kernel
-def _strip(
-    image: np.ndarray,
-    target: np.ndarray,
-    mixes: np.ndarray,
-    backdrop: np.ndarray,
-    top: int,
-    bottom: int,
-    d_image: np.ndarray,
-    d_mixes: np.ndarray,
+def _tiles(
+    tiles: Any, counter: Array, pixels: Array, mixes: Array, backdrop: Array, d_slots: Array, d_mixes: Array
 ) -> None:
-    _, height, width = image.shape
-    stride, scale = (width + 3 * WIDTH - 1) // WIDTH * WIDTH, 1 / (3 * height * width)
-    for row in range(top, bottom):
-        d_image[:3, row] = 0
-        for i in range(width):
-            miss = image[3, row, i] - np.float32(target[3, row, i]) / np.float32(255)
-            d_image[3, row, i] = np.float32(3 * ALPHA_WEIGHT * scale) * (np.float32(miss > 0) - np.float32(miss < 0))
-    memory = np.zeros((_OUTPUT * _RING + 1) * stride + 2 * WIDTH, np.float32)
-    rings = memory[(-np.int64(memory.ctypes.data) // 4) % WIDTH :]
-    inside, pull = rings[_at(_INSIDE, 0, stride) :], rings[_at(_OUTPUT, 0, stride) :]
-    inside[:width] = -SSIM_WEIGHT * scale
-    for channel in range(3):
-        for row in range(top - 2 * RADIUS, bottom + 2 * RADIUS):
-            xs, ys = _at(_X, row, stride), _at(_Y, row, stride)
-            if 0 <= row < height:
-                _compose(image, target, mixes[channel], backdrop[channel], channel, row, rings[xs:], rings[ys:])
-            else:
-                rings[xs : xs + width], rings[ys : ys + width] = 0, 0
-            for i in range(0, width, WIDTH):
-                mx = my = squares = product = spread(0)
-                for tap in range(_TAP_COUNT):
-                    x, y = load(rings, xs + i + tap - RADIUS), load(rings, ys + i + tap - RADIUS)
-                    wx, wy = x * TAPS[tap], y * TAPS[tap]
-                    mx, my, squares, product = mx + wx, my + wy, squares + (wx * x + wy * y), product + wx * y
-                store(rings, _at(_MOMENTS, row, stride) + i, mx)
-                store(rings, _at(_MOMENTS + 1, row, stride) + i, my)
-                store(rings, _at(_MOMENTS + 2, row, stride) + i, squares)
-                store(rings, _at(_MOMENTS + 3, row, stride) + i, product)
-
-            middle = row - RADIUS  # whose SSIM can now be found, and its slopes along the three moments that hold x
-            if middle < top - RADIUS:
-                continue
-            for i in range(0, width, WIDTH):
-                mx, my = _down(rings, _MOMENTS, middle, i, stride), _down(rings, _MOMENTS + 1, middle, i, stride)
-                both, each = mx * my, mx * mx + my * my
-                a, b = 2 * both + C1, 2 * (_down(rings, _MOMENTS + 3, middle, i, stride) - both) + C2
-                c, d = each + C1, _down(rings, _MOMENTS + 2, middle, i, stride) - each + C2
-                inverse = 1 / (c * d)
-                weight, ssim = 2 * inverse * load(inside, i) * (0 <= middle < height), a * b * inverse
-                store(rings, _at(_SLOPES, 0, stride) + i, weight * (my * (b - a) - mx * ssim * (d - c)))
-                store(rings, _at(_SLOPES + 1, 0, stride) + i, 0 - weight * ssim * c)
-                store(rings, _at(_SLOPES + 2, 0, stride) + i, weight * a)
-            for slope in range(3):
-                for i in range(0, width, WIDTH):
-                    store(
-                        rings,
-                        _at(_BLURRED + slope, middle, stride) + i,
-                        _across(rings, _at(_SLOPES + slope, 0, stride) + i),
-                    )
-
-            last = middle - RADIUS  # whose gradient is now complete
-            if last < top:
-                continue
-            for i in range(0, width, WIDTH):
-                x, y = load(rings, _at(_X, last, stride) + i), load(rings, _at(_Y, last, stride) + i)
-                slope_sum = _down(rings, _BLURRED, last, i, stride) + x * _down(rings, _BLURRED + 1, last, i, stride)
-                store(
-                    pull,
-                    i,
-                    slope_sum + y * _down(rings, _BLURRED + 2, last, i, stride) + _sign(x - y) * (L1_WEIGHT * scale),
-                )
-            _distribute(pull, image, mixes[channel], last, d_image, d_mixes[last, channel])
+    state = aligned(SIDE * SIDE * STATE)
+    while True:
+        tile = claim(counter, 0)
+        if tile >= len(d_mixes):
+            return
+        if tiles.starts[tile + 1] > tiles.starts[tile]:
+            covers, record = blend(tiles, tile, state, _DARK, True)
+            _take_loss(tiles, tile, state, pixels, mixes, backdrop, d_mixes[tile])
+            blend_backward(tiles, tile, state, covers, record, d_slots)
 
 
 @parallel_kernel
-def _strips(
-    image: np.ndarray,
-    target: np.ndarray,
-    mixes: np.ndarray,
-    backdrop: np.ndarray,
-    d_image: np.ndarray,
-    d_mixes: np.ndarray,
+def _all_tiles(
+    tiles: Any,
+    counter: Array,
+    pixels: Array,
+    mixes: Array,
+    backdrop: Array,
+    d_slots: Array,
+    d_mixes: Array,
     threads: int,
 ) -> None:
-    height = image.shape[1]
-    for thread in prange(threads):
-        top = np.int64(thread) * height // threads
-        _strip(image, target, mixes, backdrop, top, (np.int64(thread) + 1) * height // threads, d_image, d_mixes)
+    for _ in prange(threads):
+        _tiles(tiles, counter, pixels, mixes, backdrop, d_slots, d_mixes)
 
 
-def gradients(
-    image: np.ndarray, target: np.ndarray, colour_map: np.ndarray, backdrop: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    mixes = colour_map.astype(np.float32)
+def loss_gradients(
+    tiles: Any, pixels: Array, colour_map: Array, backdrop: Array, d_slots: Array, threads: int
+) -> Array:
+    """Fill the slots with the gradients of the loss, averaged over the pixels. Returns the colour map's."""
+    mixes, d_mixes = colour_map.copy(), np.zeros((len(tiles.starts) - 1, 12), np.float32)
     mixes[:, 3] -= backdrop
-    d_image, d_mixes = np.empty_like(image), np.empty((image.shape[1], 3, 4), np.float32)
-    _strips(image, target, mixes, backdrop.astype(np.float32), d_image, d_mixes, torch.get_num_threads())
-    return d_image, d_mixes.sum(0)
+    _all_tiles(tiles, np.zeros(1, np.int64), pixels, mixes, backdrop, d_slots, d_mixes, threads)
+    return d_mixes.sum(0).reshape(3, 4)

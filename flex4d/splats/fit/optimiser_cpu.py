@@ -1,5 +1,6 @@
-"""The optimiser's step as two fused kernels. In torch, its many small strided operations outlast the rasteriser."""
+"""The step on a CPU: one picture at a time, in three fused kernels that touch only the rows alive at its time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,183 +8,166 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from flex4d.splats.fit.optimiser import BETA1, BETA2, DECAY1, DECAY2, EPSILON, PULL, REGULARISATION, VISITS, Optimiser
-from flex4d.splats.gaussians import Gaussians, shapes
-from flex4d.splats.lanes import WIDTH, exp, inline, kernel, load, parallel_kernel, share, spread, sqrt, store, total
-from flex4d.splats.splats import Splats
+from flex4d.lanes import (
+    WIDTH,
+    exp,
+    inline,
+    kernel,
+    load,
+    parallel_kernel,
+    prefetch,
+    share,
+    sqrt,
+    store,
+    transpose,
+)
+from flex4d.splats.fit.loss_cpu import loss_gradients
+from flex4d.splats.fit.optimiser import (
+    BETA1,
+    BETA2,
+    DECAY1,
+    DECAY2,
+    EPSILON,
+    PULL,
+    REGULARISATION,
+    VISITS,
+    Optimiser,
+    Shot,
+)
+from flex4d.splats.raster import groups
+from flex4d.splats.raster.groups import SQUARE
+from flex4d.splats.raster.project import MEAN, PEAK, QUAT, SCALE, SH, camera_table, dot, get, get3, put, put3
+from flex4d.splats.raster.tiles import sort_into_tiles
 
 Array = np.ndarray
-_MEAN, _VELOCITY, _TIME, _DURATION, _SCALE, _QUAT, _OPACITY, _SH = 0, 3, 6, 7, 8, 11, 15, 16
-_SIGNS = np.zeros(WIDTH, np.float32)  # one vector exponential gives 1 / duration, the scales and the odds against
-_SIGNS[[_DURATION, _OPACITY]], _SIGNS[_SCALE:_QUAT] = -1, 1
-_ONE = np.float32(1)
+_MEAN, _VELOCITY, _TIME, _DURATION, _SCALE, _QUAT, _OPACITY = 0, 3, 6, 7, 8, 11, 15  # then harmonics, as in a splat
+_ONE, _TINY = np.float32(1), np.float32(1e-20)
 
 
 @inline
-def _activate(table: Array, row: int, time: Any, powers: Array) -> Any:
-    """Fills `powers`. Returns the time since the row's peak, the same in durations, its fade and its peak opacity."""
-    store(powers, 0, exp(load(table, row * table.shape[1]) * load(_SIGNS, 0)))
-    since = time - table[row, _TIME]
-    late = since * powers[_DURATION]
-    return since, late, total(exp(spread(late * late) * -0.5) * (1 / WIDTH)), _ONE / (_ONE + powers[_OPACITY])
+def _pose(table: Array, rows: Array, first: int, time: Any, stored: Array, splats: Array) -> Any:
+    """Read sixteen rows into `stored`, and pose them as `splats`.
 
-
-@kernel
-def _pose(
-    table: Array,
-    rows: Array,
-    time: Any,
-    means: Array,
-    quats: Array,
-    scales: Array,
-    opacities: Array,
-    sh: Array,
-    start: int,
-    stop: int,
-) -> None:
-    powers = np.empty(WIDTH, np.float32)
-    for i in range(start, stop):
-        row = np.uint64(rows[i])
-        since, _, fade, peak = _activate(table, rows[i], time, powers)
-        opacities[i] = peak * fade
-        for k in range(3):
-            means[i, k] = table[row, _MEAN + k] + table[row, _VELOCITY + k] * since
-            scales[i, k] = powers[_SCALE + k]
-        for k in range(4):
-            quats[i, k] = table[row, _QUAT + k]
-        for k in range(sh.shape[1]):
-            sh[i, k] = table[row, _SH + k]
-
-
-@kernel
-def _descend(
-    table: Array,
-    moments: Array,
-    statistics: Array,
-    rows: Array,
-    time: Any,
-    rates: Array,
-    weight: Any,
-    d_means: Array,
-    d_quats: Array,
-    d_scales: Array,
-    d_opacities: Array,
-    d_sh: Array,
-    start: int,
-    stop: int,
-) -> None:
+    Returns the time since their peaks, 1 / their durations, their fades and their peak opacities.
+    """
     columns = table.shape[1]
-    powers, gradient = np.empty(WIDTH, np.float32), np.zeros(columns, np.float32)
-    for i in range(start, stop):
-        row, at = np.uint64(rows[i]), rows[i] * columns
-        since, late, fade, peak = _activate(table, rows[i], time, powers)
-        d_log_opacity, pull = d_opacities[i] * peak * fade, np.float32(0)
-        d_time = d_log_opacity * late * powers[_DURATION]
-        for k in range(3):
-            slope = d_means[i, k]
-            gradient[_MEAN + k], gradient[_VELOCITY + k] = slope, slope * since
-            gradient[_SCALE + k] = d_scales[i, k] * powers[_SCALE + k]
-            d_time -= slope * table[row, _VELOCITY + k]
-            pull += slope * slope
-        gradient[_TIME], gradient[_DURATION] = d_time, d_log_opacity * late * late
-        gradient[_OPACITY] = (d_opacities[i] + weight) * fade * peak * (_ONE - peak)
-        for k in range(4):
-            gradient[_QUAT + k] = d_quats[i, k]
-        for k in range(d_sh.shape[1]):
-            gradient[_SH + k] = d_sh[i, k]
-        decay1, decay2 = statistics[row, DECAY1] * np.float32(BETA1), statistics[row, DECAY2] * np.float32(BETA2)
-        statistics[row, DECAY1], statistics[row, DECAY2] = (
-            max(decay1, np.float32(1e-20)),
-            max(decay2, np.float32(1e-20)),
-        )
-        statistics[row, PULL] += np.sqrt(pull)
-        statistics[row, VISITS] += fade
-        unbias1, unbias2 = _ONE / (_ONE - decay1), _ONE / (_ONE - decay2)
-        for k in range(0, columns, WIDTH):
-            slopes = load(gradient, k)
-            first = load(moments, 2 * at + k) * BETA1 + (slopes * (1 - BETA1) + 1e-30)  # never denormal, which is slow
-            second = load(moments, 2 * at + columns + k) * BETA2 + (slopes * slopes * (1 - BETA2) + 1e-36)
-            store(moments, 2 * at + k, first)
-            store(moments, 2 * at + columns + k, second)
-            store(
-                table,
-                at + k,
-                load(table, at + k) - load(rates, k) * first * unbias1 / (sqrt(second * unbias2) + EPSILON),
-            )
+    for k in range(WIDTH):
+        at, later = rows[min(first + k, len(rows) - 1)] * columns, rows[min(first + k + WIDTH, len(rows) - 1)] * columns
+        put(stored, k, load(table, at))
+        prefetch(table, later)
+        for column in range(SH, columns, WIDTH):
+            put(splats, column + k, load(table, at + column))
+            prefetch(table, later + column)
+    transpose(stored, 0, stored, 0)
+    for column in range(SH, columns, WIDTH):
+        transpose(splats, column * WIDTH, splats, column * WIDTH)
+    since, haste = time - get(stored, _TIME), exp(0 - get(stored, _DURATION))
+    fade, peak = exp(since * since * haste * haste * -0.5), 1 / (1 + exp(0 - get(stored, _OPACITY)))
+    put(splats, PEAK, peak * fade)
+    for k in range(3):
+        put(splats, MEAN + k, get(stored, _MEAN + k) + get(stored, _VELOCITY + k) * since)
+        put(splats, SCALE + k, exp(get(stored, _SCALE + k)))
+    for k in range(4):
+        put(splats, QUAT + k, get(stored, _QUAT + k))
+    return since, haste, fade, peak
+
+
+@inline
+def _unpose(stored: Array, splats: Array, pose: Any, weight: Any, d_splats: Array) -> None:
+    """Turn the first sixteen columns of a group's gradients into those of the stored values."""
+    (since, haste, fade, peak), d_mean, d_peak = pose, get3(d_splats, MEAN), get(d_splats, PEAK)
+    d_quat, d_scale = (get(d_splats, QUAT), get3(d_splats, QUAT + 1)), get3(d_splats, SCALE)
+    d_time = d_peak * peak * fade * since * haste * haste
+    put(d_splats, _TIME, d_time - dot(d_mean, get3(stored, _VELOCITY)))
+    put(d_splats, _DURATION, d_time * since)
+    put(d_splats, _OPACITY, (d_peak + weight) * fade * peak * (1 - peak))
+    put(d_splats, _QUAT, d_quat[0])
+    put3(d_splats, _QUAT + 1, d_quat[1])
+    for k in range(3):
+        put(d_splats, _VELOCITY + k, d_mean[k] * since)
+        put(d_splats, _SCALE + k, d_scale[k] * get(splats, SCALE + k))
+
+
+@inline
+def _adam(state: Any, row: int, gradients: Array, lane: int, rates: Array) -> None:
+    table, moments, statistics = state
+    decay1 = statistics[row, DECAY1] = max(statistics[row, DECAY1] * np.float32(BETA1), _TINY)
+    decay2 = statistics[row, DECAY2] = max(statistics[row, DECAY2] * np.float32(BETA2), _TINY)
+    unbias, apart = np.sqrt(_ONE - decay2) / (_ONE - decay1), moments.size // 2
+    for column in range(0, table.shape[1], WIDTH):
+        slopes, at = get(gradients, column + lane), np.int64(row) * table.shape[1] + column
+        first = load(moments, at) * BETA1 + (slopes * (1 - BETA1) + 1e-30)  # never denormal, which is slow
+        second = load(moments, apart + at) * BETA2 + (slopes * slopes * (1 - BETA2) + 1e-36)
+        store(moments, at, first)
+        store(moments, apart + at, second)
+        store(table, at, load(table, at) - load(rates, column) * unbias * first / (sqrt(second) + EPSILON))
+
+
+@kernel
+def _project_rows(table: Array, rows: Array, view: Any, ellipses: Array, start: int, stop: int) -> None:
+    (time, camera, coefficients), stored, splats = view, groups.new_group(), groups.new_group()
+    for first in range(start, stop, WIDTH):
+        _pose(table, rows, first, time, stored, splats)
+        groups.forward(splats, coefficients, camera, stored, ellipses, first)
+
+
+@kernel
+def _descend_rows(
+    state: Any, rows: Array, view: Any, tiles: Any, d_slots: Array, rates: Array, start: int, stop: int
+) -> None:
+    (table, moments, statistics), (time, camera, coefficients) = state, view
+    stored, splats, d_splats = groups.new_group(), groups.new_group(), groups.new_group()
+    spares, weight = (groups.new_group(), groups.new_group()), np.float32(REGULARISATION / len(rows))
+    own = rows[:stop]  # the rows beyond are another thread's to change
+    for first in range(start, stop, WIDTH):
+        for row in own[first : first + WIDTH]:
+            for at in range(row * table.shape[1], (row + 1) * table.shape[1], WIDTH):
+                prefetch(moments, at)
+                prefetch(moments, moments.size // 2 + at)
+        pose = _pose(table, own, first, time, stored, splats)
+        d_splats[SH * WIDTH + 3 * coefficients * WIDTH : table.shape[1] * WIDTH] = 0
+        groups.backward(splats, coefficients, camera, spares, tiles, d_slots, first, d_splats)
+        _unpose(stored, splats, pose, weight, d_splats)
+        put(stored, PULL, sqrt(dot(get3(d_splats, _MEAN), get3(d_splats, _MEAN))))
+        put(stored, VISITS, pose[2])
+        for at in range(0, table.shape[1] * WIDTH, SQUARE):
+            transpose(d_splats, at, d_splats, at)
+        for lane in range(min(WIDTH, stop - first)):
+            row = np.uint64(rows[first + lane])
+            statistics[row, PULL] += stored[PULL * WIDTH + lane]
+            statistics[row, VISITS] += stored[VISITS * WIDTH + lane]
+            _adam(state, row, d_splats, lane, rates)
 
 
 @parallel_kernel
-def _pose_all(
-    table: Array,
-    rows: Array,
-    time: Any,
-    means: Array,
-    quats: Array,
-    scales: Array,
-    opacities: Array,
-    sh: Array,
-    threads: int,
-) -> None:
+def _project(table: Array, rows: Array, view: Any, ellipses: Array, threads: int) -> None:
     for thread in prange(threads):
         start, stop = share(len(rows), thread, threads)
-        _pose(table, rows, time, means, quats, scales, opacities, sh, start, stop)
+        _project_rows(table, rows, view, ellipses, start, stop)
 
 
 @parallel_kernel
-def _descend_all(
-    table: Array,
-    moments: Array,
-    statistics: Array,
-    rows: Array,
-    time: Any,
-    rates: Array,
-    weight: Any,
-    d_means: Array,
-    d_quats: Array,
-    d_scales: Array,
-    d_opacities: Array,
-    d_sh: Array,
-    threads: int,
+def _descend(
+    state: Any, rows: Array, free: int, view: Any, tiles: Any, d_slots: Array, rates: Array, threads: int
 ) -> None:
     for thread in prange(threads):
-        start, stop = share(len(rows), thread, threads)
-        _descend(
-            table,
-            moments,
-            statistics,
-            rows,
-            time,
-            rates,
-            weight,
-            d_means,
-            d_quats,
-            d_scales,
-            d_opacities,
-            d_sh,
-            start,
-            stop,
-        )
+        start, stop = share(free, thread, threads)
+        _descend_rows(state, rows, view, tiles, d_slots, rates, start, stop)
 
 
 class CpuOptimiser(Optimiser):
-    def pose(self, rows: Tensor, time: float) -> Splats:
-        layout = shapes(len(rows), self._coefficients)
-        splats = Splats(*(torch.empty(layout[name]) for name in ("means", "quats", "log_scales", "times", "sh")))
-        _pose_all(self.table.numpy(), rows.numpy(), np.float32(time), *_arrays(splats), torch.get_num_threads())
-        self._rows, self._time, self._splats = rows, time, Splats(*(tensor.requires_grad_() for tensor in splats))
-        return self._splats
+    def survey(self, times: Sequence[float]) -> None:
+        self._rows = dict(zip(times, map(np.flatnonzero, self.alive(times).numpy()), strict=True))
 
-    def descend(self, rates: Tensor) -> None:
-        rows = self._rows.numpy()
-        state = self.table.numpy(), self.moments.numpy(), self.statistics.numpy(), rows[: rows.searchsorted(self.free)]
-        slopes = _arrays(Splats(*(tensor.grad for tensor in self._splats)))  # type: ignore[arg-type]
-        weight = np.float32(REGULARISATION / max(len(rows), 1))
-        _descend_all(*state, np.float32(self._time), rates.numpy(), weight, *slopes, torch.get_num_threads())
-
-
-def optimiser_for(gaussians: Gaussians, free: int) -> Optimiser:
-    return (Optimiser if gaussians.means.is_cuda else CpuOptimiser)(gaussians, free)
-
-
-def _arrays(splats: Splats) -> list[Array]:
-    return [tensor.numpy() for tensor in (*splats[:4], splats.sh.flatten(1))]
+    def step(self, shots: Sequence[Shot], colour_maps: Tensor, backdrops: Tensor, rates: Tensor) -> Tensor:
+        ((time, target),), threads = shots, torch.get_num_threads()
+        if not len(rows := self._rows[time]):
+            return torch.zeros_like(colour_maps)
+        state = self.table.numpy(), self.moments.numpy(), self.statistics.numpy()
+        view, ellipses = (np.float32(time), camera_table(target.camera), self.coefficients), groups.new_rows(len(rows))
+        _project(state[0], rows, view, ellipses, threads)
+        tiles = sort_into_tiles(ellipses, target.camera)
+        d_slots = groups.new_rows(len(tiles.pairs))
+        d_map = loss_gradients(tiles, target.pixels, colour_maps.numpy()[0], backdrops.numpy()[0], d_slots, threads)
+        _descend(state, rows, rows.searchsorted(self.free), view, tiles, d_slots, rates.numpy(), threads)
+        return torch.from_numpy(d_map[None])

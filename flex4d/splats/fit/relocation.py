@@ -13,18 +13,21 @@ _SHRINK = 1.3
 
 def relocate(optimiser: Optimiser, rng: np.random.Generator, most: int) -> None:
     """Up to `most` dead Gaussians each split a living one, drawn by half its gradient and half its opacity."""
-    gaussians, statistics = optimiser.gaussians.select(slice(optimiser.free)), optimiser.statistics[: optimiser.free]
+    gaussians, statistics = optimiser.gaussians.select(slice(optimiser.free)), optimiser.statistics
     opacities = gaussians.logit_opacities.sigmoid()
     is_alive = opacities > _DEAD
     pulls = statistics[:, PULL] / (statistics[:, VISITS] + 1) * is_alive
     scores = (0.5 * pulls / (pulls.mean() + 1e-30) + 0.5 * opacities / opacities.mean()) * is_alive
-    statistics[:, PULL:] *= 0.8
+    statistics[:, PULL : VISITS + 1] *= 0.8
     dead = (~is_alive).nonzero()[:, 0]
     dead = dead[: min(most, len(opacities) - len(dead))]
     if not len(dead):
         return
     # The largest of score / exponential noise are a weighted draw without replacement.
-    parents = (scores / scores.new_tensor(rng.standard_exponential(len(scores), np.float32))).topk(len(dead)).indices
+    noise = torch.empty_like(scores).exponential_(
+        generator=torch.Generator(scores.device).manual_seed(int(rng.integers(2**62)))
+    )
+    parents = (scores / noise).topk(len(dead), sorted=False).indices
     chosen = gaussians.select(parents)
     longest = chosen.log_scales.argmax(1, keepdim=True)
     local = torch.zeros_like(chosen.means).scatter(1, longest, 0.6 * chosen.log_scales.gather(1, longest).exp())

@@ -97,7 +97,7 @@ def write_actor(
         actor, fitted = Actor(output.work), perf_counter()
         for format in ("ply", "splat"):
             write_sequence(actor, output.work / format, format, progress=progress)
-        write_preview(actor, output.work / "preview.mp4", progress)
+        write_preview(actor, output.work / "preview.mp4", progress, device)
         seconds = seconds | {"fit": fitted - started, "export": perf_counter() - fitted}
         manifest = {
             "format_version": VERSION,

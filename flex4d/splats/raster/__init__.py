@@ -1,6 +1,7 @@
 """Drawing splats, differentiably: gsplat on CUDA, and our own kernels with gsplat's conventions on the CPU."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import torch
 from torch import Tensor
 
 from flex4d.cameras import Camera
+from flex4d.devices import send
+from flex4d.splats.raster.gsplat_kernels import load_gsplat
 from flex4d.splats.splats import Splats
 from flex4d.views.pictures import straight
 
@@ -20,24 +23,34 @@ def rasterise(splats: Splats, camera: Camera) -> Tensor:
         return Rasterise.apply(camera, *splats)
     if not len(splats.means):
         return splats.means.new_zeros(4, camera.height, camera.width) + splats.means.sum()
+    return rasterise_batch(Splats(*(field[None] for field in splats)), [camera])[0]
+
+
+def rasterise_batch(splats: Splats, cameras: Sequence[Camera]) -> Tensor:
+    """[cameras, 4, height, width], as large as the largest. The fields have a first axis: each camera's own splats."""
+    arguments = gsplat_arguments(splats, cameras)
+    if not splats.means.is_cuda:
+        wide = [camera.cropped(0, 0, arguments["width"], arguments["height"]) for camera in cameras]
+        return torch.stack([rasterise(Splats(*own), camera) for *own, camera in zip(*splats, wide, strict=True)])
+    load_gsplat()
     from gsplat import rasterization
 
-    colours, alphas, _ = rasterization(**gsplat_arguments(splats, camera))
-    return torch.cat([colours[0], alphas[0]], -1).permute(2, 0, 1)
+    colours, alphas, _ = rasterization(**arguments)
+    return torch.cat([colours[:, 0].permute(0, 3, 1, 2), alphas[:, 0].permute(0, 3, 1, 2)], 1).contiguous()
 
 
-def gsplat_arguments(splats: Splats, camera: Camera) -> dict[str, Any]:
+def gsplat_arguments(splats: Splats, cameras: Sequence[Camera]) -> dict[str, Any]:
     return {
         "means": splats.means,
         "quats": splats.quats,
         "scales": splats.scales,
         "opacities": splats.opacities,
         "colors": splats.sh,
-        "viewmats": splats.means.new_tensor(camera.world_to_camera[None]),
-        "Ks": splats.means.new_tensor(camera.K[None]),
-        "width": camera.width,
-        "height": camera.height,
-        "sh_degree": math.isqrt(splats.sh.shape[1]) - 1,
+        "viewmats": send([camera.world_to_camera[None] for camera in cameras], splats.means.device),
+        "Ks": send([camera.K[None] for camera in cameras], splats.means.device),
+        "width": max(camera.width for camera in cameras),
+        "height": max(camera.height for camera in cameras),
+        "sh_degree": math.isqrt(splats.sh.shape[2]) - 1,
         "packed": False,
     }
 
@@ -47,5 +60,7 @@ def draw(splats: Splats, camera: Camera) -> np.ndarray:
     import cv2
 
     with torch.no_grad():
-        planes = rasterise(splats, camera).cpu().numpy()
-    return straight(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in planes]))
+        planes = rasterise(splats, camera)
+    if planes.is_cuda:
+        return straight(planes.permute(1, 2, 0).mul(255).round_().clamp_(0, 255).byte().contiguous().cpu().numpy())
+    return straight(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in planes.numpy()]))

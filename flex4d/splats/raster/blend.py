@@ -1,199 +1,210 @@
-"""Blending ellipses into pixels from front to back, and the gradients back.
+"""Blending one tile's ellipses into its pixels, and the gradients back.
 
-The picture is cut into bands, which threads share. In a band, each ellipse in turn visits the 4 × 4 blocks of its
-box, one block being one vector. Every (ellipse, band) pair has its own gradient slot, so that results do not depend
-on the number of threads.
+A tile is 8 × 8 blocks, and a block of 4 × 4 pixels is one vector. The tile's state fits in the first-level cache, and a
+set of its blocks is one 64-bit integer. Each ellipse visits only the blocks that it touches and that still take light.
 """
 
 from typing import Any
 
 import numpy as np
 
-from flex4d.splats.lanes import WIDTH, exp2, inline, kernel, load, minimum, prefetch, spread, store, total, where
-from flex4d.splats.raster.project import (
+from flex4d.lanes import (
     BLOCK,
+    WIDTH,
+    absolute,
+    aligned,
+    any_lane,
+    count_bits,
+    exp2,
+    floor,
+    inline,
+    kernel,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    spread,
+    sqrt,
+    store,
+    totals,
+    transpose,
+    where,
+    whole_power,
+)
+from flex4d.splats.raster.project import (
     BLUE,
-    BOTTOM,
-    COLUMNS,
+    DETERMINANT,
     GREEN,
-    LEFT,
     OPACITY,
+    REACH,
     RED,
-    RIGHT,
-    TOP,
+    TILE,
     A,
     B,
     C,
     X,
     Y,
+    get,
+    get3,
+    put,
 )
+from flex4d.splats.raster.tiles import corner
 from flex4d.splats.splats import MIN_OPACITY
 
-BAND = 8
-"""Blocks from the top of a band to its bottom."""
+SIDE = TILE // BLOCK
+STATE = 4 * WIDTH
+"""Floats for each block: red, green, blue and alpha, or their gradients."""
 
 _MAX_ALPHA = 0.999
 _OPAQUE = 1e-4  # a pixel takes no splat that would leave it less light than this, nor any behind that one
 _LOG2_E = np.float32(np.log2(np.e))
 _ACROSS = np.tile(np.arange(BLOCK, dtype=np.float32) + 0.5, BLOCK)
 _DOWN = np.repeat(np.arange(BLOCK, dtype=np.float32) + 0.5, BLOCK)
-_STRIDE = 5 * WIDTH  # floats of state for each block
+_LEFTS = np.tile(np.arange(0, TILE, BLOCK, dtype=np.float32), SIDE)
+_TOPS = np.repeat(np.arange(0, TILE, BLOCK, dtype=np.float32), SIDE)
+_ALPHA, _VISIT = 3 * WIDTH, 2 * WIDTH
 
 
 @inline
-def _bands_of(ellipses: np.ndarray, i: int) -> Any:
-    top, bottom = int(ellipses[i, TOP]), int(ellipses[i, BOTTOM])
-    return top // BAND, (bottom + BAND - 1) // BAND if bottom > top else top // BAND
+def blocks_inside(tiles: Any, tile: int) -> int:
+    """The set of a tile's blocks that lie in the picture."""
+    left, top = corner(tiles, tile)
+    blocks = 0
+    for row in range(min((tiles.height - top + BLOCK - 1) // BLOCK, SIDE)):
+        blocks |= ((1 << min((tiles.width - left + BLOCK - 1) // BLOCK, SIDE)) - 1) << (SIDE * row)
+    return blocks
+
+
+@inline
+def locate(tiles: Any, tile: int, block: Any, stride: int) -> tuple[int, int]:
+    """Where a block starts in its tile's state, and in a plane whose rows are `stride` apart."""
+    (left, top), block = corner(tiles, tile), np.int64(block)
+    return block * STATE, (top + block // SIDE * BLOCK) * stride + left + block % SIDE * BLOCK
+
+
+@inline
+def _touched(group: np.ndarray, left: int, top: int, rows: np.ndarray) -> None:
+    """For 16 ellipses, the blocks that each touches: column k of `rows` gets the bits of rows 3k to 3k + 2."""
+    x, y, (a, b, c) = get(group, X) - left, get(group, Y) - top, get3(group, A)
+    reach, determinant, inverse = get(group, REACH), get(group, DETERMINANT), 1 / get(group, A)
+    leftmost, bits = b * sqrt(reach / (c * determinant)), spread(0)  # how far below its centre that point lies
+    for row in range(SIDE):
+        high, low = (BLOCK * row + 0.5) - y, (BLOCK * row + BLOCK - 0.5) - y
+        west, east = minimum(maximum(leftmost, high), low), minimum(maximum(0 - leftmost, high), low)
+        start = x - (b * west + sqrt(a * reach - determinant * west * west)) * inverse
+        end = x - (b * east - sqrt(a * reach - determinant * east * east)) * inverse
+        first, stop = floor((start + 0.5) * (1 / BLOCK)), floor((end + (BLOCK - 0.5)) * (1 / BLOCK))
+        run = whole_power(minimum(maximum(stop, 0), SIDE)) - whole_power(minimum(maximum(first, 0), SIDE))
+        run = where(stop > first, run, 0)  # false too for a row beyond the ellipse, whose roots are NaN
+        bits = run if row % 3 == 0 else bits + run * (1 << SIDE * (row % 3))
+        put(rows, row // 3, bits)
 
 
 @kernel
-def sort_into_bands(ellipses: np.ndarray, order: np.ndarray, bands: int, threads: int) -> tuple[np.ndarray, ...]:
-    """Each band's start among the pairs; the pairs (ellipse, slot); each ellipse's first slot; each band's thread."""
-    starts, slots = np.zeros(bands + 1, np.int64), np.zeros(len(ellipses) + 1, np.int64)
-    for i in range(len(ellipses)):
-        first, stop = _bands_of(ellipses, i)
-        slots[i + 1] = slots[i] + stop - first
-        for band in range(first, stop):
-            starts[band + 1] += 1
-    owners, loads, sizes = np.empty(bands, np.int64), np.zeros(threads, np.int64), starts[1:].copy()
-    for _ in range(bands):  # the fullest band goes to the idlest thread
-        band, thread = int(sizes.argmax()), loads.argmin()
-        owners[band] = thread
-        loads[thread] += sizes[band] + 200
-        sizes[band] = -1
-    for band in range(bands):
-        starts[band + 1] += starts[band]
-    pairs, filled = np.empty((slots[-1], 2), np.int64), starts.copy()
-    for i in order:
-        first, stop = _bands_of(ellipses, i)
-        for band in range(first, stop):
-            pairs[filled[band], 0], pairs[filled[band], 1] = i, slots[i] + band - first
-            filled[band] += 1
-    return starts, pairs, slots, owners
+def _cover(tiles: Any, tile: int) -> tuple[np.ndarray, int]:
+    """The set of blocks that each of a tile's ellipses touches, and how many visits that makes."""
+    pairs, (left, top) = tiles.pairs[tiles.starts[tile] : tiles.starts[tile + 1]], corner(tiles, tile)
+    covers, group, rows, visits = np.empty(len(pairs), np.int64), aligned(WIDTH * WIDTH), aligned(3 * WIDTH), 0
+    for first in range(0, len(pairs), WIDTH):
+        for k in range(WIDTH):
+            put(group, k, load(tiles.ellipses, np.int64(pairs[min(first + k, len(pairs) - 1), 0]) * WIDTH))
+        transpose(group, 0, group, 0)
+        _touched(group, left, top, rows)
+        for k in range(min(WIDTH, len(pairs) - first)):
+            cover = int(rows[k]) | int(rows[WIDTH + k]) << 3 * SIDE | int(rows[2 * WIDTH + k]) << 6 * SIDE
+            covers[first + k] = cover
+            visits += count_bits(cover)
+    return covers, visits
 
 
 @inline
-def _new_state(columns: int) -> np.ndarray:
-    """Zeros for a band, aligned so that no vector straddles two cache lines."""
-    memory = np.zeros(BAND * columns * _STRIDE + WIDTH, np.float32)
-    return memory[(-np.int64(memory.ctypes.data) // 4) % WIDTH :]
+def _offsets(ellipses: np.ndarray, i: Any, left: int, top: int) -> Any:
+    """The tile's first block as seen from an ellipse's centre."""
+    return load(_ACROSS, 0) + (np.float32(left) - ellipses[i, X]), load(_DOWN, 0) + (np.float32(top) - ellipses[i, Y])
 
 
 @inline
-def _line(y: int, columns: int) -> Any:
-    """Where the first plane of a row of pixels starts in its band's state."""
-    return np.uint64((y // BLOCK % BAND) * columns * _STRIDE + y % BLOCK * BLOCK)
-
-
-@inline
-def _place(line: Any, x: int) -> Any:
-    return line + np.uint64((x >> 2) * _STRIDE + (x & 3))
-
-
-@inline
-def _next_ellipse(ellipses: np.ndarray, pairs: np.ndarray, pair: int, band: int) -> Any:
-    """Its row, its blocks in this band, its exponent's terms in base 2, and the band's first block as seen from it."""
-    prefetch(ellipses, pairs[min(pair + 6, len(pairs) - 1), 0] * COLUMNS)  # depth order jumps about in memory
-    i = np.uint64(pairs[pair, 0])
-    top, bottom = max(int(ellipses[i, TOP]) - band * BAND, 0), min(int(ellipses[i, BOTTOM]) - band * BAND, BAND)
-    left, right = int(ellipses[i, LEFT]), int(ellipses[i, RIGHT])
-    a, b, c = spread(ellipses[i, A]), spread(ellipses[i, B]), spread(ellipses[i, C])
-    exponent = a * (-0.5 * _LOG2_E), b * -_LOG2_E, c * (-0.5 * _LOG2_E)
-    across, down = load(_ACROSS, 0) - ellipses[i, X], load(_DOWN, 0) + band * BAND * BLOCK - ellipses[i, Y]
-    return i, top, left, right, (bottom - top) * (right - left), exponent, across, down
-
-
-@inline
-def _next_block(row: int, column: int, left: int, right: int) -> Any:
-    """Without a branch: boxes are so small that a mispredicted one for each row would double the time."""
-    wraps = (right - 2 - column) >> 63
-    return row - wraps, column + 1 + (wraps & (left - right))
-
-
-@inline
-def _cover(exponent: Any, dx: Any, dy: Any, opacity: Any, light: Any) -> Any:
-    """Alpha in one block, and the light that passes on. Negative light marks a pixel that is finished."""
-    alpha = minimum(opacity * exp2(dx * (exponent[0] * dx + exponent[1] * dy) + exponent[2] * dy * dy), _MAX_ALPHA)
-    alpha = where((alpha >= MIN_OPACITY) & (light > 0), alpha, 0)
-    left = light - light * alpha
-    is_open = left > _OPAQUE
-    return where(is_open, alpha, 0), where(is_open, left, minimum(light, 0 - light))
+def _still_lit(state: np.ndarray, blocks: int, dark: float) -> int:
+    lit = 0
+    for block in range(SIDE * SIDE):
+        lit |= np.int64(any_lane(load(state, block * STATE + _ALPHA) > dark)) << block
+    return lit & blocks
 
 
 @kernel
-def blend(ellipses: np.ndarray, pairs: np.ndarray, band: int, image: np.ndarray) -> None:
-    """Draw one band of `image` [4, height, width] from its pairs."""
-    _, height, width = image.shape
-    columns = (width + BLOCK - 1) // BLOCK
-    state = _new_state(columns)
-    for block in range(BAND * columns):
-        store(state, block * _STRIDE + 3 * WIDTH, spread(1))
-    for pair in range(len(pairs)):
-        i, row, left, right, count, exponent, across, down = _next_ellipse(ellipses, pairs, pair, band)
+def blend(tiles: Any, tile: int, state: np.ndarray, dark: float, records: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Draw a tile into `state`. A block takes no more ellipses once it lets through no more light than `dark`.
+
+    Returns what `blend_backward` needs: each ellipse's blocks, and if asked, the alpha and weight of each visit.
+    """
+    (covers, visits), (left, top), ellipses = _cover(tiles, tile), corner(tiles, tile), tiles.ellipses
+    record, advance = (aligned(visits * _VISIT), _VISIT) if records else (aligned(_VISIT), 0)
+    for block in range(SIDE * SIDE):
+        for channel in range(4):
+            store(state, block * STATE + channel * WIDTH, spread(channel == 3))
+    first, lit, used = tiles.starts[tile], blocks_inside(tiles, tile), 0
+    for pair in range(len(covers)):
+        if pair % 32 == 31:
+            lit = _still_lit(state, lit, dark)
+        blocks = covers[pair] = covers[pair] & lit
+        i = tiles.pairs[np.uint64(first + pair), 0]
+        a, b, c = spread(ellipses[i, A]), spread(ellipses[i, B]), spread(ellipses[i, C])
+        a, b, c = a * (-0.5 * _LOG2_E), b * -_LOG2_E, c * (-0.5 * _LOG2_E)
         red, green, blue, opacity = ellipses[i, RED], ellipses[i, GREEN], ellipses[i, BLUE], ellipses[i, OPACITY]
-        column = left
-        for _ in range(count):
-            dx, dy, at = across + BLOCK * column, down + BLOCK * row, (row * columns + column) * _STRIDE
-            light = load(state, at + 3 * WIDTH)
-            alpha, passed = _cover(exponent, dx, dy, opacity, light)
+        across, down = _offsets(ellipses, i, left, top)
+        while blocks:
+            block = lowest_bit(blocks)
+            dx, dy, at = across + _LEFTS[block], down + _TOPS[block], np.int64(block) * STATE
+            light = load(state, at + _ALPHA)  # negative in a pixel that is finished
+            alpha = minimum(opacity * exp2(dx * (a * dx + b * dy) + c * dy * dy), _MAX_ALPHA)
+            alpha = where(alpha >= MIN_OPACITY, alpha, 0)
+            passed = light - light * alpha
+            is_open = passed > _OPAQUE
+            alpha = where(is_open, alpha, 0)
             weight = alpha * light
             store(state, at, load(state, at) + weight * red)
             store(state, at + WIDTH, load(state, at + WIDTH) + weight * green)
             store(state, at + 2 * WIDTH, load(state, at + 2 * WIDTH) + weight * blue)
-            store(state, at + 3 * WIDTH, passed)
-            row, column = _next_block(row, column, left, right)
-    for y in range(band * BAND * BLOCK, min((band + 1) * BAND * BLOCK, height)):
-        line = _line(y, columns)
-        for x in range(width):
-            at = _place(line, x)
-            for channel in range(3):
-                image[channel, y, x] = state[at + np.uint64(channel * WIDTH)]
-            image[3, y, x] = np.float32(1) - abs(state[at + np.uint64(3 * WIDTH)])
+            store(state, at + _ALPHA, where(is_open, passed, 0 - absolute(light)))
+            store(record, used, alpha)
+            store(record, used + WIDTH, weight)
+            blocks, used = blocks & (blocks - 1), used + advance
+    for block in range(SIDE * SIDE):
+        store(state, block * STATE + _ALPHA, 1 - absolute(load(state, block * STATE + _ALPHA)))
+    return covers, record[:used]
 
 
 @kernel
 def blend_backward(
-    ellipses: np.ndarray, pairs: np.ndarray, band: int, image: np.ndarray, d_image: np.ndarray, d_slots: np.ndarray
+    tiles: Any, tile: int, state: np.ndarray, covers: np.ndarray, record: np.ndarray, d_slots: np.ndarray
 ) -> None:
-    """Fill the gradient slots of one band's pairs.
+    """From the gradients of a tile's pixels in `state`, fill the slots of its pairs, from back to front.
 
-    This also runs from front to back. Each pixel keeps `behind`, the loss's gradient dotted with all that the splats
-    still to come add to it; it starts from the finished picture, and each splat takes its own part out.
+    In place of alpha's gradient, each pixel keeps `hidden`: the change in the loss if all that lies behind the
+    present ellipse were in full view, less the change if the pixel were opaque and black.
     """
-    _, height, width = image.shape
-    columns = (width + BLOCK - 1) // BLOCK
-    state = _new_state(columns)
-    for y in range(band * BAND * BLOCK, min((band + 1) * BAND * BLOCK, height)):
-        line = _line(y, columns)
-        for x in range(width):
-            place, rest = _place(line, x), d_image[3, y, x] * (image[3, y, x] - np.float32(1))
-            for channel in range(3):
-                state[place + np.uint64(channel * WIDTH)] = d_image[channel, y, x]
-                rest += d_image[channel, y, x] * image[channel, y, x]
-            state[place + np.uint64(3 * WIDTH)], state[place + np.uint64(4 * WIDTH)] = 1, rest
-    for pair in range(len(pairs)):
-        i, row, left, right, count, exponent, across, down = _next_ellipse(ellipses, pairs, pair, band)
-        red, green, blue, opacity = ellipses[i, RED], ellipses[i, GREEN], ellipses[i, BLUE], ellipses[i, OPACITY]
-        d_red = d_green = d_blue = m = mx = my = mxx = mxy = myy = spread(0)  # m…: moments of d(loss)/d(log alpha)
-        column = left
-        for _ in range(count):
-            dx, dy, at = across + BLOCK * column, down + BLOCK * row, (row * columns + column) * _STRIDE
-            light = load(state, at + 3 * WIDTH)
-            alpha, passed = _cover(exponent, dx, dy, opacity, light)
-            weight = alpha * light
+    (left, top), ellipses, first, used = corner(tiles, tile), tiles.ellipses, tiles.starts[tile], len(record)
+    for block in range(SIDE * SIDE):
+        store(state, block * STATE + _ALPHA, 0 - load(state, block * STATE + _ALPHA))
+    for pair in range(len(covers) - 1, -1, -1):
+        blocks, (i, slot) = covers[pair], tiles.pairs[np.uint64(first + pair)]
+        if not blocks:
+            store(d_slots, np.int64(slot) * WIDTH, spread(0))
+            continue
+        red, green, blue = ellipses[i, RED], ellipses[i, GREEN], ellipses[i, BLUE]
+        across, down = _offsets(ellipses, i, left, top)
+        d_red = d_green = d_blue = m = mx = my = mxx = mxy = myy = spread(0)
+        visit = used = used - count_bits(blocks) * _VISIT
+        while blocks:
+            block = lowest_bit(blocks)
+            dx, dy, at = across + _LEFTS[block], down + _TOPS[block], np.int64(block) * STATE
+            alpha, weight, hidden = load(record, visit), load(record, visit + WIDTH), load(state, at + _ALPHA)
             r, g, b = load(state, at), load(state, at + WIDTH), load(state, at + 2 * WIDTH)
-            own = weight * (r * red + g * green + b * blue)
-            behind = load(state, at + 4 * WIDTH) - own
-            store(state, at + 3 * WIDTH, passed)
-            store(state, at + 4 * WIDTH, behind)
+            gain = r * red - hidden + g * green + b * blue
+            store(state, at + _ALPHA, hidden + alpha * gain)
             d_red, d_green, d_blue = d_red + weight * r, d_green + weight * g, d_blue + weight * b
-            pull = where(alpha < _MAX_ALPHA, own - behind * alpha / (1 - alpha), 0)
+            pull = where(alpha < _MAX_ALPHA, weight * gain, 0)
             px, py = pull * dx, pull * dy
             m, mx, my, mxx, mxy, myy = m + pull, mx + px, my + py, mxx + px * dx, mxy + px * dy, myy + py * dy
-            row, column = _next_block(row, column, left, right)
-        slot, sx, sy = np.uint64(pairs[pair, 1]), total(mx), total(my)
-        d_slots[slot, X] = ellipses[i, A] * sx + ellipses[i, B] * sy
-        d_slots[slot, Y] = ellipses[i, B] * sx + ellipses[i, C] * sy
-        d_slots[slot, A], d_slots[slot, B], d_slots[slot, C] = total(mxx) / -2, -total(mxy), total(myy) / -2
-        d_slots[slot, OPACITY] = total(m) / opacity
-        d_slots[slot, RED], d_slots[slot, GREEN], d_slots[slot, BLUE] = total(d_red), total(d_green), total(d_blue)
+            blocks, visit = blocks & (blocks - 1), visit + _VISIT
+        store(d_slots, np.int64(slot) * WIDTH, totals((mx, my, mxx, mxy, myy, m, d_red, d_green, d_blue)))

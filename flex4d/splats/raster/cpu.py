@@ -2,152 +2,140 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
 
 from flex4d.cameras import Camera
-from flex4d.splats.lanes import kernel, parallel_kernel, share
-from flex4d.splats.raster.blend import BAND, blend, blend_backward, sort_into_bands
-from flex4d.splats.raster.project import (
+from flex4d.lanes import (
     BLOCK,
-    COLUMNS,
-    DEPTH,
-    GRADIENTS,
-    OPACITY,
-    camera_table,
-    project,
-    project_backward,
+    WIDTH,
+    aligned,
+    claim,
+    inline,
+    kernel,
+    load,
+    load_block,
+    lowest_bit,
+    parallel_kernel,
+    share,
+    store,
+    store_block,
 )
-from flex4d.splats.raster.shade import shade, shade_backward
+from flex4d.splats.raster import groups
+from flex4d.splats.raster.blend import SIDE, STATE, blend, blend_backward, blocks_inside, locate
+from flex4d.splats.raster.project import MEAN, PEAK, QUAT, SCALE, SH, camera_table
+from flex4d.splats.raster.tiles import sort_into_tiles
 
 Array = np.ndarray
-
-# Numba shares torch's OpenMP pool, and would reset it to one thread for each logical core when it first runs.
-_threads = torch.get_num_threads()
-numba.set_num_threads(min(_threads, numba.config.NUMBA_NUM_THREADS))
-torch.set_num_threads(_threads)
+_COLUMNS = MEAN, QUAT, SCALE, PEAK, SH  # of the fields of Splats
 
 
-@parallel_kernel
-def _project(
-    means: Array,
-    quats: Array,
-    scales: Array,
-    opacities: Array,
-    sh: Array,
-    table: Array,
-    eye: Array,
-    ellipses: Array,
-    threads: int,
-) -> None:
-    for thread in prange(threads):
-        start, stop = share(len(means), thread, threads)
-        project(means, quats, scales, opacities, table, ellipses, start, stop)
-        shade(means, sh, eye, ellipses, start, stop)
+@inline
+def _read(fields: Any, row: int, group: Array) -> None:
+    for index in range(len(fields)):
+        field, first = fields[index], _COLUMNS[index]
+        for k in range(min(WIDTH, len(field) - row)):
+            for column in range(field.shape[1]):
+                group[np.uint64((first + column) * WIDTH + k)] = field[np.uint64(row + k), column]
 
 
-@parallel_kernel
-def _blend(ellipses: Array, starts: Array, pairs: Array, owners: Array, image: Array, threads: int) -> None:
-    for thread in prange(threads):
-        for band in range(len(owners)):
-            if owners[band] == thread:
-                blend(ellipses, pairs[starts[band] : starts[band + 1]], band, image)
-
-
-@parallel_kernel
-def _blend_backward(
-    ellipses: Array,
-    starts: Array,
-    pairs: Array,
-    owners: Array,
-    image: Array,
-    d_image: Array,
-    d_slots: Array,
-    threads: int,
-) -> None:
-    for thread in prange(threads):
-        for band in range(len(owners)):
-            if owners[band] == thread:
-                blend_backward(ellipses, pairs[starts[band] : starts[band + 1]], band, image, d_image, d_slots)
+@inline
+def _write(fields: Any, row: int, group: Array) -> None:
+    for index in range(len(fields)):
+        field, first = fields[index], _COLUMNS[index]
+        for k in range(min(WIDTH, len(field) - row)):
+            for column in range(field.shape[1]):
+                field[np.uint64(row + k), column] = group[np.uint64((first + column) * WIDTH + k)]
 
 
 @kernel
-def _add_slots(d_slots: Array, slots: Array, d_ellipses: Array, start: int, stop: int) -> None:
-    for i in range(start, stop):
-        for column in range(GRADIENTS):
-            d_ellipses[i, column] = 0
-        for slot in range(slots[i], slots[i + 1]):
-            for column in range(GRADIENTS):
-                d_ellipses[i, column] += d_slots[slot, column]
+def _project_rows(fields: Any, camera: Array, ellipses: Array, start: int, stop: int) -> None:
+    splats, spare = groups.new_group(), groups.new_group()
+    for row in range(start, stop, WIDTH):
+        _read(fields, row, splats)
+        groups.forward(splats, fields[4].shape[1] // 3, camera, spare, ellipses, row)
+
+
+@kernel
+def _project_rows_backward(
+    fields: Any, camera: Array, tiles: Any, d_slots: Array, d_fields: Any, start: int, stop: int
+) -> None:
+    splats, d_splats, spares = groups.new_group(), groups.new_group(), (groups.new_group(), groups.new_group())
+    for row in range(start, stop, WIDTH):
+        _read(fields, row, splats)
+        groups.backward(splats, fields[4].shape[1] // 3, camera, spares, tiles, d_slots, row, d_splats)
+        _write(d_fields, row, d_splats)
+
+
+@kernel
+def _blend_tiles(tiles: Any, counter: Array, image: Array, d_slots: Array) -> None:
+    """Draw `image`; or, if there are slots, take it as the picture's gradient and fill them."""
+    state, plane, stride, is_backward = aligned(SIDE * SIDE * STATE), image[0].size, image.shape[2], len(d_slots) > 0
+    while True:
+        tile = claim(counter, 0)
+        if tile >= len(tiles.starts) - 1:
+            return
+        (covers, record), blocks = blend(tiles, tile, state, 0.0, is_backward), blocks_inside(tiles, tile)
+        while blocks:
+            (at, pixel), blocks = locate(tiles, tile, lowest_bit(blocks), stride), blocks & (blocks - 1)
+            for channel in range(4):
+                if is_backward:
+                    store(state, at + channel * WIDTH, load_block(image, channel * plane + pixel, stride))
+                else:
+                    store_block(image, channel * plane + pixel, stride, load(state, at + channel * WIDTH))
+        if is_backward:
+            blend_backward(tiles, tile, state, covers, record, d_slots)
 
 
 @parallel_kernel
-def _project_backward(
-    means: Array,
-    quats: Array,
-    scales: Array,
-    sh: Array,
-    table: Array,
-    eye: Array,
-    ellipses: Array,
-    slots: Array,
-    d_slots: Array,
-    d_ellipses: Array,
-    d_means: Array,
-    d_quats: Array,
-    d_scales: Array,
-    d_sh: Array,
-    threads: int,
-) -> None:
+def _project(fields: Any, camera: Array, ellipses: Array, threads: int) -> None:
     for thread in prange(threads):
-        start, stop = share(len(means), thread, threads)
-        _add_slots(d_slots, slots, d_ellipses, start, stop)
-        project_backward(means, quats, scales, table, ellipses, d_ellipses, d_means, d_quats, d_scales, start, stop)
-        shade_backward(means, sh, eye, ellipses, d_ellipses, d_means, d_sh, start, stop)
+        start, stop = share(len(ellipses), thread, threads)
+        _project_rows(fields, camera, ellipses, start, stop)
 
 
-def _nearest_first(depths: Array) -> Array:
-    """A stable argsort of positive floats, as one sort of integers, which NumPy vectorises."""
-    keys = np.empty((len(depths), 2), np.uint32)
-    keys[:, 0], keys[:, 1] = np.arange(len(depths), dtype=np.uint32), depths.view(np.uint32)
-    keys.view(np.uint64).sort(axis=0)
-    return keys[:, 0].copy()
+@parallel_kernel
+def _project_backward(fields: Any, camera: Array, tiles: Any, d_slots: Array, d_fields: Any, threads: int) -> None:
+    for thread in prange(threads):
+        start, stop = share(len(tiles.ellipses), thread, threads)
+        _project_rows_backward(fields, camera, tiles, d_slots, d_fields, start, stop)
 
 
-def _floats(tensor: Tensor) -> Array:
-    return np.ascontiguousarray(tensor.detach().numpy(), np.float32)
+@parallel_kernel
+def _blend(tiles: Any, counter: Array, image: Array, d_slots: Array, threads: int) -> None:
+    for _ in prange(threads):
+        _blend_tiles(tiles, counter, image, d_slots)
+
+
+def _matrix(tensor: Tensor) -> Array:
+    return np.ascontiguousarray(tensor.detach()[..., None].flatten(1).numpy(), np.float32)
 
 
 class Rasterise(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, camera: Camera, *splats: Tensor) -> Tensor:
-        means, quats, scales, opacities, sh = map(_floats, splats)
-        count, threads = len(means), torch.get_num_threads()
-        if (means.shape, quats.shape, scales.shape, opacities.shape) != ((count, 3), (count, 4), (count, 3), (count,)):
+        count, shapes, threads = len(splats[0]), [tuple(field.shape) for field in splats], torch.get_num_threads()
+        if shapes[:4] != [(count, 3), (count, 4), (count, 3), (count,)]:
             raise ValueError("the splats' fields do not have the shapes that Splats states")
-        if sh.shape not in [(count, coefficients, 3) for coefficients in (1, 4, 9, 16)]:
-            raise ValueError(f"sh must be [{count}, 1 | 4 | 9 | 16, 3], not {sh.shape}")
-        sh = sh.reshape(count, 3 * sh.shape[1])
-        table, eye = camera_table(camera), camera.position.astype(np.float32)
-        ellipses, image = np.empty((count, COLUMNS), np.float32), torch.empty(4, camera.height, camera.width)
-        _project(means, quats, scales, opacities.reshape(count, 1), sh, table, eye, ellipses, threads)
-        bands = -(-camera.height // (BAND * BLOCK))
-        starts, pairs, slots, owners = sort_into_bands(ellipses, _nearest_first(ellipses[:, DEPTH]), bands, threads)
-        _blend(ellipses, starts, pairs, owners, image.numpy(), threads)
-        context.save_for_backward(image)
-        context.arrays = means, quats, scales, sh, table, eye, ellipses, starts, pairs, slots, owners, threads
-        return image
+        if shapes[4] not in [(count, coefficients, 3) for coefficients in (1, 4, 9, 16)]:
+            raise ValueError(f"sh must be [{count}, 1 | 4 | 9 | 16, 3], not {shapes[4]}")
+        fields, table, ellipses = tuple(map(_matrix, splats)), camera_table(camera), groups.new_rows(count)
+        _project(fields, table, ellipses, threads)
+        tiles = sort_into_tiles(ellipses, camera)
+        image = torch.empty(4, camera.height + -camera.height % BLOCK, camera.width + -camera.width % BLOCK)
+        _blend(tiles, np.zeros(1, np.int64), image.numpy(), groups.new_rows(0), threads)
+        context.kept = fields, table, tiles, shapes, threads
+        return image[:, : camera.height, : camera.width].contiguous()
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        means, quats, scales, sh, table, eye, ellipses, starts, pairs, slots, owners, threads = context.arrays
-        d_slots, d_ellipses = (np.empty((count, GRADIENTS), np.float32) for count in (len(pairs), len(means)))
-        image, d_image = _floats(context.saved_tensors[0]), _floats(gradients[0])
-        _blend_backward(ellipses, starts, pairs, owners, image, d_image, d_slots, threads)
-        d_means, d_quats, d_scales, d_sh = results = [np.empty_like(array) for array in (means, quats, scales, sh)]
-        _project_backward(means, quats, scales, sh, table, eye, ellipses, slots, d_slots, d_ellipses, *results, threads)
-        d_sh = d_sh.reshape(len(sh), sh.shape[1] // 3, 3)
-        return None, *map(torch.from_numpy, (d_means, d_quats, d_scales, d_ellipses[:, OPACITY].copy(), d_sh))
+        fields, table, tiles, shapes, threads = context.kept
+        d_slots, d_fields = groups.new_rows(len(tiles.pairs)), tuple(map(np.empty_like, fields))
+        padding = 0, -tiles.width % BLOCK, 0, -tiles.height % BLOCK
+        d_image = torch.nn.functional.pad(gradients[0], padding) if any(padding) else gradients[0]
+        if len(d_slots):
+            _blend(tiles, np.zeros(1, np.int64), d_image.float().contiguous().numpy(), d_slots, threads)
+        _project_backward(fields, table, tiles, d_slots, d_fields, threads)
+        return None, *(torch.from_numpy(field).view(shape) for field, shape in zip(d_fields, shapes, strict=True))
