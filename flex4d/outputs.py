@@ -8,9 +8,11 @@ import hashlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,11 +22,13 @@ from pydantic import BaseModel
 from flex4d import team
 from flex4d.errors import InputError
 from flex4d.files import PARTIAL, read_json, write_json
+from flex4d.settings import MAX_FRAMES
 
 STATE = ".flex4d"
 _RECORD = Path(STATE, "output.json")
 _MANIFESTS = ("actor.json", "transforms.json")
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+_CLOCK_TICK = 3  # seconds; FAT keeps times to two
 
 
 class _Record(BaseModel):
@@ -49,6 +53,15 @@ def fingerprint(*parts: object) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """Each stage of a lift asks, so the answer is kept, unless the file is so new that a change might not show."""
+    status = path.stat()
+    if time.time() - max(status.st_mtime, status.st_ctime) < _CLOCK_TICK:
+        return _digest.__wrapped__(path)
+    return _digest(path, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(MAX_FRAMES)
+def _digest(path: Path, *identity: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

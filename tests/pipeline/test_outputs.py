@@ -1,10 +1,11 @@
+import hashlib
 import os
 import shutil
 from itertools import count
 
 import pytest
 
-from flex4d import InputError
+from flex4d import InputError, outputs
 from flex4d.files import write_bytes
 from flex4d.outputs import output_folder
 
@@ -107,3 +108,12 @@ def test_a_crash_at_every_file_operation_loses_nothing(tmp_path, monkeypatch):
         assert contents(folder) == NEW
         shutil.rmtree(folder)
     assert allowed > 15
+
+
+@pytest.mark.parametrize("tick", [3, -1])
+def test_a_digest_follows_a_change_that_keeps_the_size(tmp_path, monkeypatch, tick):
+    monkeypatch.setattr(outputs, "_CLOCK_TICK", tick)
+    for second, content in enumerate((b"ab", b"cd")):
+        (tmp_path / "file").write_bytes(content)
+        os.utime(tmp_path / "file", (0, second if tick < 0 else 0))
+        assert outputs.file_digest(tmp_path / "file") == hashlib.sha256(content).hexdigest()
