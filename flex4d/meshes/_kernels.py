@@ -1,12 +1,23 @@
-"""The rasteriser's inner loops. They release the GIL, so callers draw several views on threads."""
+"""The rasteriser's inner loops. They release the GIL, so callers draw several views on threads.
+
+A picture is scanned in bands of rows that stay in the cache. A band holds four planes of samples: the nearest face
+(-1 for none), its 1 / depth, and the perspective-correct weights of its first two corners.
+"""
 
 import numba
 import numpy as np
+from numpy import float32, uint32, uint64
+
+from flex4d.lanes import WIDTH, floor, load, maximum, minimum, store, total, where
 
 NEAR = 1e-3  # metres
+MAX_FACES = 1 << 24  # that a float32 can count
+_SLACK = -1e-5  # closes the cracks that rounding would open along shared edges
+MAX_SAMPLES = 4
+_SHARES = (1 << 23) // np.arange(MAX_SAMPLES**2 + 1).clip(1)  # 2³² / (512 × the count)
+_RAMP = np.arange(WIDTH, dtype=float32)
 
 kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-inline = numba.njit(inline="always", fastmath=True, error_model="numpy")
 
 
 @kernel
@@ -27,72 +38,77 @@ def project(vertices: np.ndarray, matrix: np.ndarray, width: int, height: int) -
 
 
 @kernel
-def scan(screen: np.ndarray, faces: np.ndarray, box: tuple, samples: int, keep: int) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest face (or -1) and its 1 / depth at `samples`² points in each pixel of the box.
+def triangles_of(screen: np.ndarray, faces: np.ndarray, box: tuple, samples: int, keep: int) -> np.ndarray:
+    """A row of numbers for `scan` for each face that may cover one of the `samples`² points in a pixel of the box.
 
     `keep` is 0 for every face, 1 for those that face the camera and -1 for those that face away.
     """
-    width, height = (box[2] - box[0]) * samples, (box[3] - box[1]) * samples
-    nearest = np.full((height, width), -1, np.int32)
-    nearness = np.zeros((height, width), np.float32)
     # In these coordinates the sample points lie at whole numbers.
     grid = np.empty_like(screen)
     for i in range(len(screen)):
         grid[i, 0] = (screen[i, 0] - box[0]) * samples - 0.5
         grid[i, 1] = (screen[i, 1] - box[1]) * samples - 0.5
         grid[i, 2] = screen[i, 2]
-    zero, last_x, last_y = np.float32(0), np.float32(width - 1), np.float32(height - 1)
+    last_x, last_y = float32((box[2] - box[0]) * samples - 1), float32((box[3] - box[1]) * samples - 1)
+    rows, count, zero = np.empty((len(faces), 14), float32), 0, float32(0)
     for f in range(len(faces)):
-        a, b, c = np.uint32(faces[f, 0]), np.uint32(faces[f, 1]), np.uint32(faces[f, 2])
+        a, b, c = uint32(faces[f, 0]), uint32(faces[f, 1]), uint32(faces[f, 2])
         ax, ay, bx, by, cx, cy = grid[a, 0], grid[a, 1], grid[b, 0], grid[b, 1], grid[c, 0], grid[c, 1]
         area = (bx - ax) * (cy - ay) - (by - ay) * (cx - ax)
         if area * keep > 0 or area == 0:
             continue
         left, right = max(np.ceil(min(ax, bx, cx)), zero), min(np.floor(max(ax, bx, cx)), last_x)
         top, bottom = max(np.ceil(min(ay, by, cy)), zero), min(np.floor(max(ay, by, cy)), last_y)
-        wa, wb, wc = grid[a, 2], grid[b, 2], grid[c, 2]
-        if (left > right) | (top > bottom) | (min(wa, wb, wc) == 0):
-            continue
-        scale = np.float32(1) / area
-        # The slack closes the cracks that rounding would open along shared edges.
-        slack = np.float32(-1e-5)
-        for y in range(np.uint32(top), np.uint32(bottom) + np.uint32(1)):
-            day, dby, dcy = ay - np.float32(y), by - np.float32(y), cy - np.float32(y)
-            for x in range(np.uint32(left), np.uint32(right) + np.uint32(1)):
-                dax, dbx, dcx = ax - np.float32(x), bx - np.float32(x), cx - np.float32(x)
-                u, v = (dbx * dcy - dby * dcx) * scale, (dcx * day - dcy * dax) * scale
-                w = np.float32(1) - u - v
-                near, old = u * wa + v * wb + w * wc, nearness[y, x]
-                wins = (min(u, v, w) >= slack) & (near > old)
-                nearness[y, x] = near if wins else old
-                nearest[y, x] = np.int32(f) if wins else nearest[y, x]
-    return nearest, nearness
-
-
-@inline
-def _weights(screen: np.ndarray, a: int, b: int, c: int, x: float, y: float) -> tuple[float, float, float]:
-    """Perspective-correct barycentric weights of the point (x, y), which lies in the triangle."""
-    ax, ay = screen[a, 0] - x, screen[a, 1] - y
-    bx, by = screen[b, 0] - x, screen[b, 1] - y
-    cx, cy = screen[c, 0] - x, screen[c, 1] - y
-    # The floor keeps a sliver's weights finite, and every weight within 0..1.
-    u = (abs(bx * cy - by * cx) + np.float32(1e-12)) * screen[a, 2]
-    v = (abs(cx * ay - cy * ax) + np.float32(1e-12)) * screen[b, 2]
-    w = (abs(ax * by - ay * bx) + np.float32(1e-12)) * screen[c, 2]
-    scale = np.float32(1) / (u + v + w)
-    return u * scale, v * scale, w * scale
+        wa, wb, wc, scale = grid[a, 2], grid[b, 2], grid[c, 2], float32(1) / area
+        slopes = (by - cy) * scale, (cx - bx) * scale, (cy - ay) * scale, (ax - cx) * scale
+        for k, value in enumerate((top, bottom, left, right, cx, cy, wa, wb, wc, float32(f)) + slopes):  # noqa: RUF005
+            rows[uint64(count), k] = value
+        count += (left <= right) & (top <= bottom) & (min(wa, wb, wc) > 0)
+    return rows[:count]
 
 
 @kernel
-def barycentrics(screen: np.ndarray, faces: np.ndarray, nearest: np.ndarray, box: tuple, out: np.ndarray) -> None:
-    for y in range(nearest.shape[0]):
-        for x in range(nearest.shape[1]):
-            f = nearest[y, x]
-            if f >= 0:
-                px, py = np.float32(box[0] + x + 0.5), np.float32(box[1] + y + 0.5)
-                weights = _weights(screen, faces[f, 0], faces[f, 1], faces[f, 2], px, py)
-                for k in range(3):
-                    out[box[1] + y, box[0] + x, k] = weights[k]
+def scan(triangles: np.ndarray, first_row: int, band: np.ndarray) -> None:
+    """Fill a band [4, rows, columns]. Its rows reach `WIDTH` samples beyond the box."""
+    _, rows, stride = band.shape
+    plane, ramp, start, end = rows * stride, load(_RAMP, 0), float32(first_row), float32(first_row + rows - 1)
+    flat = band.reshape(-1)
+    for i in range(plane):
+        flat[i] = -1
+    for i in range(plane):
+        flat[uint64(plane + i)] = 0
+    for k in range(len(triangles)):
+        if (triangles[k, 0] > end) | (triangles[k, 1] < start):
+            continue
+        top, bottom = int(max(triangles[k, 0], start)), int(min(triangles[k, 1], end))
+        left, right, cx, cy = int(triangles[k, 2]), triangles[k, 3], triangles[k, 4], triangles[k, 5]
+        wa, wb, wc, face = triangles[k, 6], triangles[k, 7], triangles[k, 8], triangles[k, 9]
+        ux, uy, vx, vy = triangles[k, 10], triangles[k, 11], triangles[k, 12], triangles[k, 13]
+        for x in range(left, int(right) + 1, WIDTH):
+            within, dx = ramp + x <= right, ramp + x - cx
+            for y in range(top, bottom + 1):
+                dy, at = float32(y) - cy, (y - first_row) * stride + x
+                u, v = dx * ux + dy * uy, dx * vx + dy * vy
+                w = 1 - u - v
+                near, old = u * wa + v * wb + w * wc, load(band, plane + at)
+                wins, depth = within & (minimum(minimum(u, v), w) >= _SLACK) & (near > old), 1 / near
+                store(band, at, where(wins, face, load(band, at)))
+                store(band, plane + at, where(wins, near, old))
+                store(band, 2 * plane + at, where(wins, u * wa * depth, load(band, 2 * plane + at)))
+                store(band, 3 * plane + at, where(wins, v * wb * depth, load(band, 3 * plane + at)))
+
+
+@kernel
+def fragments(band: np.ndarray, top: int, box: tuple, face: np.ndarray, weights: np.ndarray, depth: np.ndarray) -> None:
+    """Copy a band with one sample a pixel into whole pictures, from their row `top`."""
+    for y in range(min(band.shape[1], box[3] - top)):
+        for x in range(box[2] - box[0]):
+            if band[0, y, x] >= 0:
+                row, column = uint64(top + y), uint64(box[0] + x)
+                u = min(max(band[2, y, x], float32(0)), float32(1))
+                v = min(max(band[3, y, x], float32(0)), float32(1) - u)
+                face[row, column], depth[row, column] = band[0, y, x], float32(1) / band[1, y, x]
+                weights[row, column, 0], weights[row, column, 1], weights[row, column, 2] = u, v, float32(1) - u - v
 
 
 @kernel
@@ -109,56 +125,72 @@ def interpolate(face: np.ndarray, weights: np.ndarray, faces: np.ndarray, values
     return out
 
 
-@inline
-def _lattice_cell(table: np.ndarray, face: int, s: np.float32, t: np.float32, steps: int) -> tuple:
-    """The three lattice points about the place (s, t) on a face, and their weights."""
-    i = min(int(s), steps - 1)
-    j = min(int(t), steps - 1 - i)
-    s, t, one = s - np.float32(i), t - np.float32(j), np.float32(1)
-    a, b = np.uint32(table[face, i + 1, j]), np.uint32(table[face, i, j + 1])
-    if s + t <= one or i + j == steps - 1:
-        return a, b, np.uint32(table[face, i, j]), s, t, one - s - t
-    return a, b, np.uint32(table[face, i + 1, j + 1]), one - t, one - s, s + t - one
+@kernel
+def texels_of(table: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """A `Lattice`'s table with colours in place of its indices.
+
+    A texel has 21 bits for each channel, so one product weighs all three: 9 for the value in half steps, 8 for a
+    weight, and 4 for a sum of samples.
+    """
+    packed = np.zeros(len(colours), np.int64)
+    for i in range(len(colours)):
+        for k in range(3):
+            packed[i] |= (
+                np.int32(min(max(colours[i, k] * float32(2) + float32(0.5), float32(0)), float32(510))) << 21 * k
+            )
+    texels, points = np.empty(table.size, np.int64), table.reshape(-1)
+    for i in range(len(points)):
+        texels[i] = packed[uint32(points[i])]
+    return texels.reshape(table.shape)
 
 
 @kernel
-def shade(
-    screen: np.ndarray,
-    faces: np.ndarray,
-    colours: np.ndarray,
-    table: np.ndarray,
-    nearest: np.ndarray,
-    box: tuple,
-    samples: int,
-    out: np.ndarray,
-) -> None:
-    """Average each pixel's covered samples into straight-alpha RGBA. `table` is a `Lattice`'s, or empty."""
-    step, steps = np.float32(1 / samples), table.shape[1] - 1
-    for y in range(box[3] - box[1]):
-        for x in range(box[2] - box[0]):
-            red = green = blue = np.float32(0)
-            covered = 0
-            for j in range(y * samples, (y + 1) * samples):
-                for i in range(x * samples, (x + 1) * samples):
-                    f = nearest[np.uint32(j), np.uint32(i)]
-                    if f < 0:
-                        continue
-                    g = np.uint32(f)
-                    a, b, c = np.uint32(faces[g, 0]), np.uint32(faces[g, 1]), np.uint32(faces[g, 2])
-                    px, py = np.float32(box[0] + (i + 0.5) * step), np.float32(box[1] + (j + 0.5) * step)
-                    u, v, w = _weights(screen, a, b, c, px, py)
-                    if steps > 0:
-                        a, b, c, u, v, w = _lattice_cell(table, g, u * np.float32(steps), v * np.float32(steps), steps)
-                    red += u * colours[a, 0] + v * colours[b, 0] + w * colours[c, 0]
-                    green += u * colours[a, 1] + v * colours[b, 1] + w * colours[c, 1]
-                    blue += u * colours[a, 2] + v * colours[b, 2] + w * colours[c, 2]
-                    covered += 1
-            if covered:
-                row, column = box[1] + y, box[0] + x
-                out[row, column, 0] = min(max(red / covered + 0.5, 0), 255)
-                out[row, column, 1] = min(max(green / covered + 0.5, 0), 255)
-                out[row, column, 2] = min(max(blue / covered + 0.5, 0), 255)
-                out[row, column, 3] = 255 * covered / samples**2 + 0.5
+def shade(band: np.ndarray, top: int, box: tuple, samples: int, texels: np.ndarray, out: np.ndarray) -> None:
+    """Average each pixel's covered samples into straight-alpha RGBA words [height, width], from the row `top`."""
+    _, rows, stride = band.shape
+    plane, steps, points = rows * stride, texels.shape[1] - 1, texels.reshape(-1)
+    cells, sums, counts = np.empty((4, WIDTH), float32), np.zeros(stride, np.int64), np.zeros(stride, np.int32)
+    row_step, face_step = uint64(steps + 1), uint64((steps + 1) ** 2)
+    for y in range(min(rows // samples, box[3] - top)):
+        left, right = stride, 0
+        for row in range(y * samples, (y + 1) * samples):
+            for x in range(0, stride - WIDTH, WIDTH):
+                at = row * stride + x
+                if total(load(band, plane + at)) == 0:
+                    continue
+                left, right = min(left, x), max(right, x + WIDTH)
+                # The small triangle of the lattice in which each sample lies, and the weights of two of its corners.
+                s = minimum(maximum(load(band, 2 * plane + at), 0), 1) * steps
+                t = minimum(maximum(load(band, 3 * plane + at), 0), 1) * steps
+                i = minimum(floor(s), steps - 1)
+                j = minimum(floor(t), steps - 1 - i)
+                s, t, cell = s - i, t - j, i * (steps + 1) + j
+                upper = (s + t > 1) & (i + j < steps - 1)
+                first = floor(256 * where(upper, 1 - t, s) + 0.5)
+                store(cells, 0, cell)
+                store(cells, WIDTH, where(upper, cell + (steps + 2), cell))
+                store(cells, 2 * WIDTH, first)
+                store(cells, 3 * WIDTH, minimum(256 * where(upper, 1 - s, t) + 0.5, 256 - first))
+                for lane in range(WIDTH):
+                    column = uint64(x + lane)
+                    face = band[0, uint64(row), column]
+                    if face >= 0:
+                        own = uint64(int(face)) * face_step
+                        corner, third = own + uint64(int(cells[0, lane])), own + uint64(int(cells[1, lane]))
+                        a, b, c = points[corner + row_step], points[corner + uint64(1)], points[third]
+                        sums[column] += (a - c) * int(cells[2, lane]) + (b - c) * int(cells[3, lane]) + 256 * c
+                        counts[column] += 1
+        for x in range(left // samples, min(-(-right // samples), box[2] - box[0])):
+            colour = count = 0
+            column = uint64(x * samples)
+            while column < uint64((x + 1) * samples):
+                colour, count = colour + sums[column], count + counts[column]
+                sums[column], counts[column], column = 0, 0, column + uint64(1)
+            if count:
+                word, share = int(float32(255 * count) / float32(samples**2) + float32(0.5)) << 24, _SHARES[count]
+                for k in range(3):
+                    word |= (colour >> 21 * k & (1 << 21) - 1) * share + (1 << 31) >> 32 << 8 * k
+                out[uint64(top + y), uint64(box[0] + x)] = word
 
 
 @kernel

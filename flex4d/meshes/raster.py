@@ -6,6 +6,7 @@ seen from outside, which matters only where `side` is given.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 Side = Literal["both", "front", "back"]
 _KEEP = {"both": 0, "front": 1, "back": -1}
-_NO_TABLE = np.zeros((0, 0, 0), np.int32)
+_BAND = 40_000  # samples
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,11 @@ def rasterise(vertices: np.ndarray, faces: np.ndarray, camera: Camera, *, side: 
 
     `side` keeps only the faces that turn that side to the camera. "front" is quicker on a closed mesh.
     """
-    screen, faces, box = _project(vertices, faces, camera)
-    nearest, nearness = _kernels.scan(screen, faces, box, 1, _KEEP[side])
-    size, window = (camera.height, camera.width), np.s_[box[1] : box[3], box[0] : box[2]]
+    (vertices, faces), size = _checked(vertices, faces), (camera.height, camera.width)
     face, depth = np.full(size, -1, np.int32), np.full(size, np.inf, np.float32)
-    face[window] = nearest
-    np.divide(1, nearness, out=depth[window], where=nearest >= 0)
     weights = np.zeros((*size, 3), np.float32)
-    _kernels.barycentrics(screen, faces, nearest, box, weights)
+    for band in _bands(vertices, faces, camera, 1, side):
+        _kernels.fragments(*band, face, weights, depth)
     return Fragments(face, weights, depth, faces)
 
 
@@ -70,27 +68,51 @@ def draw(
 ) -> np.ndarray:
     """A straight-alpha uint8 (H, W, 4) picture of a mesh with vertex colours (V, 3) in 0..255.
 
-    With a `lattice`, the colours are those of its points. Each pixel averages `samples`² places. Float32 vertices
-    and colours and int32 faces are used without a copy.
+    With a `lattice`, the colours are those of its points. Each pixel averages `samples`² places.
     """
-    table, count = (_NO_TABLE, len(vertices)) if lattice is None else (lattice.table, len(lattice))
-    if colours.shape != (count, 3) or (lattice is not None and len(table) != len(faces)):
-        raise ValueError(f"Expected colours of shape {(count, 3)} for this mesh, got {colours.shape}.")
-    screen, faces, box = _project(vertices, faces, camera)
-    nearest, _ = _kernels.scan(screen, faces, box, samples, _KEEP[side])
-    picture = np.zeros((camera.height, camera.width, 4), np.uint8)
-    _kernels.shade(screen, faces, np.ascontiguousarray(colours, np.float32), table, nearest, box, samples, picture)
-    return picture
+    return Painted(vertices, faces, colours, lattice).draw(camera, samples, side)
 
 
-def _project(vertices: np.ndarray, faces: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray, tuple]:
-    faces = np.ascontiguousarray(faces, np.int32)
+class Painted:
+    """A coloured mesh, made ready once for `draw` from many cameras."""
+
+    def __init__(self, vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray, lattice: Lattice | None) -> None:
+        self._vertices, self._faces = _checked(vertices, faces)
+        table = self._faces.take([2, 1, 0, 0], 1).reshape(-1, 2, 2) if lattice is None else lattice.table
+        shape = len(vertices if lattice is None else lattice), 3
+        if colours.shape != shape or len(table) != len(faces):
+            raise ValueError(f"Expected colours of shape {shape} for this mesh, got {colours.shape}.")
+        self._texels = _kernels.texels_of(table, np.ascontiguousarray(colours, np.float32))
+
+    def draw(self, camera: Camera, samples: int = 2, side: Side = "both") -> np.ndarray:
+        if not 1 <= samples <= _kernels.MAX_SAMPLES:
+            raise ValueError(f"A pixel takes 1 to {_kernels.MAX_SAMPLES} samples a side, not {samples}.")
+        words = np.zeros((camera.height, camera.width), np.uint32)
+        for band in _bands(self._vertices, self._faces, camera, samples, side):
+            _kernels.shade(*band, samples, self._texels, words)
+        return words[..., None].view(np.uint8)
+
+
+def _checked(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    vertices, faces = np.ascontiguousarray(vertices, np.float32), np.ascontiguousarray(faces, np.int32)
     # The kernels do not check their indices. Read as unsigned, a negative one is too large as well.
     if faces.size and faces.view(np.uint32).max() >= len(vertices):
         raise ValueError(f"A face names a vertex outside 0..{len(vertices) - 1}.")
-    vertices = np.ascontiguousarray(vertices, np.float32)
+    if len(faces) > _kernels.MAX_FACES:
+        raise ValueError(f"A mesh can have {_kernels.MAX_FACES:,} faces at most.")
     if not np.isfinite(vertices).all():
         raise ValueError("A vertex is not finite.")
+    return vertices, faces
+
+
+def _bands(vertices: np.ndarray, faces: np.ndarray, camera: Camera, samples: int, side: Side) -> Iterator[tuple]:
+    """Each scanned band, with the row of pixels at which it starts and the mesh's box."""
     matrix = np.ascontiguousarray(camera.K @ camera.world_to_camera[:3], np.float64)
     screen, box = _kernels.project(vertices, matrix, int(camera.width), int(camera.height))
-    return screen, faces, box
+    triangles = _kernels.triangles_of(screen, faces, box, samples, _KEEP[side])
+    stride = (box[2] - box[0]) * samples + _kernels.WIDTH
+    rows = max(_BAND // (stride * samples), (box[3] - box[1]) // 16, 1)
+    band = np.empty((4, rows * samples, stride), np.float32)
+    for top in range(box[1], box[3], rows):
+        _kernels.scan(triangles, (top - box[1]) * samples, band)
+        yield band, top, box
