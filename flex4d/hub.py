@@ -1,7 +1,9 @@
 """Pretrained models, by their names on the Hugging Face hub or from a local folder."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,17 +42,27 @@ def model_folder(name: str) -> Path:
         ) from error
 
 
+def damaged(name: str, folder: Path, cause: object) -> InputError:
+    return InputError(f"The model {name} in {folder} is damaged ({cause}). Delete that folder to fetch it again.")
+
+
+@contextmanager
+def reading(name: str) -> Iterator[Path]:
+    """A model's folder, with a clear error if the block cannot read its files."""
+    from safetensors import SafetensorError
+
+    folder = model_folder(name)
+    try:
+        yield folder
+    except (OSError, SafetensorError, JSONDecodeError) as error:
+        raise damaged(name, folder, error) from error
+
+
 def load_pretrained(load: Callable[..., T], name: str, **options: Any) -> T:
     """Call a transformers `from_pretrained` on a model's folder, quietly and with a clear error."""
-    from safetensors import SafetensorError
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    folder = model_folder(name)
-    try:
+    with reading(name) as folder:
         return load(folder, **options)
-    except (OSError, SafetensorError) as error:
-        raise InputError(
-            f"The model {name} in {folder} is damaged ({error}). Delete that folder to fetch it again."
-        ) from error

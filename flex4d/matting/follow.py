@@ -4,9 +4,10 @@ The segmenter sees a crop around the subject, and only every so often. Optical f
 between, and where the picture has not changed the answer is held, so that the outline does not crawl.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 
 import cv2
@@ -21,6 +22,7 @@ from flex4d.matting.segment import Segmenter
 from flex4d.views import Track
 from flex4d.views.flow import optical_flow, pull
 from flex4d.views.pictures import Box, crop, resize
+from flex4d.views.threads import ahead, thread_count
 
 _GRID = 256  # side of the square on which logits are kept and flow is found
 _SURE = 12.0
@@ -40,6 +42,10 @@ class _Belief:
     """The time of the last frame that the segmenter saw."""
 
 
+_Step = tuple[int, np.ndarray, _Belief, bytes | None]
+"""A frame, its picture, the belief about it, and a checkpoint to save once it is written."""
+
+
 def follow(
     track: Track,
     times: Sequence[float],
@@ -48,24 +54,41 @@ def follow(
     interval: float,
     checkpoint: Path,
     write: Callable[[int, np.ndarray], None],
+    report: Callable[[int], None],
 ) -> None:
-    """Write every frame cut out: onwards from the anchor, then back to the start. `interval` is in seconds."""
-    for name, frames in (("on", range(anchor.frame + 1, len(times))), ("back", range(anchor.frame - 1, -1, -1))):
-        path = checkpoint.with_name(f"{checkpoint.name}.{name}")
+    """Write every frame cut out: onwards from the anchor, then back to the start. `interval` is in seconds.
+
+    Threads decode ahead of the segmenter, and refine and `write` behind it. `report` gets each written frame, in order.
+    """
+
+    def tracked(belief: _Belief, frames: range, done: int) -> Generator[_Step, None, None]:
+        with closing(_read(track, frames[done:])) as pictures:
+            for count, (frame, picture) in enumerate(pictures, done + 1):
+                belief = _advance(belief, picture, times[frame], segmenter, interval)
+                is_due = count % _CHECKPOINT_FRAMES == 0 or count == len(frames)
+                yield frame, picture, belief, _state(belief, count, segmenter) if is_due else None
+
+    def finish(step: _Step) -> tuple[int, bytes | None]:
+        frame, picture, belief, state = step
+        write(frame, cut_out(picture, belief.box, belief.logits))
+        return frame, state
+
+    threads = thread_count(track.cameras[0].width * track.cameras[0].height)
+    for name, frames in (("after", range(anchor.frame + 1, len(times))), ("before", range(anchor.frame - 1, -1, -1))):
+        path, first = checkpoint.with_name(f"{checkpoint.name}.{name}"), []
         if path.exists():
             belief, done = _restore(path, segmenter)
-        elif frames or name == "on":
+        elif frames or name == "after":
             picture = track.read(anchor.frame)
             belief, done = _start(picture, times[anchor.frame], anchor, segmenter), 0
-            if name == "on":
-                write(anchor.frame, cut_out(picture, belief.box, belief.logits))
+            first = [(anchor.frame, picture, belief, None)] if name == "after" else []
         else:
             continue
-        for count, (frame, picture) in enumerate(_read(track, frames[done:]), done + 1):
-            belief = _advance(belief, picture, times[frame], segmenter, interval)
-            write(frame, cut_out(picture, belief.box, belief.logits))
-            if count % _CHECKPOINT_FRAMES == 0 or count == len(frames):
-                _save(path, belief, count, segmenter)
+        with closing(tracked(belief, frames, done)) as steps, ahead(finish, chain(first, steps), threads) as finished:
+            for frame, state in finished:
+                report(frame)
+                if state:  # only now are all the frames before it written
+                    write_bytes(path, state)
 
 
 def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> Anchor:
@@ -79,18 +102,21 @@ def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> A
     return max(tried, key=lambda pair: pair[0])[1]
 
 
-def _read(track: Track, frames: range) -> Iterator[tuple[int, np.ndarray]]:
+def _read(track: Track, frames: range) -> Generator[tuple[int, np.ndarray], None, None]:
     """Videos only decode forwards, so going backwards reads a block at a time."""
-    remaining = iter(frames)
-    while block := list(islice(remaining, 1 if frames.step > 0 else _REVERSE_BLOCK)):
-        pictures = {frame: track.read(frame) for frame in sorted(block)}
-        yield from ((frame, pictures[frame]) for frame in block)
+    size = 1 if frames.step > 0 else _REVERSE_BLOCK
+    blocks = [frames[start : start + size] for start in range(0, len(frames), size)]
+    with ahead(
+        lambda block: [(frame, track.read(frame)) for frame in sorted(block)], blocks, 1, 2 * (size == 1)
+    ) as read:
+        for block in read:
+            yield from reversed(block)
 
 
 def _start(picture: np.ndarray, time: float, anchor: Anchor, segmenter: Segmenter) -> _Belief:
     def segment(box: Box, corners: np.ndarray | None) -> np.ndarray:
         prompts = [None if p is None else np.subtract(p, box[:2]) / box[2:] for p in (corners, anchor.point)]
-        return _on_grid(segmenter.start(crop(picture, box)[..., :3], *prompts))
+        return _on_grid(segmenter.start(crop(picture, box), *prompts))
 
     whole = _whole(picture)
     corners = (
@@ -111,14 +137,14 @@ def _advance(before: _Belief, picture: np.ndarray, time: float, segmenter: Segme
         if (misfit > 30).mean() < 0.03 and not _touches(box, carried, whole):
             return _Belief(box, _held(carried, grey, before, 1), grey, before.segmented_at)
     box = whole if corners is None else _reframed(box, corners, whole)
-    logits = _on_grid(segmenter.step(crop(picture, box)[..., :3]))
+    logits = _on_grid(segmenter.step(crop(picture, box)))
     if box != whole and (logits.max() <= 0 or _touches(box, logits, whole)):  # it has outrun the crop
         box = whole
-        logits = _on_grid(segmenter.step(picture[..., :3], again=True))
+        logits = _on_grid(segmenter.step(picture, again=True))
     if box == whole and (corners := _corners(box, logits)) is not None:
         closer = _around(corners, whole)
         if closer[2] * closer[3] < 0.5 * box[2] * box[3]:
-            box, logits = closer, _on_grid(segmenter.step(crop(picture, closer)[..., :3], again=True))
+            box, logits = closer, _on_grid(segmenter.step(crop(picture, closer), again=True))
     if box != before.box:
         return _Belief(box, logits, _grey(picture, box), time)
     return _Belief(box, _held(logits, grey, before, 0.85) if logits.max() > 0 else logits, grey, time)
@@ -181,9 +207,9 @@ def _touches(box: Box, logits: np.ndarray, whole: Box) -> bool:
     return any(inner and edge.max() > 0 for edge, inner in zip(edges, is_inner, strict=True))
 
 
-def _save(path: Path, belief: _Belief, done: int, segmenter: Segmenter) -> None:
+def _state(belief: _Belief, done: int, segmenter: Segmenter) -> bytes:
     ours = {name: torch.from_numpy(np.array(value)) for name, value in (vars(belief) | {"done": done}).items()}
-    write_bytes(path, save(segmenter.state() | ours))
+    return save(segmenter.state() | ours)
 
 
 def _restore(path: Path, segmenter: Segmenter) -> tuple[_Belief, int]:

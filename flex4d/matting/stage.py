@@ -1,6 +1,5 @@
 """The matte stage: any input to calibrated views with alpha."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -83,8 +82,7 @@ def _matte(
     writer = ViewsWriter(output.work, views.cameras, views.times, views.fps)
     written = {(label, frame) for label in views.labels for frame in range(len(views)) if writer.has(label, frame)}
 
-    def write(label: str, frame: int, picture: np.ndarray) -> None:
-        writer.write(label, frame, picture)
+    def report(label: str, frame: int) -> None:
         written.add((label, frame))
         progress("Matting", len(written), len(views) * len(views.labels))
 
@@ -92,14 +90,17 @@ def _matte(
     side, interval = for_quality(_EFFORT, quality)
     segmenter = Segmenter(side, device) if bare else None
     for label, track in views.tracks.items():
-        save: Callable[[int, np.ndarray], None] = partial(write, label)
+        write = partial(writer.write, label)
         if segmenter and label in anchors:
             anchor = clearest(nearby_anchors(anchors[label], track, views.fps, detector), track, segmenter)
-            follow(track, views.times, anchor, segmenter, interval, output.scratch / label, save)
+            follow(
+                track, views.times, anchor, segmenter, interval, output.scratch / label, write, partial(report, label)
+            )
         else:
-            for frame in range(len(views)):
-                if not writer.has(label, frame):
-                    save(frame, track.read(frame))
+            missing = [frame for frame in range(len(views)) if not writer.has(label, frame)]
+            with track.mapped(write, missing) as copied:
+                for frame, _ in zip(missing, copied, strict=True):
+                    report(label, frame)
 
     origin = views.origin.but(subject=kind)
     if steadiness:

@@ -1,9 +1,11 @@
 """The Views type."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -11,7 +13,11 @@ from pydantic import BaseModel, ConfigDict
 from flex4d.cameras import Camera
 from flex4d.errors import InputError
 from flex4d.outputs import file_digest
+from flex4d.views.pictures import PICTURE_ENDINGS
 from flex4d.views.points import Points
+from flex4d.views.threads import ahead, thread_count
+
+T = TypeVar("T")
 
 
 class Origin(BaseModel):
@@ -50,6 +56,17 @@ class Track:
     """Filmed rather than generated."""
     files: Sequence[Path] = ()
     """Every file that `read` depends on. Without them, `Views.fingerprint` reads the pictures instead."""
+
+    @contextmanager
+    def mapped(self, function: Callable[[int, np.ndarray], T], frames: Iterable[int]) -> Iterator[Iterator[T]]:
+        """Gives `function(frame, picture)` for the frames in order, which threads read and compute ahead."""
+        threads = thread_count(self.cameras[0].width * self.cameras[0].height)
+        readers = 1 if any(path.suffix.lower() not in PICTURE_ENDINGS for path in self.files) else threads
+        with (
+            ahead(lambda frame: (frame, self.read(frame)), frames, readers) as pictures,  # a video decodes in order
+            ahead(lambda pair: function(*pair), pictures, threads) as results,
+        ):
+            yield results
 
     def select(self, frames: Sequence[int]) -> "Track":
         return replace(self, cameras=[self.cameras[i] for i in frames], read=lambda i: self.read(frames[i]))

@@ -3,8 +3,11 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from transformers import Dinov2Model
 
+from flex4d.devices import inference_dtype
 from flex4d.generation.proxy.network import WEIGHTS, Backbone, load_head
+from flex4d.hub import FEATURES, load_pretrained
 from flex4d.training.surface import shards, train, train_surface
 from flex4d.training.surface.examples import examples
 from flex4d.training.surface.variation import Variation
@@ -34,8 +37,9 @@ def test_the_backbone_on_every_patch_is_plain_dinov2(backbone):
         0, :, 768:1152
     ]
     pixels = (picture[..., :3] / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
+    dino = load_pretrained(Dinov2Model.from_pretrained, FEATURES, attn_implementation="eager").to(inference_dtype(CPU))
     with torch.no_grad():
-        theirs = backbone.dino(pixels.permute(2, 0, 1)[None].to(backbone.dino.dtype), output_hidden_states=True)
+        theirs = dino(pixels.permute(2, 0, 1)[None].to(dino.dtype), output_hidden_states=True)
     theirs = theirs.hidden_states[-1][0, 1:].float()
     assert torch.cosine_similarity(ours.float(), theirs - theirs.mean(1, keepdim=True)).mean() > 0.97
 

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from flex4d.body.skeleton import PARTS
-from flex4d.devices import inference_dtype
 from flex4d.generation.proxy.crop import CELLS, GRID, PATCH
-from flex4d.hub import FEATURES, load_pretrained
+from flex4d.hub import FEATURES
+from flex4d.networks.dino import dino_layers
+from flex4d.networks.layers import Weights, attend
 
 WEIGHTS, WEIGHTS_VERSION = Path(__file__).with_name("surface.safetensors"), "1"
 KEYPOINTS = 34
@@ -27,11 +28,8 @@ class Backbone(nn.Module):
     """DINOv2 on chosen patches only, each with the position embedding of its place."""
 
     def __init__(self, device: torch.device) -> None:
-        from transformers import Dinov2Model
-
         super().__init__()
-        dino = load_pretrained(Dinov2Model.from_pretrained, FEATURES, attn_implementation="eager")
-        self.dino = dino.to(device, inference_dtype(device)).eval()
+        self._weights = Weights.load(FEATURES, device)
 
     @torch.no_grad()
     def forward(self, patches: Tensor, places: Tensor) -> Tensor:
@@ -39,18 +37,9 @@ class Backbone(nn.Module):
 
         Training stores these, and int8 makes that small.
         """
-        embed, pixels = self.dino.embeddings, patches.float() / 255
-        mean, deviation = pixels.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
-        colours = ((pixels[..., :3] - mean) / deviation).permute(0, 1, 4, 2, 3).flatten(2)
-        project, positions = embed.patch_embeddings.projection, embed.position_embeddings[0]
-        tokens = F.linear(colours.to(project.weight.dtype), project.weight.flatten(1), project.bias)
-        tokens = tokens + positions[1 + places[..., 1] * GRID + places[..., 0]]
-        tokens = torch.cat([(embed.cls_token + positions[0]).expand(len(tokens), -1, -1), tokens], 1)
-        features = []
-        for depth, layer in enumerate(self.dino.encoder.layer, 1):
-            tokens = layer(tokens)
-            if depth in _LAYERS:
-                features.append(F.layer_norm(tokens[:, 1:], (_WIDTH,)).float())
+        layers = dino_layers(self._weights, patches[..., :3], places[..., 1] * GRID + places[..., 0])
+        features = [F.layer_norm(x, (_WIDTH,)).float() for depth, x in enumerate(layers, 1) if depth in _LAYERS]
+        pixels = patches.float() / 255
         # DINOv2 blurs where edges lie, so the head also gets the pixels.
         coarse = F.avg_pool2d(pixels.flatten(0, 1).permute(0, 3, 1, 2), 2).reshape(*pixels.shape[:2], _PIXELS)
         return (torch.cat([*features, 3 * coarse - 1.5], -1) * _LEVELS).round().clamp(-127, 127).to(torch.int8)
@@ -76,9 +65,7 @@ class _Block(nn.Module):
         self.up, self.down = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        q, k, v = self.qkv(self.norms[0](x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        # Written out, because on a CPU the fused attention is several times slower in bfloat16.
-        x = x + self.mix((((q * q.shape[-1] ** -0.5) @ k.mT).softmax(-1) @ v).transpose(1, 2).flatten(2))
+        x = x + self.mix(attend(*self.qkv(self.norms[0](x)).chunk(3, -1), heads=self.heads))
         return x + self.down(F.relu(self.up(self.norms[1](x))))
 
 
@@ -107,7 +94,7 @@ class Head(nn.Module):
         say, votes = heat.exp(), 2 * offsets + F.pad(places + 0.5, (0, 1))[..., None]
         return Prediction(
             parts=parts,
-            rest=0.2 * rest + rest.new_tensor([0, 0, 0.9]),
+            rest=0.2 * rest + 0.9 * (torch.arange(3, device=rest.device) == 2),
             rest_spread=0.05 * rest_spread[..., 0].clamp(-3, 3).exp(),
             depth=2 * depth[..., 0],
             heat=heat[:, :, 0],

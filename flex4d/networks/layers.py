@@ -1,0 +1,159 @@
+"""What the networks share: weights that apply themselves, attention, and replaying on a GPU. Channels come last."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from flex4d.devices import inference_dtype
+from flex4d.hub import damaged, model_folder, reading
+
+Activation = Literal["none", "relu", "gelu"]
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"none": lambda x: x, "relu": F.relu_, "gelu": F.gelu}
+_SCORES = 1 << 22  # that an attention on the CPU holds at once
+# Without cuDNN's, which is compiled anew for every shape.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+class Weights:
+    """The tensors under one prefix of a checkpoint. Each goes to the device when it is first used."""
+
+    def __init__(
+        self, model: str, stored: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, prefix: str = ""
+    ) -> None:
+        self.device, self.dtype = device, dtype
+        self._model, self._stored, self._prefix = model, stored, prefix
+        self._parts: dict[str, Weights] = {}
+
+    @classmethod
+    def load(cls, model: str, device: torch.device, dtype: torch.dtype | None = None) -> "Weights":
+        with reading(model) as folder:
+            return cls(model, load_file(folder / "model.safetensors"), device, dtype or inference_dtype(device))
+
+    def __getitem__(self, name: str) -> "Weights":
+        if name not in self._parts:
+            prefix = f"{self._prefix}.{name}".lstrip(".")
+            self._parts[name] = Weights(self._model, self._stored, self.device, self.dtype, prefix)
+        return self._parts[name]
+
+    @property
+    def stored(self) -> Tensor:
+        """The tensor of this name, as float32 on the CPU."""
+        return self._raw.float()
+
+    @property
+    def _raw(self) -> Tensor:
+        if self._prefix not in self._stored:
+            raise damaged(self._model, model_folder(self._model), f"it lacks {self._prefix}")
+        return self._stored[self._prefix]
+
+    @cached_property
+    def tensor(self) -> Tensor:
+        return self.placed(self._raw)
+
+    def placed(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.device).to(self.dtype)
+
+    def derived(self, weight: Tensor, bias: Tensor) -> "Weights":
+        """A layer made from others."""
+        return Weights(self._model, {"weight": weight, "bias": bias}, self.device, self.dtype)
+
+    def linear(self, x: Tensor, activation: Activation = "none") -> Tensor:
+        """Also a 1 × 1 convolution."""
+        if self._matrix.is_mkldnn:
+            form = "none" if activation == "gelu" else ""
+            return torch.ops.mkldnn._linear_pointwise(x, self._matrix, self["bias"].tensor, activation, [], form)
+        return _ACTIVATIONS[activation](F.linear(x, self._matrix, self["bias"].tensor))
+
+    def norm(self, x: Tensor, eps: float = 1e-5) -> Tensor:
+        return F.layer_norm(x, x.shape[-1:], self["weight"].tensor, self["bias"].tensor, eps)
+
+    def conv(self, x: Tensor, stride: int = 1, activation: Activation = "none") -> Tensor:
+        """Of [batch, height, width, channels], padded by half of the kernel."""
+        _, inputs, size, _ = self["weight"]._raw.shape
+        if size == 1:
+            return self.linear(x[:, ::stride, ::stride].contiguous(), activation)
+        groups = x.shape[-1] // inputs
+        x = F.conv2d(x.permute(0, 3, 1, 2), self._kernel, self["bias"].tensor, stride, size // 2, groups=groups)
+        return _ACTIVATIONS[activation](x.permute(0, 2, 3, 1))
+
+    @cached_property
+    def _matrix(self) -> Tensor:
+        matrix = self.placed(self["weight"]._raw.flatten(1))
+        # oneDNN would otherwise put it in its own order at every call, which adds up to half to the time.
+        packs = self.device.type == "cpu" and self.dtype == torch.bfloat16 and torch.backends.mkldnn.is_available()
+        return torch.ops.mkldnn._reorder_linear_weight(matrix, 1024) if packs else matrix
+
+    @cached_property
+    def _kernel(self) -> Tensor:
+        return self.placed(self["weight"]._raw).contiguous(memory_format=torch.channels_last)
+
+
+def normalised(rgb: Tensor) -> Tensor:
+    """uint8 [..., 3] as float32, by ImageNet's statistics."""
+    statistics = zip((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), rgb.unbind(-1), strict=True)
+    return torch.stack([(channel / 255 - mean) / deviation for mean, deviation, channel in statistics], -1)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
+    """[batch, tokens, channels] each."""
+    queries, keys, values = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (queries, keys, values))
+    if queries.is_cuda:
+        with sdpa_kernel(_KERNELS):
+            return F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
+    # Written out, because on a CPU the fused attention is three times slower.
+    queries, keys, values = (x.contiguous().flatten(0, 1) for x in (queries * queries.shape[-1] ** -0.5, keys, values))
+    chunks = queries.chunk(max(min(queries[..., 0].numel() * keys.shape[1] // _SCORES, queries.shape[1] // 256), 1), 1)
+    parts = [chunk.bmm(keys.mT).softmax(-1).bmm(values) for chunk in chunks]
+    return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).unflatten(0, (-1, heads)).transpose(1, 2).flatten(2)
+
+
+def attention(layer: Weights, queries: Tensor, keys: Tensor, values: Tensor, out: str = "o_proj") -> Tensor:
+    """A whole layer with eight heads, as DETR and SAM's decoder have it."""
+    projected = layer["q_proj"].linear(queries), layer["k_proj"].linear(keys), layer["v_proj"].linear(values)
+    return layer[out].linear(attend(*projected, heads=8))
+
+
+def sines(places: Tensor, count: int) -> Tensor:
+    """[..., count, 2]: the sine and cosine of each place at falling frequencies."""
+    angles = places[..., None] * 10_000 ** -(torch.arange(count, device=places.device) / count)
+    return torch.stack([angles.sin(), angles.cos()], -1)
+
+
+def grid_sines(height: int, width: int, channels: int) -> Tensor:
+    """[1, height × width, channels]: the position embedding of DETR and SAM."""
+    turns = (torch.arange(1, side + 1) * (2 * torch.pi / side) for side in (height, width))
+    return sines(torch.cartesian_prod(*turns), channels // 4).reshape(1, height * width, channels)
+
+
+class Replayed:
+    """A function from tensors to a tuple of them. On a GPU, shapes that keep coming run as one CUDA graph.
+
+    Launching these networks' hundreds of small kernels from Python takes several times longer than running them.
+    """
+
+    def __init__(self) -> None:
+        self._calls: Counter[tuple] = Counter()
+        self._graphs: dict[tuple, tuple[Any, list[Tensor], tuple[Tensor, ...]]] = {}
+
+    def __call__(self, function: Callable[..., tuple[Tensor, ...]], *inputs: Tensor) -> tuple[Tensor, ...]:
+        key = function.__name__, *(x.shape for x in inputs)
+        self._calls[key] += 1
+        if not inputs[0].is_cuda or self._calls[key] < 3:
+            return function(*inputs)
+        with torch.cuda.device(inputs[0].device):
+            if key not in self._graphs:
+                graph, held = torch.cuda.CUDAGraph(), [x.clone() for x in inputs]
+                with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+                    self._graphs[key] = graph, held, function(*held)
+            graph, held, outputs = self._graphs[key]
+            for place, x in zip(held, inputs, strict=True):
+                place.copy_(x)
+            graph.replay()
+            return tuple(x.clone() for x in outputs)
