@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from flex4d.outputs import fingerprint, output_folder
 from flex4d.progress import Progress, silent
 from flex4d.resources import check_disk, picture_bytes
 from flex4d.settings import DiffusionSettings, GeneratorName, MatteSettings, Quality
-from flex4d.team import alone, my_share
+from flex4d.team import alone, my_share, wait
 from flex4d.views import Source, Views, ViewsWriter, open_views
 from flex4d.views.rigs import RigSource, open_rig, rig_cameras
 
@@ -80,9 +81,10 @@ def generate(
                 job = replace(job, references=_with_backdrop(references, backdrop))
             writer = ViewsWriter(output.work, cameras, views.times, views.fps)
             method = generator.generate(job, writer, progress)
-            for frame in my_share(range(len(views))):
-                for label, reference in real.items():
-                    writer.write(label, frame, job.references.picture(reference, frame))
+            frames = list(my_share(range(len(views))))
+            for label, reference in real.items():
+                job.references.tracks[reference].each(partial(writer.write, label), frames)
+            wait()
             origin = references.origin.but(generator=generator.name, method=method)
             with alone() as is_leader:
                 if is_leader:

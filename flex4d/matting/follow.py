@@ -22,7 +22,7 @@ from flex4d.matting.segment import Segmenter
 from flex4d.views import Track
 from flex4d.views.flow import optical_flow, pull
 from flex4d.views.pictures import Box, crop, resize
-from flex4d.views.threads import ahead, thread_count
+from flex4d.views.threads import ahead
 
 _GRID = 256  # side of the square on which logits are kept and flow is found
 _SURE = 12.0
@@ -73,7 +73,6 @@ def follow(
         write(frame, cut_out(picture, belief.box, belief.logits))
         return frame, state
 
-    threads = thread_count(track.cameras[0].width * track.cameras[0].height)
     for name, frames in (("after", range(anchor.frame + 1, len(times))), ("before", range(anchor.frame - 1, -1, -1))):
         path, first = checkpoint.with_name(f"{checkpoint.name}.{name}"), []
         if path.exists():
@@ -84,7 +83,10 @@ def follow(
             first = [(anchor.frame, picture, belief, None)] if name == "after" else []
         else:
             continue
-        with closing(tracked(belief, frames, done)) as steps, ahead(finish, chain(first, steps), threads) as finished:
+        with (
+            closing(tracked(belief, frames, done)) as steps,
+            ahead(finish, chain(first, steps), track.threads) as finished,
+        ):
             for frame, state in finished:
                 report(frame)
                 if state:  # only now are all the frames before it written

@@ -54,14 +54,17 @@ class _Outlines:
 def _outlines(views: Views, label: str) -> _Outlines:
     middles, sizes = np.full((2, len(views), 2), np.nan)
     radii, is_whole = np.full(len(views), np.nan), np.zeros(len(views), bool)
-    for frame in range(len(views)):
-        mask = cv2.compare(cv2.extractChannel(views.picture(label, frame), 3), 127, cv2.CMP_GT)
+
+    def measure(frame: int, picture: np.ndarray) -> None:
+        mask = cv2.compare(cv2.extractChannel(picture, 3), 127, cv2.CMP_GT)
         if contours := cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
             points = np.concatenate(contours).reshape(-1, 2)
             low, high = points.min(0), points.max(0) + 1
             middles[frame], sizes[frame] = (low + high) / 2, high - low
             radii[frame] = np.linalg.norm(points + 0.5 - middles[frame], axis=1).max() + 1
             is_whole[frame] = low[1] > 1 and high[1] < len(mask) - 1
+
+    views.tracks[label].each(measure, range(len(views)))
     return _Outlines(middles, sizes, radii, is_whole)
 
 

@@ -1,5 +1,6 @@
 """How a hand-held camera turns, from corners tracked on the backdrop. Cuts and real camera moves are refused."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -28,18 +29,29 @@ class Steadiness:
 
 def measure_steadiness(views: Views, subject: np.ndarray | None, moving_camera: bool, progress: Progress) -> Steadiness:
     """For a single uncalibrated camera. `subject` is a box [2, 2] in which no corners are taken."""
-    label = views.labels[0]
-    full = views.camera(label, 0)
+    footage = views.tracks[views.labels[0]]
+    full = footage.cameras[0]
     scale = min(1, _SIDE / max(full.width, full.height))
     camera = full.resized(max(round(full.width * scale), 1), max(round(full.height * scale), 1))
     backdrop = np.full((camera.height, camera.width), 255, np.uint8)
     if subject is not None:
         cv2.rectangle(backdrop, *(subject * scale).astype(int).tolist(), 0, cv2.FILLED)
+
+    def small(_: int, picture: np.ndarray) -> np.ndarray:
+        return resize(cv2.cvtColor(picture, cv2.COLOR_RGBA2GRAY), camera.width, camera.height)
+
+    with footage.mapped(small, range(len(views))) as greys:
+        times = track([views.origin.start + time for time in views.times], "Checking the camera", progress)
+        return _steadiness(zip(times, greys, strict=True), camera, backdrop, moving_camera)
+
+
+def _steadiness(
+    frames: Iterable[tuple[float, np.ndarray]], camera: Camera, backdrop: np.ndarray, moving_camera: bool
+) -> Steadiness:
+    """From each frame's time and grey picture."""
     turns, travels_at = [], None
     turn, before, corners, rays = Rotation.identity(), None, np.zeros((0, 2), np.float32), np.zeros((0, 3))
-    for frame in track(range(len(views)), "Checking the camera", progress):
-        grey = resize(cv2.cvtColor(views.picture(label, frame), cv2.COLOR_RGBA2GRAY), camera.width, camera.height)
-        time = views.origin.start + views.times[frame]
+    for time, grey in frames:
         if before is not None:
             moved, kept = _follow_corners(before, grey, corners)
             if kept.sum() <= 0.25 * len(kept) and _looks_unrelated(before, grey):
@@ -64,7 +76,7 @@ def measure_steadiness(views: Views, subject: np.ndarray | None, moving_camera: 
         before = grey
     drift = np.degrees(Rotation.concatenate(turns).magnitude().max())
     if travels_at is None and drift < _STILL:
-        return Steadiness(np.tile(np.eye(3), (len(views), 1, 1)), ())
+        return Steadiness(np.tile(np.eye(3), (len(turns), 1, 1)), ())
     note = f"Camera drift of up to {drift:.1f}° was taken out."
     if travels_at is not None:
         note = f"The camera moves (by {travels_at:.2f} s), so the actor's path and size are not reliable."

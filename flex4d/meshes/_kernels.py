@@ -129,19 +129,23 @@ def interpolate(face: np.ndarray, weights: np.ndarray, faces: np.ndarray, values
 def texels_of(table: np.ndarray, colours: np.ndarray) -> np.ndarray:
     """A `Lattice`'s table with colours in place of its indices.
 
-    A texel has 21 bits for each channel, so one product weighs all three: 9 for the value in half steps, 8 for a
-    weight, and 4 for a sum of samples.
+    A texel holds red, blue and green at bits 0, 10 and 21, in half steps.
     """
-    packed = np.zeros(len(colours), np.int64)
+    packed = np.zeros(len(colours), np.int32)
     for i in range(len(colours)):
-        for k in range(3):
-            packed[i] |= (
-                np.int32(min(max(colours[i, k] * float32(2) + float32(0.5), float32(0)), float32(510))) << 21 * k
-            )
-    texels, points = np.empty(table.size, np.int64), table.reshape(-1)
+        for k, shift in enumerate((0, 21, 10)):
+            value = min(max(colours[i, k] * float32(2) + float32(0.5), float32(0)), float32(510))
+            packed[i] |= np.int32(value) << shift
+    texels, points = np.empty(table.size, np.int32), table.reshape(-1)
     for i in range(len(points)):
         texels[i] = packed[uint32(points[i])]
     return texels.reshape(table.shape)
+
+
+@kernel
+def _widened(texel: int) -> int:
+    """With 21 bits a channel, so that one product weighs all three: 9 for the value, 8 for a weight, 4 for a sum."""
+    return (texel | texel << 32) & (511 | 511 << 21 | 511 << 42)
 
 
 @kernel
@@ -177,7 +181,8 @@ def shade(band: np.ndarray, top: int, box: tuple, samples: int, texels: np.ndarr
                     if face >= 0:
                         own = uint64(int(face)) * face_step
                         corner, third = own + uint64(int(cells[0, lane])), own + uint64(int(cells[1, lane]))
-                        a, b, c = points[corner + row_step], points[corner + uint64(1)], points[third]
+                        a, b = _widened(points[corner + row_step]), _widened(points[corner + uint64(1)])
+                        c = _widened(points[third])
                         sums[column] += (a - c) * int(cells[2, lane]) + (b - c) * int(cells[3, lane]) + 256 * c
                         counts[column] += 1
         for x in range(left // samples, min(-(-right // samples), box[2] - box[0])):
@@ -194,14 +199,18 @@ def shade(band: np.ndarray, top: int, box: tuple, samples: int, texels: np.ndarr
 
 
 @kernel
-def summed_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+def normals_of(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     normals = np.zeros_like(vertices)
-    for a, b, c in faces:
+    for f in range(len(faces)):
+        a, b, c = uint32(faces[f, 0]), uint32(faces[f, 1]), uint32(faces[f, 2])
+        ux, uy, uz = vertices[b, 0] - vertices[a, 0], vertices[b, 1] - vertices[a, 1], vertices[b, 2] - vertices[a, 2]
+        vx, vy, vz = vertices[c, 0] - vertices[a, 0], vertices[c, 1] - vertices[a, 1], vertices[c, 2] - vertices[a, 2]
+        for corner in (a, b, c):
+            normals[corner, 0] += uy * vz - uz * vy
+            normals[corner, 1] += uz * vx - ux * vz
+            normals[corner, 2] += ux * vy - uy * vx
+    for i in range(len(normals)):
+        scale = float32(1) / (np.sqrt(normals[i, 0] ** 2 + normals[i, 1] ** 2 + normals[i, 2] ** 2) + float32(1e-20))
         for k in range(3):
-            i, j = (k + 1) % 3, (k + 2) % 3
-            part = (vertices[b, i] - vertices[a, i]) * (vertices[c, j] - vertices[a, j])
-            part -= (vertices[b, j] - vertices[a, j]) * (vertices[c, i] - vertices[a, i])
-            normals[a, k] += part
-            normals[b, k] += part
-            normals[c, k] += part
+            normals[i, k] *= scale
     return normals

@@ -8,7 +8,7 @@ from flex4d.meshes import _kernels
 
 def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Unit normals (V, 3), weighted by the faces' areas."""
-    return unit(_kernels.summed_normals(np.ascontiguousarray(vertices, np.float32), np.asarray(faces, np.int32)))
+    return _kernels.normals_of(np.ascontiguousarray(vertices, np.float32), np.ascontiguousarray(faces, np.int32))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

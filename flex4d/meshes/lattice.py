@@ -56,6 +56,11 @@ class Lattice:
         return self._spread.T @ np.asarray(values, np.float32)
 
     @cached_property
+    def points_about(self) -> np.ndarray:
+        """(V,) how many points each vertex stands for."""
+        return self.gather(np.ones(len(self)))
+
+    @cached_property
     def faces(self) -> np.ndarray:
         """The small triangles between the points, wound as the mesh is."""
         total, t = np.add.outer(np.arange(self.steps), np.arange(self.steps)), self.table

@@ -20,7 +20,7 @@ class Hiera:
         self._neck = [*fine, neck["1"], neck["0"]]
 
     def __call__(self, rgb: Tensor) -> tuple[Tensor, ...]:
-        """uint8 [batch, side, side, 3] to features at a 4th, an 8th and a 16th of that, with 32, 64 and 256 channels."""
+        """uint8 [batch, side, side, 3] to features at 1/4, 1/8 and 1/16 of that, with 32, 64 and 256 channels."""
         x = self._backbone["patch_embed.projection"].conv(normalised(rgb).to(self._places.dtype), 4) + self._places
         levels, count = [], 0
         for stage, windows in enumerate(_WINDOWS):

@@ -19,6 +19,7 @@ _kernel = numba.njit(cache=True, nogil=True)
 HEAD_BYTES = 52
 _SIGNATURE, _RGBA8, _ZLIB = b"\x89PNG\r\n\x1a\n", bytes([8, 6, 0, 0, 0]), b"\x78\x01"
 _UP, _END, _SYMBOLS, _LONGEST = 2, 256, 286, 12
+_MASK = (1 << _LONGEST) - 1
 # A final block with 286 literal and length codes and one distance code, whose lengths follow as plain 4-bit numbers.
 _OPENING = (5 | 29 << 3 | 15 << 13 | sum(4 << 17 + 3 * i for i in range(3, 19))).to_bytes(10, "little")
 _OPENING_BITS = 17 + 3 * 19
@@ -205,19 +206,37 @@ def _peek(data: np.ndarray, place: int) -> int:
 
 
 @_kernel
+def _tables(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By the next bits: their first symbol and its length, and the literals, up to four, with which they start.
+
+    The literals' entry has their bits at bit 0, their count at 4, the last of them at 8, and all of them from 32.
+    """
+    codes, table, literals = _codes(lengths), np.full(_MASK + 1, _END << 4, np.int16), np.zeros(_MASK + 1, np.int64)
+    for symbol in range(_SYMBOLS):
+        if 0 < lengths[symbol] <= _LONGEST:
+            for index in range(codes[symbol], len(table), 1 << lengths[symbol]):
+                table[index] = symbol << 4 | lengths[symbol]
+    for index in range(len(table)):
+        used = packed = 0
+        for count in range(4):
+            symbol, used = table[index >> used] >> 4, used + (table[index >> used] & 15)
+            if symbol >= _END or used > _LONGEST:
+                break
+            packed |= symbol << 32 + 8 * count
+            literals[index] = packed | symbol << 8 | count + 1 << 4 | used
+    return table, literals
+
+
+@_kernel
 def _inflate(data: np.ndarray, rows: np.ndarray) -> bool:
     """Fill rows of zeros [height, 4 × width]. `data` runs on for the file's last 20 bytes, so a peek stays inside."""
     place, last = _OPENING_BITS + 4 * (_SYMBOLS + 1), 8 * (len(data) - 20)
     if place > last or _peek(data, 72) & 3 != _HEAD[9] or _peek(data, place - 4) & 15 != 8:
         return False
-    lengths, table = np.zeros(_SYMBOLS, np.int64), np.full(1 << _LONGEST, _END << 4, np.uint16)
+    lengths = np.zeros(_SYMBOLS, np.int64)
     for symbol in range(_SYMBOLS):
         lengths[symbol] = _mirrored(_peek(data, _OPENING_BITS + 4 * symbol), 4)
-    codes = _codes(lengths)
-    for symbol in range(_SYMBOLS):
-        if 0 < lengths[symbol] <= _LONGEST:
-            for index in range(codes[symbol], len(table), 1 << lengths[symbol]):
-                table[index] = symbol << 4 | lengths[symbol]
+    table, literals = _tables(lengths)
     size, above_is_blank = rows.shape[1], True
     for y in range(len(rows)):
         row, x, previous, changes = rows[y], -1, 1, 0
@@ -225,7 +244,14 @@ def _inflate(data: np.ndarray, rows: np.ndarray) -> bool:
             if place > last:
                 return False
             bits = _peek(data, place)
-            entry = np.int64(table[uint64(bits & (1 << _LONGEST) - 1)])
+            entry = literals[uint64(bits & _MASK)]
+            if entry & 15 and 0 <= x <= size - 4:  # what lies beyond the bytes is zero, and is filled next
+                for k in range(4):
+                    row[uint64(x) + uint64(k)] = entry >> 32 + 8 * k
+                x, place, previous = x + (entry >> 4 & 7), place + (entry & 15), entry >> 8 & 255
+                changes |= entry >> 32
+                continue
+            entry = np.int64(table[uint64(bits & _MASK)])
             symbol, length = entry >> 4, entry & 15
             if symbol < _END and x >= 0:
                 row[uint64(x)] = previous = symbol

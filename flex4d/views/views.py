@@ -1,6 +1,7 @@
 """The Views type."""
 
 import hashlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -57,16 +58,25 @@ class Track:
     files: Sequence[Path] = ()
     """Every file that `read` depends on. Without them, `Views.fingerprint` reads the pictures instead."""
 
+    @property
+    def threads(self) -> int:
+        """How many pictures to work on at once."""
+        return thread_count(self.cameras[0].width * self.cameras[0].height)
+
     @contextmanager
     def mapped(self, function: Callable[[int, np.ndarray], T], frames: Iterable[int]) -> Iterator[Iterator[T]]:
         """Gives `function(frame, picture)` for the frames in order, which threads read and compute ahead."""
-        threads = thread_count(self.cameras[0].width * self.cameras[0].height)
-        readers = 1 if any(path.suffix.lower() not in PICTURE_ENDINGS for path in self.files) else threads
+        readers = 1 if any(path.suffix.lower() not in PICTURE_ENDINGS for path in self.files) else self.threads
         with (
             ahead(lambda frame: (frame, self.read(frame)), frames, readers) as pictures,  # a video decodes in order
-            ahead(lambda pair: function(*pair), pictures, threads) as results,
+            ahead(lambda pair: function(*pair), pictures, self.threads) as results,
         ):
             yield results
+
+    def each(self, function: Callable[[int, np.ndarray], object], frames: Iterable[int]) -> None:
+        """Call `function(frame, picture)` for the frames, on threads."""
+        with self.mapped(function, frames) as results:
+            deque(results, 0)
 
     def select(self, frames: Sequence[int]) -> "Track":
         return replace(self, cameras=[self.cameras[i] for i in frames], read=lambda i: self.read(frames[i]))
@@ -106,6 +116,11 @@ class Views:
     @property
     def has_alpha(self) -> bool:
         return all(track.has_alpha for track in self.tracks.values())
+
+    @property
+    def threads(self) -> int:
+        """How many frames to work on at once."""
+        return min(track.threads for track in self.tracks.values())
 
     def camera(self, label: str, frame: int) -> Camera:
         return self.tracks[label].cameras[frame]

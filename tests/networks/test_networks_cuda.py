@@ -61,5 +61,5 @@ def test_the_surface_network():
         picture[..., 3] = np.pad(np.full((216, 70), 255), ((20, 20), (93, 93)))
     crops = [crop_subject(picture, orbit_camera(0, 0, 3, width=256)) for picture in pictures]
     for found, wanted in zip(*(Reader(device).read(crops, twice=True) for device in (CUDA, CPU)), strict=True):
-        assert error(found["keypoints"], wanted["keypoints"]) < 0.02
-        assert (found["parts"] == wanted["parts"]).mean() > 0.9
+        assert error(found.keypoints, wanted.keypoints) < 0.02
+        assert (found.parts == wanted.parts).mean() > 0.9

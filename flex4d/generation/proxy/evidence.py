@@ -1,31 +1,24 @@
-"""What one sighting says about where the body is, as linear wishes about its points."""
+"""What one sighting says about where the body is, as linear wishes about its points.
 
-from dataclasses import dataclass
+A wish wants a handle to move by `-error` metres along a direction d, with the weight 1 / variance. Wishes are added to
+sums [2, handles, 3, 4] as weight × d ⊗ (d, error). The second half is for places relative to the pelvis.
+"""
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from flex4d.body.skeleton import PART
 from flex4d.cameras import Camera
 from flex4d.generation.proxy.motion import handles
 from flex4d.generation.proxy.sighting import Sighting
-from flex4d.meshes import unit
+from flex4d.generation.proxy.silhouette import field_at
+from flex4d.meshes import kernel
 
 # How many independent measurements each kind is worth. Neighbouring pixels share most of their error.
-_MATCHES, _MATCH_DEPTHS, _OUTLINE = 60, 30, 400
+_MATCHES, _MATCH_DEPTHS, _OUTLINE_POINT = 60, 30, 400 / 240
 _OUTLINE_ERROR = 0.012  # metres
-_OUTLINE_POINTS = 240
 
 
-@dataclass(frozen=True)
-class Wishes:
-    """Each wants a handle to move by `-errors` metres along a unit direction, with the weight 1 / variance."""
-
-    handles: np.ndarray  # (N,)
-    directions: np.ndarray  # (N, 3)
-    errors: np.ndarray  # (N,)
-    weights: np.ndarray  # (N,)
-    from_pelvis: bool = False  # it is about the handle's place relative to the pelvis
+def no_wishes() -> np.ndarray:
+    return np.zeros((2, len(handles().rest), 3, 4))
 
 
 def robust(errors: np.ndarray, deviation: np.ndarray | float) -> np.ndarray:
@@ -33,73 +26,152 @@ def robust(errors: np.ndarray, deviation: np.ndarray | float) -> np.ndarray:
     return 1 / (np.square(deviation) + np.square(errors) / 4)
 
 
-def from_network(sighting: Sighting, keypoints: np.ndarray, vertices: np.ndarray | None) -> list[Wishes]:
-    """The keypoints' wishes and, given the posed vertices, the dense matches'."""
-    camera = sighting.camera
-    metres = max(camera.project(keypoints[0])[2], 0.1) / camera.fx
-    spread = metres * sighting.spread
-    wishes = _pins(camera, keypoints[0], np.arange(len(keypoints)), keypoints, sighting.keypoints, spread, (1, 1))
-    if vertices is not None and (count := len(sighting.vertices)):
-        spread = np.c_[sighting.doubts, 0.02 + 0.7 * sighting.doubts]
-        worth = _MATCHES / max(count, 200), _MATCH_DEPTHS / max(count, 200)
-        held, points = handles().of_vertex[sighting.vertices], vertices[sighting.vertices]
-        wishes += _pins(camera, keypoints[0], held, points, sighting.places, spread, worth)
-    return wishes
+_robust = kernel(robust)
 
 
-def _pins(
-    camera: Camera,
-    pelvis: np.ndarray,
+def from_network(sums: np.ndarray, sighting: Sighting, keypoints: np.ndarray, vertices: np.ndarray | None) -> None:
+    """Add the keypoints' wishes and, given the posed vertices, the dense matches'."""
+    view = _view(sighting.camera)
+    root = _project(view, keypoints[0])[2]
+    spread = sighting.spread.astype(float) * (max(root, 0.1) / sighting.camera.fx)
+    _pin(sums, view, root, np.arange(len(keypoints)), keypoints, sighting.keypoints, spread, 1.0, 1.0)
+    if vertices is not None and len(matched := sighting.vertices):
+        spread, count = sighting.doubts[:, None] * (1, 0.7) + (0, 0.02), max(len(matched), 200)
+        held, points = handles().of_vertex[matched], vertices[matched].astype(float)
+        _pin(sums, view, root, held, points, sighting.places, spread, _MATCHES / count, _MATCH_DEPTHS / count)
+
+
+def from_outline(sums: np.ndarray, sighting: Sighting, vertices: np.ndarray, normals: np.ndarray) -> None:
+    """The body should stay inside the silhouette, and reach its outline except where that is a skirt's or a ball's."""
+    silhouette, held = sighting.silhouette, handles().of_vertex
+    view = _view(silhouette.camera)
+    rim, seen = _keep_inside(sums, view, held, vertices, normals, silhouette.field, silhouette.cuts)
+    if len(rim):
+        turn = (
+            0.05 * silhouette.camera.fx / np.median(seen[2, : len(rim)])
+        )  # facing the wrong way counts as being 10 cm off
+        _reach_out(sums, view, held[rim], seen, turn, sighting.body_outline)
+
+
+def _view(camera: Camera) -> np.ndarray:
+    """[6, 3]: the camera's right, down and forward, its position, its focal lengths and its centre."""
+    return np.array([*camera.camera_to_world[:3].T, (camera.fx, camera.fy, 0), (camera.cx, camera.cy, 0)])
+
+
+@kernel
+def _along(view: np.ndarray, axis: int, x: float, y: float, z: float) -> float:
+    return view[axis, 0] * x + view[axis, 1] * y + view[axis, 2] * z
+
+
+@kernel
+def _project(view: np.ndarray, point: np.ndarray) -> tuple[float, float, float]:
+    x, y, z = point[0] - view[3, 0], point[1] - view[3, 1], point[2] - view[3, 2]
+    depth = _along(view, 2, x, y, z)
+    scale = 1 / (depth if abs(depth) > 1e-9 else 1e-9)
+    column = _along(view, 0, x, y, z) * scale * view[4, 0] + view[5, 0]
+    return column, _along(view, 1, x, y, z) * scale * view[4, 1] + view[5, 1], depth
+
+
+@kernel
+def _wish(sums: np.ndarray, view: np.ndarray, local: tuple[float, float, float], error: float, weight: float) -> None:
+    """Add to one handle's sums [3, 4] a wish whose direction is in the camera's axes."""
+    x = view[0, 0] * local[0] + view[1, 0] * local[1] + view[2, 0] * local[2]
+    y = view[0, 1] * local[0] + view[1, 1] * local[1] + view[2, 1] * local[2]
+    z = view[0, 2] * local[0] + view[1, 2] * local[1] + view[2, 2] * local[2]
+    for i, a in enumerate((x, y, z)):
+        for j, b in enumerate((x, y, z, error)):
+            sums[i, j] += weight * a * b
+
+
+@kernel
+def _across(view: np.ndarray, x: float, y: float, right: float, down: float) -> tuple[float, float, float]:
+    """The direction, in the camera's axes, that moves a point at a pixel right and down in the picture."""
+    return right, down, -right * (x - view[5, 0]) / view[4, 0] - down * (y - view[5, 1]) / view[4, 1]
+
+
+@kernel
+def _pin(
+    sums: np.ndarray,
+    view: np.ndarray,
+    root: float,
     held: np.ndarray,
     points: np.ndarray,
     places: np.ndarray,
     spread: np.ndarray,
-    worth: tuple[float, float],
-) -> list[Wishes]:
-    """Points should project to their places (N, 3), and lie at those depths behind the pelvis."""
-    seen, root = camera.project(points), camera.project(pelvis)[2]
-    misses = (seen[:, :2] - places[:, :2]) * seen[:, 2:] / camera.fx
-    weights = worth[0] * robust(np.linalg.norm(misses, axis=1), spread[:, 0])
-    deep = seen[:, 2] - root - places[:, 2] * root / camera.fx
-    across = _across(camera, seen)
-    return [
-        Wishes(held, across[:, 0], misses[:, 0], weights),
-        Wishes(held, across[:, 1], misses[:, 1], weights),
-        Wishes(
-            held, np.tile(camera.forward, (len(held), 1)), deep, worth[1] * robust(deep, spread[:, 1] + 0.005), True
-        ),
-    ]
+    worth: float,
+    depth_worth: float,
+) -> None:
+    """Points should project to their places (N, 3), and lie at those depths behind the pelvis, which is at `root`."""
+    for n in range(len(held)):
+        x, y, depth = _project(view, points[n])
+        right, down = (x - places[n, 0]) * depth / view[4, 0], (y - places[n, 1]) * depth / view[4, 0]
+        weight = worth * _robust(np.sqrt(right**2 + down**2), spread[n, 0])
+        _wish(sums[0, held[n]], view, _across(view, x, y, 1.0, 0.0), right, weight)
+        _wish(sums[0, held[n]], view, _across(view, x, y, 0.0, 1.0), down, weight)
+        deep = depth - root - places[n, 2] * root / view[4, 0]
+        _wish(sums[1, held[n]], view, (0.0, 0.0, 1.0), deep, depth_worth * _robust(deep, spread[n, 1] + 0.005))
 
 
-def from_outline(sighting: Sighting, vertices: np.ndarray, normals: np.ndarray) -> list[Wishes]:
-    """The body should stay inside the silhouette, and reach its outline except where that is a skirt's or a ball's."""
-    silhouette, camera = sighting.silhouette, sighting.silhouette.camera
-    rim = np.flatnonzero(np.abs((unit(vertices - camera.position) * normals).sum(1)) < 0.3)
-    seen = camera.project(vertices[rim])
-    metres, across, held = seen[:, 2] / camera.fx, _across(camera, seen), handles().of_vertex[rim]
-    distance, outward = silhouette.at(seen)
-    out = np.flatnonzero(distance > 0)
-    errors = distance[out] * metres[out]
-    weights = _OUTLINE / _OUTLINE_POINTS * 0.5 * robust(errors, _OUTLINE_ERROR) * (errors < 0.12)
-    wishes = [Wishes(held[out], np.einsum("na,nax->nx", outward[out], across[out]), errors, weights)]
+@kernel
+def _keep_inside(
+    sums: np.ndarray,
+    view: np.ndarray,
+    held: np.ndarray,
+    vertices: np.ndarray,
+    normals: np.ndarray,
+    field: np.ndarray,
+    cuts: tuple,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the vertices that are seen edge-on, and in as many columns their pixel, depth and 2D normal."""
+    rim, seen, count = np.empty(len(vertices), np.int64), np.empty((5, len(vertices)), np.float32), 0
+    for n in range(len(vertices)):
+        dx, dy, dz = vertices[n, 0] - view[3, 0], vertices[n, 1] - view[3, 1], vertices[n, 2] - view[3, 2]
+        nx, ny, nz = normals[n, 0], normals[n, 1], normals[n, 2]
+        if (dx * nx + dy * ny + dz * nz) ** 2 >= 0.3**2 * (dx**2 + dy**2 + dz**2):
+            continue
+        x, y, depth = _project(view, vertices[n])
+        distance, right, down = field_at(field, cuts, x, y)
+        error = distance * depth / view[4, 0]
+        if distance > 0 and error < 0.12:
+            weight = 0.5 * _OUTLINE_POINT * _robust(error, _OUTLINE_ERROR)
+            _wish(sums[0, held[n]], view, _across(view, x, y, right, down), error, weight)
+        right, down = _along(view, 0, nx, ny, nz), _along(view, 1, nx, ny, nz)
+        length = np.sqrt(right**2 + down**2) + 1e-20
+        for k, value in enumerate((x, y, depth, right / length, down / length)):
+            seen[k, count] = value
+        rim[count], count = n, count + 1
+    return rim[:count], seen
 
-    points = silhouette.outline[:: len(silhouette.outline) // _OUTLINE_POINTS + 1]
-    parts = sighting.parts_at(camera.unproject(points, np.ones(len(points))))
-    points = points[(parts != PART["skirt"]) & (parts != PART["object"])]
-    if not len(points) or not len(rim):
-        return wishes
-    outward, facing = silhouette.at(points)[1], unit(normals[rim] @ camera.camera_to_world[:3, :2])
-    turn = 0.05 / np.median(metres)  # facing the wrong way counts as much as being 10 cm off
-    gaps, match = KDTree(np.c_[seen[:, :2], turn * facing]).query(np.c_[points, turn * outward], k=3)
-    # Of the few nearest, the outermost is the one on the body's own outline.
-    beyond = ((seen[match, :2] - points[:, None]) * outward[:, None]).sum(-1)
-    match, errors = match[np.arange(len(match)), beyond.argmax(1)], beyond.max(1)
-    errors = errors * metres[match]
-    weights = _OUTLINE / _OUTLINE_POINTS * robust(2 * errors, _OUTLINE_ERROR) * (gaps[:, 0] < 2 * turn) * (errors < 0)
-    return [*wishes, Wishes(held[match], np.einsum("na,nax->nx", outward, across[match]), errors, weights)]
 
-
-def _across(camera: Camera, seen: np.ndarray) -> np.ndarray:
-    """(N, 2, 3): the world directions in which projected points move right and down in the picture."""
-    slants = (seen[:, :2] - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
-    return camera.camera_to_world[:3, :2].T - slants[..., None] * camera.forward
+@kernel
+def _reach_out(
+    sums: np.ndarray, view: np.ndarray, held: np.ndarray, seen: np.ndarray, turn: float, outline: np.ndarray
+) -> None:
+    """Each point of the outline, with its outward direction, draws a vertex that is near it and faces the same way."""
+    gaps, squared_turn = np.empty(len(held), np.float32), np.float32(turn**2)
+    nearest, least = np.empty(3, np.int64), np.empty(3, np.float32)
+    for point in range(len(outline)):
+        x, y, right, down = outline[point, 0], outline[point, 1], outline[point, 2], outline[point, 3]
+        for n in range(len(gaps)):
+            turned = (seen[3, n] - right) ** 2 + (seen[4, n] - down) ** 2
+            gaps[n] = (seen[0, n] - x) ** 2 + (seen[1, n] - y) ** 2 + squared_turn * turned
+        # Of the three nearest, the outermost is the one on the body's own outline.
+        nearest[:], least[:] = 0, 1e30
+        for n in range(len(gaps)):
+            if gaps[n] < least[2]:
+                place = 2
+                while place and gaps[n] < least[place - 1]:
+                    nearest[place], least[place] = nearest[place - 1], least[place - 1]
+                    place -= 1
+                nearest[place], least[place] = n, gaps[n]
+        match, beyond = 0, -1e9
+        for vertex in nearest:
+            out = (seen[0, vertex] - x) * right + (seen[1, vertex] - y) * down
+            if out > beyond:
+                match, beyond = vertex, out
+        error = beyond * seen[2, match] / view[4, 0]
+        if least[0] < 4 * squared_turn and error < 0:
+            direction = _across(
+                view, np.float64(seen[0, match]), np.float64(seen[1, match]), np.float64(right), np.float64(down)
+            )
+            _wish(sums[0, held[match]], view, direction, error, _OUTLINE_POINT * _robust(2 * error, _OUTLINE_ERROR))

@@ -59,7 +59,7 @@ def fill_unseen(tailor: Tailor, lattice: Lattice, seen: np.ndarray, known: np.nd
 
     # The guess takes on the tone of what was seen beside it, so that no seam shows.
     sums = smooth(lattice.gather(np.c_[seen - guess, np.ones(len(seen))] * known[:, None]), tailor.mean, 2)
-    nearby = smooth(lattice.gather(np.ones(len(seen))), tailor.mean, 2)
+    nearby = smooth(lattice.points_about, tailor.mean, 2)
     filled = _mix(guess + lattice.spread(sums[:, :3] / (sums[:, 3] + 0.25 * nearby)[:, None]), seen, known)
     if tailor.skirt:  # a leg that pokes through the skirt must not show
         cloth = sheets["skirt"].points

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from flex4d import team
 from flex4d.cameras import convergence
@@ -13,7 +14,7 @@ from flex4d.generation.proxy.person import Person
 from flex4d.generation.proxy.track import spread_over
 from flex4d.progress import Progress, track
 from flex4d.views import Points, ViewsWriter
-from flex4d.views.encode import write_behind
+from flex4d.views.threads import ahead
 
 _DETAIL = {"draft": 3, "standard": 4, "high": 7}  # colour samples along an edge of the surface
 _POINTS = 20_000
@@ -34,7 +35,8 @@ class ProxyGenerator:
         """A job of any size can run: frames are drawn one by one."""
 
     def generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
-        with team.alone() as is_leader:
+        # Frames are shared among threads. BLAS's own would gain nothing on such small matrices, and spin while idle.
+        with team.alone() as is_leader, threadpool_limits(1, "blas"):
             return self._generate(job, out, progress) if is_leader else ""
 
     def _generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
@@ -45,6 +47,9 @@ class ProxyGenerator:
         subject = person or Inflated(job.references, job.centres, job.reach, detail)
 
         def make(frame: int) -> None:
+            # The pictures are written last, so a frame that has them all is whole.
+            if job.targets and all(out.has(label, frame) for label in job.targets):
+                return
             surface = subject.surface(frame)
             out.write_points(frame, surface.points(_POINTS) if surface else Points(*np.zeros((4, 0, 3))))
             if surface and self.meshes:
@@ -54,11 +59,10 @@ class ProxyGenerator:
                 blank = camera.height, camera.width, 4
                 out.write(label, frame, surface.picture(camera) if surface else np.zeros(blank, np.uint8))
 
-        with write_behind() as submit:
-            for frame in track(range(len(job.references)), "Drawing the views", progress):
-                # The pictures are written last, so a frame that has them all is whole.
-                if not job.targets or not all(out.has(label, frame) for label in job.targets):
-                    submit(make, frame)
+        frames = range(len(job.references))
+        with ahead(make, frames, job.references.threads) as made:
+            for _ in track(frames, "Drawing the views", progress):
+                next(made)
         return "fitted body" if person else "inflated silhouette"
 
 

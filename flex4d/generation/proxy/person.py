@@ -14,9 +14,11 @@ from flex4d.generation.proxy.reader import Reader
 from flex4d.generation.proxy.sighting import Sightings
 from flex4d.generation.proxy.surface import Surface
 from flex4d.generation.proxy.tailor import Tailor, find_hem
-from flex4d.generation.proxy.texture import Shots, Texture
+from flex4d.generation.proxy.texture import Glimpse, Shots, Texture, glimpses_of
 from flex4d.generation.proxy.track import Track, fit_body, spread_over
+from flex4d.meshes import Lattice
 from flex4d.progress import Progress, track
+from flex4d.views.threads import ahead
 
 _KEY_PICTURES = {"draft": 16, "standard": 40, "high": 80}  # that clothes and colours are learnt from
 # The keypoints' expected error, in patches, is about 0.2 on synthetic people and 0.7 or more on other shapes.
@@ -36,7 +38,14 @@ class Person:
 
         self._tailor = Tailor(fitted.build, find_hem(fitted.build, posed(keys)))
         self._tailor.learn(posed(spread_over(keys, len(keys) // 2 + 1)))
-        self._texture = Texture(self._tailor, detail, map(self._dressed, track(keys, "Learning the colours", progress)))
+        lattice = Lattice(self._tailor.faces, len(self._tailor.parts), detail)
+
+        def glimpses(frame: int) -> list[Glimpse]:
+            return glimpses_of(self._tailor, lattice, *self._dressed(frame))
+
+        with ahead(glimpses, keys, sightings.views.threads) as found:
+            rows = [row for _ in track(keys, "Learning the colours", progress) for row in next(found)]
+        self._texture = Texture(self._tailor, lattice, rows)
 
     @classmethod
     def fitted(cls, job: Job, detail: int, progress: Progress) -> "Person | None":

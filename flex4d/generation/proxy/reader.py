@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,10 +11,23 @@ from scipy.spatial import KDTree
 
 from flex4d.body import load_body
 from flex4d.body.skeleton import BODY_PARTS, JOINTS, PARTS, other_sides
+from flex4d.devices import inference_dtype
 from flex4d.generation.proxy.crop import CELLS, GRID, PATCH, Crop
 from flex4d.generation.proxy.network import Backbone, Head, Prediction, load_head
 
 _MATCHES = 400
+
+
+class Reading(NamedTuple):
+    """What the network says of one crop. The first five have a row for each cell of each patch."""
+
+    sureness: np.ndarray
+    parts: np.ndarray
+    rest: np.ndarray
+    rest_spread: np.ndarray
+    depth: np.ndarray
+    keypoints: np.ndarray
+    spread: np.ndarray
 
 
 class Reader:
@@ -21,14 +35,16 @@ class Reader:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
+        self.batch = 32 if device.type == "cuda" else 4
+        """The crops that are best read at once."""
 
     @cached_property
     def _networks(self) -> tuple[Backbone, Head]:
-        return Backbone(self._device), load_head(self._device)
+        return Backbone(self._device), load_head(self._device).to(inference_dtype(self._device))
 
     @torch.no_grad()
-    def read(self, crops: Sequence[Crop], twice: bool) -> list[dict[str, np.ndarray]]:
-        """For each crop, the arrays of its `Sighting`. `twice` reads its mirror image too."""
+    def read(self, crops: Sequence[Crop], twice: bool) -> list[Reading]:
+        """`twice` reads each crop's mirror image too."""
         if not crops:
             return []
         backbone, head = self._networks
@@ -38,7 +54,9 @@ class Reader:
         if twice:
             places = torch.stack([GRID - 1 - places[..., 0], places[..., 1]], -1)
             prediction = _with_mirrored(prediction, head(backbone(patches.flip(3), places), places))
-        return [_decode(crop, prediction, index) for index, crop in enumerate(crops)]
+        dense = *prediction.parts.softmax(-1).max(-1), prediction.rest, prediction.rest_spread, prediction.depth
+        columns = *(values.flatten(1, 2) for values in dense), prediction.keypoints, prediction.spread
+        return list(map(Reading, *(column.cpu().numpy() for column in columns)))
 
 
 def _with_mirrored(plain: Prediction, mirrored: Prediction) -> Prediction:
@@ -64,17 +82,10 @@ def _with_mirrored(plain: Prediction, mirrored: Prediction) -> Prediction:
     )
 
 
-def _decode(crop: Crop, prediction: Prediction, index: int) -> dict[str, np.ndarray]:
+def decode(crop: Crop, reading: Reading) -> dict[str, np.ndarray]:
+    """The arrays of a crop's `Sighting`."""
     shown = crop.shown.ravel()
-    sureness, parts, rest, spread, depth = (
-        values.flatten(0, 1).cpu().numpy()[shown]
-        for values in (
-            *prediction.parts[index].softmax(-1).max(-1),
-            prediction.rest[index],
-            prediction.rest_spread[index],
-            prediction.depth[index],
-        )
-    )
+    sureness, parts, rest, spread, depth = (values[shown] for values in reading[:5])
     within = np.stack(np.divmod(np.arange(CELLS**2), CELLS)[::-1], 1)
     cells = (crop.places[:, None] * CELLS + within).reshape(-1, 2)[shown]
     part_map = np.full((GRID * CELLS,) * 2, -1, np.int8)
@@ -87,8 +98,8 @@ def _decode(crop: Crop, prediction: Prediction, index: int) -> dict[str, np.ndar
     chosen = usable[np.unique(np.linspace(0, len(usable) - 1, min(len(usable), _MATCHES)).astype(int))]
     misses, vertices = _template_tree().query(np.c_[rest[chosen], parts[chosen]])
     return {
-        "keypoints": PATCH * prediction.keypoints[index].cpu().numpy(),
-        "spread": PATCH * prediction.spread[index].cpu().numpy(),
+        "keypoints": PATCH * reading.keypoints,
+        "spread": PATCH * reading.spread,
         "vertices": vertices,
         "places": PATCH * np.c_[(cells[chosen] + 0.5) / CELLS, depth[chosen]],
         "doubts": np.hypot(spread[chosen], misses) / sureness[chosen],

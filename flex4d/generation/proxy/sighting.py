@@ -1,24 +1,26 @@
 """What the surface network makes of each reference picture. Sightings wait on disk, so a clip of any length fits."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import cached_property
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
-import torch
 from safetensors.numpy import load, save
 
+from flex4d.body.skeleton import PART
 from flex4d.cameras import Camera
 from flex4d.files import write_bytes
 from flex4d.generation.proxy.crop import CELLS, PATCH, Crop, crop_subject
-from flex4d.generation.proxy.reader import Reader
+from flex4d.generation.proxy.reader import Reader, Reading, decode
 from flex4d.generation.proxy.silhouette import Silhouette, nearest
 from flex4d.progress import Progress, track
 from flex4d.views import Views
+from flex4d.views.threads import ahead
 
-_BATCH = 8
+_OUTLINE_POINTS = 240
+_Prepared = tuple[tuple[str, int], Crop | None, Silhouette | None]
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,14 @@ class Sighting:
     def parts_at(self, points: np.ndarray) -> np.ndarray:
         """The part that the picture shows where world points (N, 3) fall in it."""
         return nearest(self.parts, self.camera.project(points) * (CELLS / PATCH))
+
+    @cached_property
+    def body_outline(self) -> np.ndarray:
+        """(N, 4) some points of the silhouette's outline, and the way out, except on a skirt or an object."""
+        points = self.silhouette.outline[:: len(self.silhouette.outline) // _OUTLINE_POINTS + 1]
+        parts = self.parts_at(self.silhouette.camera.unproject(points, np.ones(len(points))))
+        points = points[(parts != PART["skirt"]) & (parts != PART["object"])]
+        return np.hstack([points, self.silhouette.at(points)[1]], dtype=np.float32)
 
 
 class Sightings:
@@ -72,21 +82,26 @@ class Sightings:
         """Run the network on those of the frames' pictures that it has not seen."""
         todo = [key for key in product(self.views.labels, frames) if not self._path(*key).exists()]
 
-        def prepare(key: tuple[str, int]) -> tuple[Crop | None, Silhouette | None]:
+        def prepare(key: tuple[str, int]) -> _Prepared:
             picture, camera = self.views.picture(*key), self.views.camera(*key)
-            return crop_subject(picture, camera), Silhouette.of(picture, camera, 288)
+            return key, crop_subject(picture, camera), Silhouette.of(picture, camera, 288)
 
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for start in track(range(0, len(todo), _BATCH), "Reading the pose", progress):
-                keys = todo[start : start + _BATCH]
-                prepared = list(pool.map(prepare, keys))
-                readings = iter(reader.read([crop for crop, _ in prepared if crop], twice))
-                for key, (crop, silhouette) in zip(keys, prepared, strict=True):
-                    arrays = {}
-                    if crop and silhouette:
-                        cameras = np.stack([crop.camera.numbers, silhouette.camera.numbers])
-                        arrays = next(readings) | {"cameras": cameras, "alpha": silhouette.alpha}
-                    write_bytes(self._path(*key), save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
+        def read(prepared: Iterator[_Prepared]) -> Iterator[tuple[_Prepared, Reading | None]]:
+            while batch := list(islice(prepared, reader.batch)):
+                readings = iter(reader.read([crop for _, crop, _ in batch if crop], twice))
+                yield from ((item, next(readings) if item[1] else None) for item in batch)
+
+        def store(item: tuple[_Prepared, Reading | None]) -> None:
+            ((key, crop, silhouette), reading), arrays = item, {}
+            if crop and silhouette and reading:
+                cameras = np.stack([crop.camera.numbers, silhouette.camera.numbers])
+                arrays = decode(crop, reading) | {"cameras": cameras, "alpha": silhouette.alpha}
+            write_bytes(self._path(*key), save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
+
+        threads = self.views.threads
+        with ahead(prepare, todo, threads, reader.batch) as prepared, ahead(store, read(prepared), threads) as stored:
+            for _ in track(todo, "Reading the pose", progress):
+                next(stored)
 
     def _path(self, label: str, frame: int) -> Path:
         return self._folder / f"{self.views.labels.index(label)}-{frame:06d}.safetensors"

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
+from numba.extending import register_jitable
 
 from flex4d.cameras import Camera
-from flex4d.meshes import unit
+from flex4d.meshes import kernel, unit
 from flex4d.views.pictures import alpha_box, crop, grown, resize
 
 
@@ -39,23 +41,56 @@ class Silhouette:
         slope = np.stack([cv2.Sobel(soft, -1, 1, 0, ksize=5), cv2.Sobel(soft, -1, 0, 1, ksize=5)], -1)
         return np.dstack([soft, unit(slope)])
 
+    @cached_property
+    def cuts(self) -> tuple[bool, ...]:
+        """Whether the picture's left, right, top and bottom edges cut the subject."""
+        return tuple(bool(edge.any()) for edge in (self.mask[:, 0], self.mask[:, -1], self.mask[0], self.mask[-1]))
+
     def at(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The distance (N,) and the outward direction (N, 2). Both are 0 where nothing is known."""
-        values, known = sample(self.field, pixels), self.knows(pixels)
-        beyond = np.maximum(-pixels[:, :2], pixels[:, :2] - self.alpha.shape[::-1]).max(1).clip(0)
-        return (values[:, 0] + beyond) * known, values[:, 1:] * known[:, None]
+        values = _field_at_each(self.field, self.cuts, np.ascontiguousarray(pixels, float))
+        return values[:, 0], values[:, 1:]
 
     def knows(self, pixels: np.ndarray) -> np.ndarray:
         """False past those edges of the picture that cut the subject."""
-        (x, y), (height, width), mask = pixels[:, :2].T, self.alpha.shape, self.mask
-        past = ((x < 0, mask[:, 0]), (x >= width, mask[:, -1]), (y < 0, mask[0]), (y >= height, mask[-1]))
-        return ~np.any([beyond & edge.any() for beyond, edge in past], 0)
+        return _knows(self.alpha.shape, self.cuts, pixels[:, 0], pixels[:, 1])
 
     @cached_property
     def outline(self) -> np.ndarray:
         """(N, 2) points on the outline. Where the picture's edge cuts the subject there are none."""
         rows, columns = np.nonzero(self.mask & (self.field[..., 0] > -1))
         return np.c_[columns, rows] + 0.5 - self.field[rows, columns, :1] * self.field[rows, columns, 1:]
+
+
+@register_jitable
+def _knows(shape: tuple, cuts: tuple, x: Any, y: Any) -> Any:
+    past = (x < 0) & cuts[0] | (x >= shape[1]) & cuts[1] | (y < 0) & cuts[2] | (y >= shape[0]) & cuts[3]
+    return np.logical_not(past)
+
+
+@kernel
+def field_at(field: np.ndarray, cuts: tuple, x: float, y: float) -> tuple[float, float, float]:
+    """`Silhouette.at` for one pixel."""
+    height, width, _ = field.shape
+    if not _knows(field.shape, cuts, x, y):
+        return 0.0, 0.0, 0.0
+    u, v = min(max(x - 0.5, 0), width - 1), min(max(y - 0.5, 0), height - 1)
+    left, top = min(max(int(u), 0), width - 2), min(max(int(v), 0), height - 2)
+    distance, right, down = max(-x, -y, x - width, y - height, 0.0), 0.0, 0.0
+    for row in (top, top + 1):
+        for column in (left, left + 1):
+            weight = (1 - abs(u - column)) * (1 - abs(v - row))
+            distance += weight * field[row, column, 0]
+            right, down = right + weight * field[row, column, 1], down + weight * field[row, column, 2]
+    return distance, right, down
+
+
+@kernel
+def _field_at_each(field: np.ndarray, cuts: tuple, pixels: np.ndarray) -> np.ndarray:
+    values = np.empty((len(pixels), 3))
+    for n in range(len(pixels)):
+        values[n, 0], values[n, 1], values[n, 2] = field_at(field, cuts, pixels[n, 0], pixels[n, 1])
+    return values
 
 
 def subject_window(

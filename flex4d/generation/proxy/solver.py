@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import solveh_banded
 from scipy.ndimage import gaussian_filter1d
 
 from flex4d.body import load_body
 from flex4d.body.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR
-from flex4d.generation.proxy.evidence import Wishes, from_network, from_outline, robust
+from flex4d.generation.proxy.evidence import from_network, from_outline, no_wishes, robust
 from flex4d.generation.proxy.motion import POSE, Build, Motion, handles, linearise
 from flex4d.generation.proxy.sighting import Sighting
 from flex4d.meshes import unit, vertex_normals
+from flex4d.views.threads import ahead, thread_count
 
+_THREADS = 4  # a frame's work is so short that more would only wait for the GIL
 _DAMPING = 4.0
 _EASE = 4  # a joint's range is this many standard deviations wide
 _BALANCE = 0.08  # metres by which the centre of mass strays from over the feet
@@ -91,18 +92,16 @@ def step_motion(build: Build, motion: Motion, frames: Frames, level: int, floor:
         rows, span = stencil.shape
         errors = np.sum([stencil[:, i, None] * values[i : i + rows] for i in range(span)], 0)
         for i in range(span):
-            weighted = (slopes[i : i + rows] * (stencil[:, i, None] * weights)[..., None].astype(np.float32)).mT
+            weighted = (slopes[i : i + rows] * (stencil[:, i, None] * weights)[..., None]).mT
             system.gradient[i : i + rows] += (weighted @ errors[..., None])[..., 0]
             for j in range(i + 1):
-                blocks[i - j, j : j + rows] += stencil[:, j, None, None] * (
-                    weighted.astype(float) @ slopes[j : j + rows]
-                )
+                blocks[i - j, j : j + rows] += (weighted * stencil[:, j, None, None]) @ slopes[j : j + rows]
 
     gaps = np.diff(frames.times)
-    places, slopes = system.keypoints.reshape(count, -1), system.slopes.reshape(count, -1, POSE)
+    places, slopes = system.keypoints.reshape(count, -1), system.slopes.reshape(count, -1, POSE).astype(float)
     if count > 1:
         speed = np.stack([-1 / gaps, 1 / gaps], 1)
-        angle_slopes = np.broadcast_to(np.eye(POSE, dtype=np.float32)[6:], (count, POSE - 6, POSE))
+        angle_slopes = np.broadcast_to(np.eye(POSE)[6:], (count, POSE - 6, POSE))
         couple(speed, motion.angles.reshape(count, -1), angle_slopes, np.tile(_SPANS.ravel() ** -2 / 2, (count - 1, 1)))
         # Without this, a subject who leaves the picture would drift on for ever.
         weights = np.full((count - 1, system.keypoints.shape[1]), 0.05)
@@ -151,33 +150,34 @@ def _measure(build: Build, motion: Motion, frames: Frames, level: int, *, with_b
     body, held, (rest, rest_joints) = load_body(), handles(), build.rest()
     bones = motion.bones(rest_joints)
     points, slopes = linearise(build, motion, bones, with_build=with_build)
-    keypoints, size = points[:, : held.keypoint_count].astype(float), slopes.shape[-1]
-    hessian, gradient = np.zeros((len(motion), size, size)), np.zeros((len(motion), size))
-    for frame, sightings in enumerate(frames.sightings):
+    keypoints = points[:, : held.keypoint_count].astype(float)
+
+    def equations(frame: int) -> tuple[np.ndarray, np.ndarray]:
+        sums, sightings = no_wishes(), frames.sightings[frame].values()
         vertices = bones[frame].skin(rest, body.weights) if level and sightings else None
-        wishes = [wish for s in sightings.values() for wish in from_network(s, keypoints[frame], vertices)]
+        for sighting in sightings:
+            from_network(sums, sighting, keypoints[frame], vertices)
         if level > 1 and vertices is not None:
             normals = vertex_normals(vertices, body.faces)
-            wishes += [wish for s in sightings.values() for wish in from_outline(s, vertices, normals)]
-        if wishes:
-            rows, errors = _rows(wishes, slopes[frame])
-            hessian[frame], gradient[frame] = rows.T @ rows, rows.T @ errors
+            for sighting in sightings:
+                from_outline(sums, sighting, vertices, normals)
+        return _equations(sums, slopes[frame].astype(float))
+
+    with ahead(equations, range(len(motion)), min(thread_count(), _THREADS)) as found:
+        hessian, gradient = map(np.array, zip(*found, strict=True))
     system = System(hessian, gradient, keypoints, slopes[:, : held.keypoint_count])
     _add_priors(system, motion, frames)
     return system
 
 
-def _rows(wishes: list[Wishes], slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted derivatives and errors of all the wishes."""
-    roots = np.sqrt(np.concatenate([wish.weights for wish in wishes]))
-    directions = np.concatenate([wish.directions for wish in wishes]) * roots[:, None]
-    columns = 3 * np.concatenate([wish.handles for wish in wishes])[:, None] + np.arange(3)
-    picks = sparse.csr_array(
-        (directions.ravel(), columns.ravel(), np.arange(0, columns.size + 1, 3)), (len(roots), 3 * len(slopes))
-    )
-    rows = picks @ slopes.reshape(-1, slopes.shape[-1])
-    rows[np.concatenate([np.full(len(wish.errors), wish.from_pelvis) for wish in wishes]), :3] = 0
-    return rows, roots * np.concatenate([wish.errors for wish in wishes])
+def _equations(sums: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One frame's Hessian and gradient, from its wishes' sums and its handles' derivatives (P, 3, N)."""
+    both, rows = sums[0] + sums[1], slopes.reshape(-1, slopes.shape[-1])
+    hessian, gradient = rows.T @ (both[..., :3] @ slopes).reshape(rows.shape), both[..., 3].ravel() @ rows
+    # The first three unknowns move every handle alike, which changes nothing relative to the pelvis.
+    moves = sums[0].reshape(-1, 4).T @ rows
+    hessian[:3], hessian[:, :3], gradient[:3] = moves[:3], moves[:3].T, moves[3, :3]
+    return hessian, gradient
 
 
 def _relaxed() -> np.ndarray:

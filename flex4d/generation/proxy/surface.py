@@ -1,6 +1,7 @@
 """One frame's coloured surface, and what is made from it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from flex4d.cameras import Camera
 from flex4d.cameras.camera import WORLD_TO_Y_UP
 from flex4d.files import write_bytes
-from flex4d.meshes import Lattice, draw, unit, vertex_normals
+from flex4d.meshes import Lattice, Painted, unit, vertex_normals
 from flex4d.views import Points
 
 
@@ -31,7 +32,11 @@ class Surface:
         return replace(self, faces=faces, lattice=self.lattice + other.lattice, **joined)
 
     def picture(self, camera: Camera) -> np.ndarray:
-        return draw(self.vertices, self.faces, self.colours, camera, lattice=self.lattice, side="front")
+        return self._painted.draw(camera, side="front")
+
+    @cached_property
+    def _painted(self) -> Painted:
+        return Painted(self.vertices, self.faces, self.colours, self.lattice)
 
     def points(self, count: int) -> Points:
         """At most `count` of the lattice's points, evenly over the exposed area."""
@@ -39,7 +44,7 @@ class Surface:
         areas = np.bincount(
             self.faces.ravel(), np.linalg.norm(np.cross(b - a, c - a), axis=1).repeat(3), len(self.vertices)
         )
-        shares = self.lattice.spread(areas * self.exposed / (self.lattice.gather(np.ones(len(self.lattice))) + 1e-9))
+        shares = self.lattice.spread(areas * self.exposed / (self.lattice.points_about + 1e-9))
         running = shares.cumsum(dtype=float)
         chosen = np.unique(np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1]))
         values = np.c_[self.vertices, self.velocities, vertex_normals(self.vertices, self.faces)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,23 +20,34 @@ Shots = dict[str, tuple[Photo, Sighting]]
 _SLACK = 0.02  # metres by which the fit may misplace the edge of a limb
 
 
+class Glimpse(NamedTuple):
+    """What one picture showed of the surface."""
+
+    label: str
+    points: np.ndarray  # (N, 4) uint8: each point's colour, and how well it showed
+    tones: np.ndarray  # (V, 3) the mean colour about each vertex
+    weights: np.ndarray  # (V,)
+    is_hair: np.ndarray  # (V,)
+
+
+def glimpses_of(tailor: Tailor, lattice: Lattice, vertices: np.ndarray, shots: Shots) -> list[Glimpse]:
+    glimpses = []
+    for label, (photo, sighting) in shots.items():
+        look, parts = photo.look(vertices, tailor.faces, lattice, _SLACK), sighting.parts_at(vertices)
+        visible = look.visible * lattice.spread(smooth(_MAY_SHOW[tailor.parts, parts], tailor.mean, 1) ** 3)
+        share = lattice.gather(visible)
+        tone = lattice.gather(look.colours * visible[:, None]) / (share[:, None] + 1e-6)
+        weight = ramp(tailor.mean @ look.facing, 0.2, 1) * share / lattice.points_about
+        fine = np.c_[look.colours, 255 * visible].round().astype(np.uint8)
+        glimpses.append(Glimpse(label, fine, tone, weight, parts == PART["hair"]))
+    return glimpses
+
+
 class Texture:
-    def __init__(self, tailor: Tailor, steps: int, frames: Iterable[tuple[np.ndarray, Shots]]) -> None:
-        """Remember each point's colour from the surfaces and shots of some frames, and invent the rest."""
-        self._tailor = tailor
-        self.lattice = lattice = Lattice(tailor.faces, len(tailor.parts), steps)
-        points_about = lattice.gather(np.ones(len(lattice)))
-        rows = []
-        for vertices, shots in frames:
-            for label, (photo, sighting) in shots.items():
-                look, parts = photo.look(vertices, tailor.faces, lattice, _SLACK), sighting.parts_at(vertices)
-                visible = look.visible * lattice.spread(smooth(_MAY_SHOW[tailor.parts, parts], tailor.mean, 1) ** 3)
-                share = lattice.gather(visible)
-                tone = lattice.gather(look.colours * visible[:, None]) / (share[:, None] + 1e-6)
-                weight = ramp(tailor.mean @ look.facing, 0.2, 1) * share / points_about
-                fine = np.c_[look.colours, 255 * visible].round().astype(np.uint8)
-                rows.append((label, fine, tone, weight, parts == PART["hair"]))
-        labels, pictures, *coarse = zip(*rows, strict=True)
+    def __init__(self, tailor: Tailor, lattice: Lattice, glimpses: Iterable[Glimpse]) -> None:
+        """Remember each point's colour from some frames, and invent the rest."""
+        self._tailor, self.lattice = tailor, lattice
+        labels, pictures, *coarse = zip(*glimpses, strict=True)
         tones, weights, hair = (np.array(column) for column in coarse)
 
         usual, cameras = weighted_median(tones, weights[..., None] ** 2), np.array(labels)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from flex4d.body import load_body
-from flex4d.generation.proxy.evidence import from_outline
+from flex4d.generation.proxy.evidence import from_outline, no_wishes
 from flex4d.generation.proxy.guess import Guess
 from flex4d.generation.proxy.motion import Build, Motion, keypoints_of
 from flex4d.generation.proxy.sighting import Sightings
@@ -113,11 +113,12 @@ def _correct_aims(sightings: Sightings, build: Build, poses: Motion, frames: Fra
         vertices = bones[index].skin(rest, body.weights)
         normals = vertex_normals(vertices, body.faces)
         for label, sighting in frames.sightings[index].items():
-            camera = sightings.corrected(label, frame)
-            for wish in from_outline(sighting, vertices, normals):
-                # Turning the camera by an angle moves the subject across its view by the angle times the distance.
-                rows = wish.directions @ camera.camera_to_world[:3, :2] * camera.project(poses.pelvis[index])[2]
-                sums[label] += (rows.T * wish.weights) @ np.c_[rows, wish.errors]
+            camera, wishes = sightings.corrected(label, frame), no_wishes()
+            from_outline(wishes, sighting, vertices, normals)
+            # Turning the camera by an angle moves the subject across its view by the angle times the distance.
+            moves = camera.camera_to_world[:3, :2] * camera.project(poses.pelvis[index])[2]
+            pulls = moves.T @ wishes.sum((0, 1))
+            sums[label] += np.c_[pulls[:, :3] @ moves, pulls[:, 3]]
     for label, aim in sightings.aims.items():
         hessian, pull = sums[label][:, :2], sums[label][:, 2]
         # Most calibrations are good, so a correction needs evidence to stay.
