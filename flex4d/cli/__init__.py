@@ -1,6 +1,8 @@
 """The command line: parse, call, print."""
 
+import atexit
 import errno
+import gc
 import io
 import re
 import sys
@@ -47,6 +49,9 @@ for _command in (
 
 
 def main() -> None:
+    # Importing torch makes a million lasting objects. Sweeping them over and over, and again on exit, frees nothing.
+    gc.set_threshold(20_000, 10, 100)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not fail a finished run
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,4 +1,4 @@
-"""The loop of gradient steps: which pictures each one takes, how large it is, and the upkeep between steps."""
+"""The loop of gradient steps: which pictures they take, how large they are, and the upkeep between them."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -17,10 +17,9 @@ from flex4d.splats.fit.relocation import relocate
 from flex4d.splats.fit.targets import Target
 from flex4d.splats.gaussians import Gaussians, shapes
 
-FEWEST_FRAMES = 4
-"""A shorter clip is shown as many pictures as one of this length: neighbours no longer help it along."""
-_UPKEEPS = 20  # in a whole fit
-_VISIT = 2  # steps on one frame in a row, while its Gaussians are in the processor's cache
+_FEWEST_FRAMES = 4
+"""A shorter clip has its frames repeated in each round: neighbours no longer help it along."""
+_UPKEEPS, _STALEST = 10, 40  # relocations and surveys in a whole fit, and the most rounds between two
 _REAL_SHARE = 0.4  # of the pictures are real cameras', when generated ones outnumber them
 
 
@@ -53,51 +52,32 @@ def _turns(targets: Sequence[Target], rng: np.random.Generator) -> Iterator[int]
         yield from rng.permutation(np.repeat(np.arange(len(targets)), np.where(real, repeats, 1))).tolist()
 
 
-def _steps(
-    frames: dict[int, list[Target]], clock: Clock, at_once: bool, rng: np.random.Generator
-) -> Iterator[list[Shot]]:
-    """Endless steps: of a picture from every frame at once, or of one picture each."""
-    turns = {frame: _turns(targets, rng) for frame, targets in frames.items()}
-
-    def shot(frame: int) -> Shot:
-        return Shot(float(clock.times[frame]), frames[frame][next(turns[frame])])
-
-    while True:
-        if at_once:
-            yield [shot(frame) for frame in list(frames) * math.ceil(FEWEST_FRAMES / len(frames))]
-        else:
-            yield from ([shot(frame)] for frame in rng.permutation(list(frames)).repeat(_VISIT).tolist())
-
-
 def descend(
     optimiser: Optimiser,
     frames: dict[int, list[Target]],
     is_real: Sequence[bool],
     clock: Clock,
     size: float,
-    pictures: int,
+    rounds: int,
     rng: np.random.Generator,
     report: Callable[[float], None],
 ) -> None:
-    """Show the optimiser this many pictures. `is_real` is by camera, and `size` is the subject's in metres."""
+    """Each round shows one picture of every frame. `is_real` is by camera, and `size` is the subject's in metres."""
     device, free = optimiser.table.device, optimiser.gaussians.select(slice(optimiser.free))
-    colours, shown, upkeeps = ColourMaps(torch.tensor(is_real, device=device)), 0, 0
-    for step, shots in enumerate(_steps(frames, clock, isinstance(optimiser, GpuOptimiser), rng)):
-        if (done := shown / pictures) >= 1:
-            break
-        if done * _UPKEEPS >= upkeeps:
-            upkeeps += 1
-            if 0.1 < done < 0.7:
-                relocate(optimiser, rng, math.ceil(optimiser.free / _UPKEEPS))
+    colours = ColourMaps(torch.tensor(is_real, device=device))
+    turns = {frame: _turns(targets, rng) for frame, targets in frames.items()}
+    shown, every = list(frames) * math.ceil(_FEWEST_FRAMES / len(frames)), min(math.ceil(rounds / _UPKEEPS), _STALEST)
+    for number in range(rounds):
+        report(done := number / rounds)
+        if number % every == 0:
+            if 0.1 <= done < 0.7:
+                relocate(optimiser, rng, math.ceil(optimiser.free * every / rounds))
             clock.confine(free)
             free.log_scales.clamp_(math.log(1e-5 * size), math.log(0.05 * size))
             optimiser.survey([float(clock.times[frame]) for frame in frames])
-        if step % 20 == 0:
-            rates = _rates(free, size, clock.period, done)
-            report(done)
+        shots = [Shot(float(clock.times[f]), frames[f][next(turns[f])]) for f in rng.permutation(shown).tolist()]
         cameras = send([shot.target.index for shot in shots], device, torch.long)
-        d_colours = optimiser.step(shots, colours[cameras], send(rng.random((len(shots), 3)), device), rates)
-        colours.descend(cameras, d_colours, 0.1**done)
-        shown += len(shots)
+        backdrops, rates = send(rng.random((len(shots), 3)), device), _rates(free, size, clock.period, done)
+        colours.descend(cameras, optimiser.step(shots, colours[cameras], backdrops, rates), 0.1**done)
     clock.confine(free)
     report(1)

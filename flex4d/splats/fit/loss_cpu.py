@@ -25,7 +25,7 @@ from flex4d.splats.fit.loss import ALPHA_WEIGHT, C1, C2, L1_WEIGHT, SSIM_WEIGHT
 from flex4d.splats.raster.blend import SIDE, STATE, blend, blend_backward, blocks_inside, locate
 
 Array = np.ndarray
-_DARK = 0.01  # what lies behind a block that lets through less light than this is left out
+_DARK = 0.003  # what lies behind a block that lets through less light than this is left out
 _is_known = inline(targets.is_known)
 
 

@@ -64,4 +64,4 @@ class Optimiser(ABC):
 
     @abstractmethod
     def step(self, shots: Sequence[Shot], colour_maps: Tensor, backdrops: Tensor, rates: Tensor) -> Tensor:
-        """Descend the sum of the shots' losses, at a rate for each column. Returns the colour maps' gradients."""
+        """Descend the shots' losses, at a rate for each column. Returns the colour maps' gradients."""

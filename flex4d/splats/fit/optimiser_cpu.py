@@ -1,4 +1,4 @@
-"""The step on a CPU: one picture at a time, in three fused kernels that touch only the rows alive at its time."""
+"""The optimiser for a CPU: an Adam step for each picture, in three kernels that touch only the rows alive at its time."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -104,8 +104,8 @@ def _adam(state: Any, row: int, gradients: Array, lane: int, rates: Array) -> No
 
 
 @kernel
-def _project_rows(table: Array, rows: Array, view: Any, ellipses: Array, start: int, stop: int) -> None:
-    (time, camera, coefficients), stored, splats = view, groups.new_group(), groups.new_group()
+def _project_rows(table: Array, rows: Array, view: Any, ellipses: Array, own: Array, start: int, stop: int) -> None:
+    (time, camera, coefficients), stored, splats = view, own[0], own[1]
     for first in range(start, stop, WIDTH):
         _pose(table, rows, first, time, stored, splats)
         groups.forward(splats, coefficients, camera, stored, ellipses, first)
@@ -113,18 +113,18 @@ def _project_rows(table: Array, rows: Array, view: Any, ellipses: Array, start: 
 
 @kernel
 def _descend_rows(
-    state: Any, rows: Array, view: Any, tiles: Any, d_slots: Array, rates: Array, start: int, stop: int
+    state: Any, rows: Array, view: Any, tiles: Any, d_slots: Array, rates: Array, own: Array, start: int, stop: int
 ) -> None:
     (table, moments, statistics), (time, camera, coefficients) = state, view
-    stored, splats, d_splats = groups.new_group(), groups.new_group(), groups.new_group()
-    spares, weight = (groups.new_group(), groups.new_group()), np.float32(REGULARISATION / len(rows))
-    own = rows[:stop]  # the rows beyond are another thread's to change
+    stored, splats, d_splats = own[0], own[1], own[2]
+    spares, weight = (own[3], own[4]), np.float32(REGULARISATION / len(rows))
+    mine = rows[:stop]  # the rows beyond are another thread's to change
     for first in range(start, stop, WIDTH):
-        for row in own[first : first + WIDTH]:
+        for row in mine[first : first + WIDTH]:
             for at in range(row * table.shape[1], (row + 1) * table.shape[1], WIDTH):
                 prefetch(moments, at)
                 prefetch(moments, moments.size // 2 + at)
-        pose = _pose(table, own, first, time, stored, splats)
+        pose = _pose(table, mine, first, time, stored, splats)
         d_splats[SH * WIDTH + 3 * coefficients * WIDTH : table.shape[1] * WIDTH] = 0
         groups.backward(splats, coefficients, camera, spares, tiles, d_slots, first, d_splats)
         _unpose(stored, splats, pose, weight, d_splats)
@@ -140,19 +140,19 @@ def _descend_rows(
 
 
 @parallel_kernel
-def _project(table: Array, rows: Array, view: Any, ellipses: Array, threads: int) -> None:
-    for thread in prange(threads):
-        start, stop = share(len(rows), thread, threads)
-        _project_rows(table, rows, view, ellipses, start, stop)
+def _project(table: Array, rows: Array, view: Any, ellipses: Array, spare: Array) -> None:
+    for thread in prange(len(spare)):
+        start, stop = share(len(rows), thread, len(spare))
+        _project_rows(table, rows, view, ellipses, spare[thread], start, stop)
 
 
 @parallel_kernel
 def _descend(
-    state: Any, rows: Array, free: int, view: Any, tiles: Any, d_slots: Array, rates: Array, threads: int
+    state: Any, rows: Array, free: int, view: Any, tiles: Any, d_slots: Array, rates: Array, spare: Array
 ) -> None:
-    for thread in prange(threads):
-        start, stop = share(free, thread, threads)
-        _descend_rows(state, rows, view, tiles, d_slots, rates, start, stop)
+    for thread in prange(len(spare)):
+        start, stop = share(free, thread, len(spare))
+        _descend_rows(state, rows, view, tiles, d_slots, rates, spare[thread], start, stop)
 
 
 class CpuOptimiser(Optimiser):
@@ -160,14 +160,17 @@ class CpuOptimiser(Optimiser):
         self._rows = dict(zip(times, map(np.flatnonzero, self.alive(times).numpy()), strict=True))
 
     def step(self, shots: Sequence[Shot], colour_maps: Tensor, backdrops: Tensor, rates: Tensor) -> Tensor:
-        ((time, target),), threads = shots, torch.get_num_threads()
-        if not len(rows := self._rows[time]):
-            return torch.zeros_like(colour_maps)
-        state = self.table.numpy(), self.moments.numpy(), self.statistics.numpy()
-        view, ellipses = (np.float32(time), camera_table(target.camera), self.coefficients), groups.new_rows(len(rows))
-        _project(state[0], rows, view, ellipses, threads)
-        tiles = sort_into_tiles(ellipses, target.camera)
-        d_slots = groups.new_rows(len(tiles.pairs))
-        d_map = loss_gradients(tiles, target.pixels, colour_maps.numpy()[0], backdrops.numpy()[0], d_slots, threads)
-        _descend(state, rows, rows.searchsorted(self.free), view, tiles, d_slots, rates.numpy(), threads)
-        return torch.from_numpy(d_map[None])
+        state, threads = (self.table.numpy(), self.moments.numpy(), self.statistics.numpy()), torch.get_num_threads()
+        spare, d_maps = groups.new_groups(threads), np.zeros((len(shots), 3, 4), np.float32)
+        for (time, target), colour_map, backdrop, d_map in zip(
+            shots, colour_maps.numpy(), backdrops.numpy(), d_maps, strict=True
+        ):
+            if len(rows := self._rows[time]):
+                view = np.float32(time), camera_table(target.camera), self.coefficients
+                ellipses = groups.new_rows(len(rows))
+                _project(state[0], rows, view, ellipses, spare)
+                tiles = sort_into_tiles(ellipses, target.camera)
+                d_slots = groups.new_rows(len(tiles.pairs))
+                d_map[:] = loss_gradients(tiles, target.pixels, colour_map, backdrop, d_slots, threads)
+                _descend(state, rows, rows.searchsorted(self.free), view, tiles, d_slots, rates.numpy(), spare)
+        return torch.from_numpy(d_maps)

@@ -1,4 +1,4 @@
-"""The step on a GPU: many pictures at once, drawn in batches, then one fused Adam step on the whole table."""
+"""The optimiser for a GPU: all the pictures at once, drawn in batches, then one fused Adam step on the whole table."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -14,7 +14,7 @@ OVERLAP = 2
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     steps: int
-    """Optimiser steps for each frame; twice as many when the fit has only a hull to start from."""
+    """Pictures drawn of each frame; twice as many when the fit has only a hull to start from."""
     density: int
     """Gaussians that are near their peak at any one moment."""
     side: int

@@ -22,7 +22,7 @@ from flex4d.splats.export import write_sequence
 from flex4d.splats.fit.plan import OVERLAP, Plan, Window, pick_plan, windows
 from flex4d.splats.fit.targets import load_frame
 from flex4d.splats.fit.warm_up import warm_up
-from flex4d.splats.fit.window import fit_window, steps_for
+from flex4d.splats.fit.window import fit_window
 from flex4d.splats.render import write_preview
 from flex4d.team import alone, my_share
 from flex4d.views import Source, Views, open_views
@@ -129,8 +129,8 @@ def _fit_windows(
     done = dict.fromkeys(spans, 0.0)
 
     def report(window: Window, share: float) -> None:
-        done[window] = share * steps_for(window, plan)
-        progress("Fitting", round(sum(done.values())), sum(steps_for(span, plan) for span in spans))
+        done[window] = share * plan.steps * len(window.fitted)
+        progress("Fitting", round(sum(done.values())), plan.steps * sum(len(span.fitted) for span in spans))
 
     for group in (spans[::2], spans[1::2]):
         for window in my_share(group):

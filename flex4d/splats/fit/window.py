@@ -1,13 +1,12 @@
 """Fitting one window of frames."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 
 from flex4d.splats.fit.clock import Clock
-from flex4d.splats.fit.descent import FEWEST_FRAMES, descend, optimiser_for
+from flex4d.splats.fit.descent import descend, optimiser_for
 from flex4d.splats.fit.hidden import mark_hidden
 from flex4d.splats.fit.hull import hull_points
 from flex4d.splats.fit.plan import Plan, Window
@@ -15,12 +14,9 @@ from flex4d.splats.fit.seeds import seed_gaussians
 from flex4d.splats.fit.targets import Target, load_frame
 from flex4d.splats.gaussians import Gaussians, concatenate
 from flex4d.views import Views
+from flex4d.views.threads import ahead, thread_count
 
 _SPARE = 0.3  # dead Gaussians to begin with, for relocation to put to use, as a share of the seeds
-
-
-def steps_for(window: Window, plan: Plan) -> int:
-    return plan.steps * max(len(window.fitted), FEWEST_FRAMES)
 
 
 def fit_window(
@@ -37,8 +33,7 @@ def fit_window(
     for frame in window.fitted:
         frames[frame] = load_frame(views, frame, plan.side)
         report(0.1 * len(frames) / len(window.fitted))
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        prepared = pool.map(lambda frame: _prepare(views, window, frames, frame, plan, clock, seed), frames)
+    with ahead(lambda f: _prepare(views, window, frames, f, plan, clock, seed), frames, thread_count()) as prepared:
         for done, part in enumerate(prepared, 1):
             seeds += [part] if part else []
             report(0.1 + 0.1 * done / len(frames))
@@ -56,9 +51,7 @@ def fit_window(
         held.append(part.select((deaths >= 0) & (births <= clock.times[window.fitted[-1]])))
     optimiser = optimiser_for(concatenate([start, spare, *held]).to(device), free)
     is_real, rng = [track.real for track in views.tracks.values()], np.random.default_rng([seed, window.index])
-    descend(
-        optimiser, frames, is_real, clock, size, steps_for(window, plan), rng, lambda done: report(0.2 + 0.8 * done)
-    )
+    descend(optimiser, frames, is_real, clock, size, plan.steps, rng, lambda done: report(0.2 + 0.8 * done))
     result = optimiser.gaussians.select(slice(free))
     result = result.select(clock.owns(result.times) & (result.logit_opacities.sigmoid() > 0.01)).to("cpu")
     return result._replace(times=result.times + clock.zero) if len(result.times) else None

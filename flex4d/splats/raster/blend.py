@@ -23,6 +23,7 @@ from flex4d.lanes import (
     lowest_bit,
     maximum,
     minimum,
+    prefetch,
     spread,
     sqrt,
     store,
@@ -188,6 +189,7 @@ def blend_backward(
         store(state, block * STATE + _ALPHA, 0 - load(state, block * STATE + _ALPHA))
     for pair in range(len(covers) - 1, -1, -1):
         blocks, (i, slot) = covers[pair], tiles.pairs[np.uint64(first + pair)]
+        prefetch(d_slots, np.int64(tiles.pairs[np.uint64(first + max(pair - 8, 0)), 1]) * WIDTH)
         if not blocks:
             store(d_slots, np.int64(slot) * WIDTH, spread(0))
             continue
@@ -199,6 +201,8 @@ def blend_backward(
             block = lowest_bit(blocks)
             dx, dy, at = across + _LEFTS[block], down + _TOPS[block], np.int64(block) * STATE
             alpha, weight, hidden = load(record, visit), load(record, visit + WIDTH), load(state, at + _ALPHA)
+            prefetch(record, visit - 32 * _VISIT)
+            prefetch(record, visit - 32 * _VISIT + WIDTH)
             r, g, b = load(state, at), load(state, at + WIDTH), load(state, at + 2 * WIDTH)
             gain = r * red - hidden + g * green + b * blue
             store(state, at + _ALPHA, hidden + alpha * gain)
@@ -207,4 +211,5 @@ def blend_backward(
             px, py = pull * dx, pull * dy
             m, mx, my, mxx, mxy, myy = m + pull, mx + px, my + py, mxx + px * dx, mxy + px * dy, myy + py * dy
             blocks, visit = blocks & (blocks - 1), visit + _VISIT
-        store(d_slots, np.int64(slot) * WIDTH, totals((mx, my, mxx, mxy, myy, m, d_red, d_green, d_blue)))
+        lane = spread(np.float32(i % WIDTH) / WIDTH)
+        store(d_slots, np.int64(slot) * WIDTH, totals((mx, my, mxx, mxy, myy, m, d_red, d_green, d_blue, lane)))

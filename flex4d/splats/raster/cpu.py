@@ -51,8 +51,8 @@ def _write(fields: Any, row: int, group: Array) -> None:
 
 
 @kernel
-def _project_rows(fields: Any, camera: Array, ellipses: Array, start: int, stop: int) -> None:
-    splats, spare = groups.new_group(), groups.new_group()
+def _project_rows(fields: Any, camera: Array, ellipses: Array, own: Array, start: int, stop: int) -> None:
+    splats, spare = own[0], own[1]
     for row in range(start, stop, WIDTH):
         _read(fields, row, splats)
         groups.forward(splats, fields[4].shape[1] // 3, camera, spare, ellipses, row)
@@ -60,9 +60,9 @@ def _project_rows(fields: Any, camera: Array, ellipses: Array, start: int, stop:
 
 @kernel
 def _project_rows_backward(
-    fields: Any, camera: Array, tiles: Any, d_slots: Array, d_fields: Any, start: int, stop: int
+    fields: Any, camera: Array, tiles: Any, d_slots: Array, d_fields: Any, own: Array, start: int, stop: int
 ) -> None:
-    splats, d_splats, spares = groups.new_group(), groups.new_group(), (groups.new_group(), groups.new_group())
+    splats, d_splats, spares = own[0], own[1], (own[2], own[3])
     for row in range(start, stop, WIDTH):
         _read(fields, row, splats)
         groups.backward(splats, fields[4].shape[1] // 3, camera, spares, tiles, d_slots, row, d_splats)
@@ -90,17 +90,17 @@ def _blend_tiles(tiles: Any, counter: Array, image: Array, d_slots: Array) -> No
 
 
 @parallel_kernel
-def _project(fields: Any, camera: Array, ellipses: Array, threads: int) -> None:
-    for thread in prange(threads):
-        start, stop = share(len(ellipses), thread, threads)
-        _project_rows(fields, camera, ellipses, start, stop)
+def _project(fields: Any, camera: Array, ellipses: Array, spare: Array) -> None:
+    for thread in prange(len(spare)):
+        start, stop = share(len(ellipses), thread, len(spare))
+        _project_rows(fields, camera, ellipses, spare[thread], start, stop)
 
 
 @parallel_kernel
-def _project_backward(fields: Any, camera: Array, tiles: Any, d_slots: Array, d_fields: Any, threads: int) -> None:
-    for thread in prange(threads):
-        start, stop = share(len(tiles.ellipses), thread, threads)
-        _project_rows_backward(fields, camera, tiles, d_slots, d_fields, start, stop)
+def _project_backward(fields: Any, camera: Array, tiles: Any, d_slots: Array, d_fields: Any, spare: Array) -> None:
+    for thread in prange(len(spare)):
+        start, stop = share(len(tiles.ellipses), thread, len(spare))
+        _project_rows_backward(fields, camera, tiles, d_slots, d_fields, spare[thread], start, stop)
 
 
 @parallel_kernel
@@ -122,7 +122,7 @@ class Rasterise(torch.autograd.Function):
         if shapes[4] not in [(count, coefficients, 3) for coefficients in (1, 4, 9, 16)]:
             raise ValueError(f"sh must be [{count}, 1 | 4 | 9 | 16, 3], not {shapes[4]}")
         fields, table, ellipses = tuple(map(_matrix, splats)), camera_table(camera), groups.new_rows(count)
-        _project(fields, table, ellipses, threads)
+        _project(fields, table, ellipses, groups.new_groups(threads))
         tiles = sort_into_tiles(ellipses, camera)
         image = torch.empty(4, camera.height + -camera.height % BLOCK, camera.width + -camera.width % BLOCK)
         _blend(tiles, np.zeros(1, np.int64), image.numpy(), groups.new_rows(0), threads)
@@ -137,5 +137,5 @@ class Rasterise(torch.autograd.Function):
         d_image = torch.nn.functional.pad(gradients[0], padding) if any(padding) else gradients[0]
         if len(d_slots):
             _blend(tiles, np.zeros(1, np.int64), d_image.float().contiguous().numpy(), d_slots, threads)
-        _project_backward(fields, table, tiles, d_slots, d_fields, threads)
+        _project_backward(fields, table, tiles, d_slots, d_fields, groups.new_groups(threads))
         return None, *(torch.from_numpy(field).view(shape) for field, shape in zip(d_fields, shapes, strict=True))

@@ -6,8 +6,8 @@ import numba
 import numpy as np
 import torch
 
-from flex4d.lanes import WIDTH, aligned, inline, kernel, load, spread, transpose
-from flex4d.splats.raster.project import SH, project, project_backward, put
+from flex4d.lanes import WIDTH, aligned, inline, load, prefetch, spread, transpose
+from flex4d.splats.raster.project import LANE, SH, get, project, project_backward, put
 from flex4d.splats.raster.shade import shade, shade_backward
 
 SQUARE = WIDTH * WIDTH
@@ -18,12 +18,12 @@ numba.set_num_threads(min(_threads, numba.config.NUMBA_NUM_THREADS))
 torch.set_num_threads(_threads)
 
 
-@kernel
-def new_group() -> np.ndarray:
-    """Zeros, with room for harmonics of any degree."""
-    group = aligned((SH + 3 * WIDTH) * WIDTH)
-    group[:] = 0
-    return group
+def new_groups(threads: int) -> np.ndarray:
+    """Zeros: five groups for each thread to work in, with room for harmonics of any degree.
+
+    They are made outside the kernels, which would count references to arrays of their own at every call.
+    """
+    return torch.zeros(threads, 5, (SH + 3 * WIDTH) * WIDTH).numpy()
 
 
 def new_rows(count: int) -> np.ndarray:
@@ -51,10 +51,12 @@ def backward(
 ) -> None:
     ellipses, moments = spares
     for k in range(WIDTH):
-        summed = spread(0)
-        for slot in range(tiles.slots[row + k], tiles.slots[row + k + 1]):
-            summed += load(d_slots, slot * WIDTH)
-        put(moments, k, summed)
+        put(moments, k, spread(0))
+    for slot in range(tiles.slots[row], tiles.slots[row + WIDTH]):  # one loop, as a short one would be mispredicted
+        prefetch(d_slots, (slot + 2 * WIDTH) * WIDTH)
+        lane = int(d_slots[np.uint64(slot), LANE])
+        put(moments, lane, get(moments, lane) + load(d_slots, slot * WIDTH))
+        prefetch(tiles.ellipses, (row + WIDTH + lane) * WIDTH)
     transpose(moments, 0, moments, 0)
     transpose(tiles.ellipses, row * WIDTH, ellipses, 0)
     project_backward(splats, camera, ellipses, moments, d_splats)

@@ -17,6 +17,8 @@ MEAN, QUAT, SCALE, PEAK, SH = 0, 3, 7, 10, WIDTH
 X, Y, A, B, C, OPACITY, RED, GREEN, BLUE, DETERMINANT, REACH, DEPTH, LEFT, RIGHT, TOP, BOTTOM = range(WIDTH)
 # What comes back for an ellipse: moments of d(loss)/d(log alpha) about its centre, then its colour's gradient.
 MX, MY, MXX, MXY, MYY, M = range(RED)
+LANE = BLUE + 1
+"""The column of a gradient slot that says which of its group's ellipses it belongs to."""
 TILE = 32
 """Pixels along a tile's side."""
 
