@@ -129,7 +129,8 @@ class Video:
         if frame.interlaced_frame:
             frame = _deinterlaced(frame)
         is_hdr = frame.color_trc in (PQ, HLG)
-        frame_rgb = self._reformatter.reformat(frame, format="rgb48le" if is_hdr else "rgba", interpolation=_EXACT)
+        # FFmpeg makes planes three times faster than packed pixels, and PyAV packs them as RGBA.
+        frame_rgb = self._reformatter.reformat(frame, format="rgb48le" if is_hdr else "gbrap", interpolation=_EXACT)
         picture = frame_rgb.to_ndarray()
         if is_hdr:
             picture = cv2.cvtColor(tone_map(picture, frame.color_trc), cv2.COLOR_RGB2RGBA)
@@ -137,7 +138,7 @@ class Video:
             picture = resize(picture, *self._size)
         transposed, x_step, y_step = self._orientation
         picture = cv2.transpose(picture) if transposed else picture
-        return np.array(picture[::y_step, ::x_step], order="C")
+        return np.ascontiguousarray(picture[::y_step, ::x_step])
 
 
 def _decoded(container: Any, stream: Any) -> Iterator[Any]:
