@@ -138,7 +138,7 @@ def _count_row(
             side, squares = _FRONT if depth[x] > 0 else _BACK, 0
             columns[x, side] += sign
             for k in range(3):
-                value = np.int64(pixels[x, k])
+                value = numba.int64(pixels[x, k])
                 columns[x, side + 1 + k] += sign * value
                 squares += value * value
             columns[x, side + 4] += sign * squares

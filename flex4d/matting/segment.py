@@ -8,7 +8,7 @@ from flex4d.networks.layers import Weights
 from flex4d.networks.sam import Memory, Sam
 from flex4d.views.pictures import resize
 
-_RECENT = 3  # pictures remembered beside the first; the model takes up to 6, and each adds to its time
+_RECENT = 1  # pictures remembered beside the first; the model takes up to 6, but 3 scored no better
 
 
 class Segmenter:

@@ -99,12 +99,17 @@ def scan(triangles: np.ndarray, first_row: int, band: np.ndarray) -> None:
 
 
 @kernel
-def fragments(band: np.ndarray, top: int, box: tuple, face: np.ndarray, weights: np.ndarray, depth: np.ndarray) -> None:
-    """Copy a band with one sample a pixel into whole pictures, from their row `top`."""
-    for y in range(min(band.shape[1], box[3] - top)):
+def fragments(
+    triangles: np.ndarray, band: np.ndarray, box: tuple, face: np.ndarray, weights: np.ndarray, depth: np.ndarray
+) -> None:
+    """Scan with one sample a pixel, into whole pictures."""
+    for line in range(box[3] - box[1]):
+        y = line % band.shape[1]
+        if y == 0:
+            scan(triangles, line, band)
         for x in range(box[2] - box[0]):
             if band[0, y, x] >= 0:
-                row, column = uint64(top + y), uint64(box[0] + x)
+                row, column = uint64(box[1] + line), uint64(box[0] + x)
                 u = min(max(band[2, y, x], float32(0)), float32(1))
                 v = min(max(band[3, y, x], float32(0)), float32(1) - u)
                 face[row, column], depth[row, column] = band[0, y, x], float32(1) / band[1, y, x]
@@ -149,15 +154,19 @@ def _widened(texel: int) -> int:
 
 
 @kernel
-def shade(band: np.ndarray, top: int, box: tuple, samples: int, texels: np.ndarray, out: np.ndarray) -> None:
-    """Average each pixel's covered samples into straight-alpha RGBA words [height, width], from the row `top`."""
+def shade(
+    triangles: np.ndarray, band: np.ndarray, box: tuple, samples: int, texels: np.ndarray, out: np.ndarray
+) -> None:
+    """Scan, and average each pixel's covered samples into straight-alpha RGBA words [height, width]."""
     _, rows, stride = band.shape
     plane, steps, points = rows * stride, texels.shape[1] - 1, texels.reshape(-1)
     cells, sums, counts = np.empty((4, WIDTH), float32), np.zeros(stride, np.int64), np.zeros(stride, np.int32)
     row_step, face_step = uint64(steps + 1), uint64((steps + 1) ** 2)
-    for y in range(min(rows // samples, box[3] - top)):
-        left, right = stride, 0
-        for row in range(y * samples, (y + 1) * samples):
+    for y in range(box[3] - box[1]):
+        left, right, first_row = stride, 0, y * samples % rows
+        if first_row == 0:
+            scan(triangles, y * samples, band)
+        for row in range(first_row, first_row + samples):
             for x in range(0, stride - WIDTH, WIDTH):
                 at = row * stride + x
                 if total(load(band, plane + at)) == 0:
@@ -195,7 +204,7 @@ def shade(band: np.ndarray, top: int, box: tuple, samples: int, texels: np.ndarr
                 word, share = int(float32(255 * count) / float32(samples**2) + float32(0.5)) << 24, _SHARES[count]
                 for k in range(3):
                     word |= (colour >> 21 * k & (1 << 21) - 1) * share + (1 << 31) >> 32 << 8 * k
-                out[uint64(top + y), uint64(box[0] + x)] = word
+                out[uint64(box[1] + y), uint64(box[0] + x)] = word
 
 
 @kernel

@@ -6,7 +6,6 @@ seen from outside, which matters only where `side` is given.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -51,8 +50,7 @@ def rasterise(vertices: np.ndarray, faces: np.ndarray, camera: Camera, *, side: 
     (vertices, faces), size = _checked(vertices, faces), (camera.height, camera.width)
     face, depth = np.full(size, -1, np.int32), np.full(size, np.inf, np.float32)
     weights = np.zeros((*size, 3), np.float32)
-    for band in _bands(vertices, faces, camera, 1, side):
-        _kernels.fragments(*band, face, weights, depth)
+    _kernels.fragments(*_set_up(vertices, faces, camera, 1, side), face, weights, depth)
     return Fragments(face, weights, depth, faces)
 
 
@@ -88,8 +86,7 @@ class Painted:
         if not 1 <= samples <= _kernels.MAX_SAMPLES:
             raise ValueError(f"A pixel takes 1 to {_kernels.MAX_SAMPLES} samples a side, not {samples}.")
         words = np.zeros((camera.height, camera.width), np.uint32)
-        for band in _bands(self._vertices, self._faces, camera, samples, side):
-            _kernels.shade(*band, samples, self._texels, words)
+        _kernels.shade(*_set_up(self._vertices, self._faces, camera, samples, side), samples, self._texels, words)
         return words[..., None].view(np.uint8)
 
 
@@ -105,14 +102,13 @@ def _checked(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.nd
     return vertices, faces
 
 
-def _bands(vertices: np.ndarray, faces: np.ndarray, camera: Camera, samples: int, side: Side) -> Iterator[tuple]:
-    """Each scanned band, with the row of pixels at which it starts and the mesh's box."""
+def _set_up(
+    vertices: np.ndarray, faces: np.ndarray, camera: Camera, samples: int, side: Side
+) -> tuple[np.ndarray, np.ndarray, tuple]:
+    """The triangles to scan, a band to scan them in, and the box of pixels that they cover."""
     matrix = np.ascontiguousarray(camera.K @ camera.world_to_camera[:3], np.float64)
     screen, box = _kernels.project(vertices, matrix, int(camera.width), int(camera.height))
     triangles = _kernels.triangles_of(screen, faces, box, samples, _KEEP[side])
     stride = (box[2] - box[0]) * samples + _kernels.WIDTH
     rows = max(_BAND // (stride * samples), (box[3] - box[1]) // 16, 1)
-    band = np.empty((4, rows * samples, stride), np.float32)
-    for top in range(box[1], box[3], rows):
-        _kernels.scan(triangles, (top - box[1]) * samples, band)
-        yield band, top, box
+    return triangles, np.empty((4, rows * samples, stride), np.float32), box

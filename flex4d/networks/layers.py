@@ -1,5 +1,6 @@
 """What the networks share: weights that apply themselves, attention, and replaying on a GPU. Channels come last."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -101,7 +102,7 @@ def normalised(rgb: Tensor) -> Tensor:
     return torch.stack([(channel / 255 - mean) / deviation for mean, deviation, channel in statistics], -1)
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
+def attend(queries: Tensor, keys: Tensor, values: Tensor, *, heads: int) -> Tensor:
     """[batch, tokens, channels] each."""
     queries, keys, values = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (queries, keys, values))
     if queries.is_cuda:
@@ -122,7 +123,7 @@ def attention(layer: Weights, queries: Tensor, keys: Tensor, values: Tensor, out
 
 def sines(places: Tensor, count: int) -> Tensor:
     """[..., count, 2]: the sine and cosine of each place at falling frequencies."""
-    angles = places[..., None] * 10_000 ** -(torch.arange(count, device=places.device) / count)
+    angles = places[..., None] * (torch.arange(count, device=places.device) * (-math.log(10_000) / count)).exp()
     return torch.stack([angles.sin(), angles.cos()], -1)
 
 

@@ -69,12 +69,12 @@ class Sam:
         for layer in (weights[f"memory_attention.layers.{index}"] for index in range(4)):
             own, y = layer["self_attn"], layer["layer_norm1"].norm(x)
             queries, keys = (self._turned(own[name].linear(y)) for name in ("q_proj", "k_proj"))
-            x = x + own["o_proj"].linear(attend(queries, keys, own["v_proj"].linear(y), 1))
+            x = x + own["o_proj"].linear(attend(queries, keys, own["v_proj"].linear(y), heads=1))
             cross, y = layer["cross_attn_image"], layer["layer_norm2"].norm(x)
             keys = self._turned(cross["k_proj"].linear(placed)).flatten(0, 1)
             keys = torch.cat([keys, cross["k_proj"].linear(timed)])[None]
             # An attention's weights sum to 1, so the values can be widened afterwards, at a quarter of the cost.
-            seen = attend(self._turned(cross["q_proj"].linear(y)), keys, values, 1)
+            seen = attend(self._turned(cross["q_proj"].linear(y)), keys, values, heads=1)
             x = x + cross["o_proj"].linear(cross["v_proj"].linear(seen))
             x = x + layer["linear2"].linear(layer["linear1"].linear(layer["layer_norm3"].norm(x), "relu"))
         return weights["memory_attention.layer_norm"].norm(x)
@@ -99,12 +99,12 @@ class Sam:
         best = 1 + _mlp(decoder["iou_prediction_head"], tokens[1:2])[:, 1:].argmax(1)
         if len(prompts) > 1:  # a box leaves no doubt about what is meant, so the first mask stands if it is stable
             stable = (masks[0] > 0.05).sum() >= 0.98 * (masks[0] > -0.05).sum()
-            best, token = torch.where(stable, 0, best), tokens[2:3]
+            best, token = best * ~stable, tokens[2:3]
         else:
             token = tokens.index_select(0, 2 + best)
         is_there = _mlp(decoder["pred_obj_score_head"], tokens[:1]) > 0
         pointer = _mlp(weights["object_pointer_proj"], token).where(is_there, weights["no_object_pointer"].tensor)
-        return masks.index_select(0, best)[0].where(is_there, _ABSENT), pointer[0], is_there
+        return masks.index_select(0, best)[0].masked_fill(~is_there, _ABSENT), pointer[0], is_there
 
     def _enlarged(self, logits: Tensor) -> Tensor:
         return F.interpolate(logits[None, None], scale_factor=4, mode="bilinear")[0, 0]

@@ -32,7 +32,9 @@ _CODE_OF_RUN = np.searchsorted(_SHORTEST, np.arange(259), "right") - 1
 
 def encode(picture: np.ndarray) -> bytes:
     """uint8 [height, width, 4] as a PNG file."""
-    height, width, _ = picture.shape
+    height, width, channels = picture.shape
+    if channels != 4 or picture.dtype != uint8:
+        raise ValueError(f"A picture has 4 channels of uint8, not {channels} of {picture.dtype}.")
     stream, checksum = _deflate(np.ascontiguousarray(picture).reshape(height, -1).view(uint32))
     header = struct.pack(">II", width, height) + _RGBA8
     data = b"".join([_ZLIB, stream.data, struct.pack(">I", checksum)])
@@ -81,7 +83,7 @@ def _tokens(pixels: np.ndarray) -> tuple[np.ndarray, int]:
             step = steps[uint64(x)]
             if step:
                 for shift in (0, 8, 16, 24):
-                    byte = np.int64(step) >> shift & 255
+                    byte = numba.int64(step) >> shift & 255
                     tokens[count] = byte
                     low_sum += byte
                     count, high_sum = count + one, high_sum + low_sum
@@ -202,7 +204,7 @@ def _peek(data: np.ndarray, place: int) -> int:
     """At least 25 bits from a place counted in bits."""
     at = uint64(place >> 3)
     word = data[at] | data[at + uint64(1)] << 8 | data[at + uint64(2)] << 16 | data[at + uint64(3)] << 24
-    return np.int64(word) >> (place & 7)
+    return numba.int64(word) >> (place & 7)
 
 
 @_kernel
@@ -251,7 +253,7 @@ def _inflate(data: np.ndarray, rows: np.ndarray) -> bool:
                 x, place, previous = x + (entry >> 4 & 7), place + (entry & 15), entry >> 8 & 255
                 changes |= entry >> 32
                 continue
-            entry = np.int64(table[uint64(bits & _MASK)])
+            entry = numba.int64(table[uint64(bits & _MASK)])
             symbol, length = entry >> 4, entry & 15
             if symbol < _END and x >= 0:
                 row[uint64(x)] = previous = symbol

@@ -164,7 +164,7 @@ def _reach_out(
                     nearest[place], least[place] = nearest[place - 1], least[place - 1]
                     place -= 1
                 nearest[place], least[place] = n, gaps[n]
-        match, beyond = 0, -1e9
+        match, beyond = nearest[0], -1e9
         for vertex in nearest:
             out = (seen[0, vertex] - x) * right + (seen[1, vertex] - y) * down
             if out > beyond:
