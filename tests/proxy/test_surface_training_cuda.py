@@ -20,7 +20,7 @@ def test_it_learns_resumes_and_scores_as_the_cpu_would(tmp_path, monkeypatch):
     monkeypatch.setenv("FLEX4D_MODELS", str(tmp_path))
     monkeypatch.setattr(shards, "SHARD", 12)
     monkeypatch.setattr(train, "HELD_OUT", 1)
-    settings = {"examples": 24, "steps": 60, "batch": 16, "device": "cuda"}
+    settings = {"examples": 36, "steps": 60, "batch": 16, "device": "cuda"}
     assert all(train_surface(tmp_path / "run", minutes=0, **settings) is None for _ in range(2))
     scores = train_surface(tmp_path / "run", **settings)
 

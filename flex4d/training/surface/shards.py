@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -23,7 +24,7 @@ from flex4d.training.synth.bvh import Capture
 
 SHARD = 96
 EXAMPLE_BYTES = 182_000
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+_THREAD_COUNTS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"
 Batch = dict[str, Tensor]
 
 
@@ -62,11 +63,9 @@ def drawing(paths: Sequence[Path], captures: Sequence[Capture], seed: int) -> It
     workers = min(numba.config.NUMBA_NUM_THREADS - 1, len(missing) // 2)
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) if workers > 1 else ThreadPoolExecutor(1)
     try:
-        added = _ONE_THREAD.keys() - os.environ.keys()
-        os.environ.update({name: _ONE_THREAD[name] for name in added})  # the processes start during `submit`
-        futures = {path: pool.submit(_draw, path, SHARD, captures, seed) for path in missing}
-        for name in added:
-            del os.environ[name]
+        # The processes start during `submit`, and their libraries read these as they load.
+        with patch.dict(os.environ, dict.fromkeys(_THREAD_COUNTS if workers > 1 else (), "1")):
+            futures = {path: pool.submit(_draw, path, SHARD, captures, seed) for path in missing}
         yield futures
     finally:
         pool.shutdown(cancel_futures=True)

@@ -92,7 +92,8 @@ class _Run:
         ]
 
     def fit(self, state: Path, deadline: float, progress: Progress) -> None:
-        parts, step, saved_at = [self.head, *self.optimisers], 0, time.monotonic()
+        parts: list[Head | torch.optim.Optimizer] = [self.head, *self.optimisers]
+        step, saved_at = 0, time.monotonic()
         if state.exists():
             step, *stored = torch.load(state, self.device, weights_only=True)
             for part, values in zip(parts, stored, strict=True):
