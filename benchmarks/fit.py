@@ -1,6 +1,7 @@
 """Fit CAPTURE/rig, and score the actor and its PLY files at the cameras of CAPTURE/test. Other options go to `fit`."""
 
 import argparse
+import json
 from pathlib import Path
 
 import numpy as np
@@ -30,4 +31,5 @@ contact_sheet(actor, args.out / "sheet.png")
 print(
     f"{seconds:.1f} s, {memory:.2f} GB, psnr {scores['psnr']:.2f}, iou {scores['iou']:.3f}, {actor.count:,} Gaussians"
 )
+print(f"stages {json.loads((args.out / 'actor/actor.json').read_text())['seconds']}")
 print(f"PLY against the model: at most {max(differences):.5f} levels of 255 apart on average")

@@ -41,7 +41,8 @@ def lift(
     To lift part of a clip, pass `open_views(path, start=..., end=..., fps=...)` as the source.
     """
     source, rig, out, device = open_views(source), open_rig(rig), Path(out), pick_device(device)
-    generator, plan, views = generator or pick_generator(), pick_plan(quality, sh_degree), masked(source, matting)
+    generator, views = generator or pick_generator(), masked(source, matting)
+    plan = pick_plan(quality, sh_degree, device)
     if len(rig.labels) < 2:
         raise InputError("The rig has one camera, and an actor needs views from all round. Use one such as ring48.")
     key = fingerprint("lift", matte_key(views, matting, quality), rig_key(rig), generator, quality, plan, seed)

@@ -20,6 +20,7 @@ UNSEEN = orbit_camera(50, 12, 3, width=64)
 @pytest.fixture(autouse=True)
 def small_plan(monkeypatch):
     monkeypatch.setitem(plan.PLANS, "standard", plan.Plan(steps=40, density=600, side=64, sh_degree=1, window=8))
+    monkeypatch.setitem(plan.GPU_PLANS, "standard", replace(plan.PLANS["standard"], steps=80))
     monkeypatch.setattr(stage, "write_preview", lambda *_: None)
 
 

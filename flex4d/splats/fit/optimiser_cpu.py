@@ -1,4 +1,4 @@
-"""The optimiser for a CPU: an Adam step for each picture, in three kernels that touch only the rows alive at its time."""
+"""The optimiser for a CPU: an Adam step for each picture, in kernels that touch only the rows alive at its time."""
 
 from collections.abc import Sequence
 from typing import Any

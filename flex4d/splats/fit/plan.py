@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import torch
+
 from flex4d.errors import InputError
 from flex4d.settings import Quality, for_quality
 
@@ -29,12 +31,18 @@ PLANS: dict[Quality, Plan] = {
     "standard": Plan(steps=100, density=7_000, side=896, sh_degree=1),
     "high": Plan(steps=800, density=30_000, side=1536, sh_degree=3),
 }
+GPU_PLANS: dict[Quality, Plan] = {
+    "draft": replace(PLANS["draft"], steps=60, density=7_000),
+    "standard": replace(PLANS["standard"], steps=350, density=20_000),
+    "high": replace(PLANS["high"], steps=1500, density=40_000),
+}
+"""A GPU spends most of a small fit starting up, so it gets a better actor for a few seconds more."""
 
 
-def pick_plan(quality: Quality, sh_degree: int | None = None) -> Plan:
+def pick_plan(quality: Quality, sh_degree: int | None, device: torch.device) -> Plan:
     if sh_degree not in (None, 0, 1, 2, 3):
         raise InputError(f"--sh-degree {sh_degree} is not supported. Use 0 to 3.")
-    plan = for_quality(PLANS, quality)
+    plan = for_quality(GPU_PLANS if device.type == "cuda" else PLANS, quality)
     return plan if sh_degree is None else replace(plan, sh_degree=sh_degree)
 
 

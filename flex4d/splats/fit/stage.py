@@ -44,7 +44,8 @@ def fit(
     progress: Progress = silent,
 ) -> Actor:
     """Fit an actor to two or more calibrated cameras, and write its folder. Views without alpha are matted first."""
-    views, out, device, plan = open_views(source), Path(out), pick_device(device), pick_plan(quality, sh_degree)
+    views, out, device = open_views(source), Path(out), pick_device(device)
+    plan = pick_plan(quality, sh_degree, device)
     if not views.calibrated or len(views.labels) < 2:
         raise InputError("A fit needs two or more calibrated cameras. For one video, use `flex4d lift`.")
     key = fingerprint("fit", views.fingerprint(), plan, subject, seed)
