@@ -169,7 +169,7 @@ class CpuOptimiser(Optimiser):
                 view = np.float32(time), camera_table(target.camera), self.coefficients
                 ellipses = groups.new_rows(len(rows))
                 _project(state[0], rows, view, ellipses, spare)
-                tiles = sort_into_tiles(ellipses, target.camera)
+                tiles = sort_into_tiles(ellipses, target.camera, threads)
                 d_slots = groups.new_rows(len(tiles.pairs))
                 d_map[:] = loss_gradients(tiles, target.pixels, colour_map, backdrop, d_slots, threads)
                 _descend(state, rows, rows.searchsorted(self.free), view, tiles, d_slots, rates.numpy(), spare)

@@ -123,7 +123,7 @@ class Rasterise(torch.autograd.Function):
             raise ValueError(f"sh must be [{count}, 1 | 4 | 9 | 16, 3], not {shapes[4]}")
         fields, table, ellipses = tuple(map(_matrix, splats)), camera_table(camera), groups.new_rows(count)
         _project(fields, table, ellipses, groups.new_groups(threads))
-        tiles = sort_into_tiles(ellipses, camera)
+        tiles = sort_into_tiles(ellipses, camera, threads)
         image = torch.empty(4, camera.height + -camera.height % BLOCK, camera.width + -camera.width % BLOCK)
         _blend(tiles, np.zeros(1, np.int64), image.numpy(), groups.new_rows(0), threads)
         context.kept = fields, table, tiles, shapes, threads
