@@ -4,10 +4,10 @@ The segmenter sees a crop around the subject, and only every so often. Optical f
 between, and where the picture has not changed the answer is held, so that the outline does not crawl.
 """
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import cv2
@@ -29,6 +29,7 @@ _SURE = 12.0
 _CLEAR = 0.9  # the share of a mask that survives a stricter threshold, when its outline is plain
 _CHECKPOINT_FRAMES = 16
 _REVERSE_BLOCK = 16
+_BURST, _BURST_PIXELS = 8, 17_000_000  # frames, and fewer if they are larger than 1080p
 
 
 @dataclass
@@ -85,12 +86,18 @@ def follow(
             continue
         with (
             closing(tracked(belief, frames, done)) as steps,
-            ahead(finish, chain(first, steps), track.threads) as finished,
+            ahead(finish, _in_bursts(chain(first, steps)), track.threads) as finished,
         ):
             for frame, state in finished:
                 report(frame)
                 if state:  # only now are all the frames before it written
                     write_bytes(path, state)
+
+
+def _in_bursts(steps: Iterator[_Step]) -> Iterator[_Step]:
+    """With few cores the segmenter and the edges then take turns. Its threads idle whenever one of them is put off."""
+    for first in steps:
+        yield from [first, *islice(steps, max(min(_BURST, _BURST_PIXELS // first[1][..., 0].size) - 1, 0))]
 
 
 def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> Anchor:
