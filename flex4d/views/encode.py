@@ -45,7 +45,10 @@ _KINDS = {
     ".webm": _Kind(
         "libvpx-vp9", "yuva420p", {"crf": "20", "b": "0", "cpu-used": "6", "deadline": "realtime"}, "libopus"
     ),
-    ".mov": _Kind("prores_ks", "yuva444p10le", {"profile": "4444", "qscale": "4", "alpha_bits": "8"}, "pcm_s16le"),
+    # FFmpeg's 118 is the finest quantiser. Left to choose, the encoder spends most of its time arriving at that one.
+    ".mov": _Kind(
+        "prores_ks", "yuva444p10le", {"profile": "4444", "global_quality": "118", "alpha_bits": "8"}, "pcm_s16le"
+    ),
     ".gif": _Kind("gif", "pal8", {"gifflags": "0"}, None),  # its frame differences assume a single palette
 }
 VIDEO_ENDINGS = tuple(_KINDS)
@@ -110,8 +113,9 @@ def write_video(
     flags = {"movflags": "+faststart"} if ending == ".mp4" else {}
     with atomic(path) as partial, av.open(f"file:{partial.resolve()}", "w", options=flags) as file:
         stream: Any = file.add_stream(kind.codec, rate, options=kind.options)
-        stream.width, stream.height, stream.pix_fmt, stream.thread_type = width, height, kind.pixels, "AUTO"
-        convert = _to_palette if ending == ".gif" else _to_yuv(stream)
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt, codec.thread_type = width, height, kind.pixels, "AUTO"
+        convert = _to_palette if ending == ".gif" else _to_yuv(codec)
         audio = _sound_packets(file, kind.sound, sound) if sound and kind.sound else iter(())
 
         def prepare(picture: np.ndarray) -> Any:
@@ -137,9 +141,9 @@ def write_video(
         file.mux(list(audio))
 
 
-def _to_yuv(stream: Any) -> Callable[[np.ndarray], Any]:
+def _to_yuv(context: Any) -> Callable[[np.ndarray], Any]:
     """BT.709 with sRGB's curve, and tagged so: untagged video is guessed at, and shifts in colour."""
-    context, pixels, own = stream.codec_context, stream.pix_fmt, threading.local()
+    pixels, own = context.pix_fmt, threading.local()
     context.colorspace, context.color_primaries, context.color_trc = _BT709, _BT709, _SRGB
     context.color_range = _LIMITED
     tags: dict[str, Any] = {"dst_colorspace": "ITU709", "dst_color_range": "MPEG", "dst_color_trc": _SRGB}

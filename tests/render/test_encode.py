@@ -25,6 +25,12 @@ def test_colours_alpha_and_rate_survive(tmp_path, ending):
     assert np.abs(found[..., 3] - (255.0 if ending == ".mp4" else 1.0 * PATCHES[..., 3])).max() <= 2
 
 
+def test_prores_keeps_even_noise(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (128, 256, 4), np.uint8)
+    write_video(path := tmp_path / "a.mov", [noise], 24)
+    assert np.abs(Video(path).read(0) - noise.astype(int)).mean() < 1
+
+
 def test_h264_is_what_browsers_play(tmp_path):
     write_video(path := tmp_path / "a.mp4", [PICTURE[:-1, :-1]] * 2, 15)
     with av.open(path) as container:
