@@ -28,7 +28,7 @@ SMALL = plan.Plan(steps=6, density=300, side=48, sh_degree=1, window=8)
 @pytest.fixture
 def quick(monkeypatch):
     monkeypatch.setitem(plan.PLANS, "draft", SMALL)
-    monkeypatch.setattr(stage, "write_preview", lambda actor, path, progress: path.write_bytes(b""))
+    monkeypatch.setattr(stage, "write_preview", lambda actor, path, *_: path.write_bytes(b""))
     monkeypatch.setattr("flex4d.generation.proxy.generator._POINTS", 600)
 
     def run(source, out, **options):
