@@ -19,13 +19,15 @@ from flex4d.views.pictures import check_size, resize
 # Only containers that hold their own pictures: a playlist could send the decoder to other files or to a URL.
 _CONTAINERS = "mov,matroska,avi,gif,apng,mpegts,mpeg,mpegvideo,mxf,flv,asf,ogg,nut,ivf,dv,yuv4mpegpipe,h264,hevc,m4v"
 _OPTIONS = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
+# Tags that are not UTF-8 must not stop a video from opening. PyAV 19 allows them, and has no such option.
+_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _SEEK_BEYOND = 120  # frames; nearer ones are reached by decoding
 
 
 def open_container(path: Path) -> Any:
     """A PyAV container on a local file, whatever its name looks like."""
-    return av.open(f"file:{path.resolve()}", options=_OPTIONS, metadata_errors="replace")
+    return av.open(f"file:{path.resolve()}", options=_OPTIONS, **_TAGS)
 
 
 class Video:
