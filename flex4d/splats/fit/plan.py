@@ -16,7 +16,7 @@ OVERLAP = 2
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     steps: int
-    """Pictures drawn of each frame; twice as many when the fit has only a hull to start from."""
+    """Pictures drawn of each frame; three times as many when the fit has only a hull to start from."""
     density: int
     """Gaussians that are near their peak at any one moment."""
     side: int
@@ -33,8 +33,8 @@ PLANS: dict[Quality, Plan] = {
 }
 GPU_PLANS: dict[Quality, Plan] = {
     "draft": replace(PLANS["draft"], steps=60, density=7_000),
-    "standard": replace(PLANS["standard"], steps=350, density=20_000),
-    "high": replace(PLANS["high"], steps=1500, density=40_000),
+    "standard": replace(PLANS["standard"], steps=300, density=20_000),
+    "high": replace(PLANS["high"], steps=1200, density=40_000),
 }
 """A GPU spends most of a small fit starting up, so it gets a better actor for a few seconds more."""
 

@@ -121,7 +121,7 @@ def _fit_windows(
     if views.times[0]:
         views = views.select(frames=range(len(views)))
     if not views.point_files:
-        plan = replace(plan, steps=2 * plan.steps)
+        plan = replace(plan, steps=3 * plan.steps)
     frame_bytes = sum(target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side))
     plan = replace(plan, window=min(plan.window, max(int(_WINDOW_BYTES / frame_bytes), _SHORTEST_WINDOW)))
     check_memory(1.2 * frame_bytes * min(len(views), plan.window + 2 * OVERLAP))
