@@ -32,6 +32,10 @@ register_model(_Vector)(
     lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS if kind == _LANES else _BITS)
 )
 
+# Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it hands each step's arrays back
+# to the system, and faulting them in again can take a third of a kernel's time.
+np.empty(31 << 20, np.uint8)
+
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp", "afn"})
 parallel_kernel = njit(cache=True, nogil=True, error_model="numpy", parallel=True)
 inline = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
