@@ -12,10 +12,12 @@ from PIL import Image, ImageCms, ImageOps
 from flex4d.errors import InputError
 from flex4d.files import write_bytes
 from flex4d.settings import MAX_SIDE
-from flex4d.views import png
 
 PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".tga", ".avif")
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "AVIF", "TGA")
+# Written as fast as with the run-length strategy, and read twice as fast.
+_FAST_PNG = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_DEFAULT]
+_FAST_PNG += [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
 
 Box = tuple[int, int, int, int]
 """Left, top, width and height in pixels."""
@@ -29,9 +31,6 @@ def check_size(width: int, height: int, source: Path) -> None:
 def read_picture(path: Path) -> np.ndarray:
     """The picture as a viewer shows it: turned by its EXIF tag and converted from its colour profile."""
     try:
-        with path.open("rb") as file:
-            if png.is_ours(head := file.read(png.HEAD_BYTES)) and (ours := png.decode(head + file.read())) is not None:
-                return ours
         with Image.open(path, formats=_FORMATS) as stored:
             check_size(*stored.size, path)
             ImageOps.exif_transpose(stored, in_place=True)
@@ -48,7 +47,7 @@ def read_picture(path: Path) -> np.ndarray:
 
 
 def write_picture(path: Path, picture: np.ndarray) -> None:
-    write_bytes(path, png.encode(picture))
+    write_bytes(path, cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGBA2BGRA), _FAST_PNG)[1].data)
 
 
 def natural_order(paths: Iterable[Path]) -> list[Path]:
