@@ -81,6 +81,8 @@ class Sightings:
     def look(self, frames: Sequence[int], reader: Reader, progress: Progress, *, twice: bool) -> None:
         """Run the network on those of the frames' pictures that it has not seen."""
         todo = [key for key in product(self.views.labels, frames) if not self._path(*key).exists()]
+        if not todo:
+            return
 
         def prepare(key: tuple[str, int]) -> _Prepared:
             picture, camera = self.views.picture(*key), self.views.camera(*key)
