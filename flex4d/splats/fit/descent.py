@@ -20,7 +20,7 @@ from flex4d.splats.gaussians import Gaussians, shapes
 _FEWEST_FRAMES = 4
 """A shorter clip has its frames repeated in each round: neighbours no longer help it along."""
 _UPKEEPS, _STALEST = 10, 40  # relocations and surveys in a whole fit, and the most rounds between two
-_REAL_SHARE = 0.4  # of the pictures are real cameras', when generated ones outnumber them
+_REAL_SHARE = 0.5  # of the pictures are real cameras', when generated ones outnumber them
 
 
 def optimiser_for(gaussians: Gaussians, free: int) -> Optimiser:
