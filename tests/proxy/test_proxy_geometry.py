@@ -1,5 +1,7 @@
 """The parts that need no network."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import trimesh
@@ -9,13 +11,15 @@ from proxy.proxy_scenes import FPS, camera_at, iou, views_of
 from scipy.spatial.transform import Rotation
 
 from flex4d.body import load_body
+from flex4d.body.skeleton import PART
 from flex4d.cameras import orbit_camera
 from flex4d.generation.proxy.crop import PATCH, crop_subject
 from flex4d.generation.proxy.guess import steady
 from flex4d.generation.proxy.inflate import Inflated
 from flex4d.generation.proxy.motion import POSE, Build, Motion, linearise
-from flex4d.generation.proxy.silhouette import Silhouette
-from flex4d.meshes import draw
+from flex4d.generation.proxy.silhouette import Silhouette, nearest
+from flex4d.generation.proxy.strays import stray_moves
+from flex4d.meshes import draw, rasterise
 
 CENTRE = np.array([0, 0, 0.9])
 
@@ -118,3 +122,20 @@ def test_flipped_sightings_are_dropped_but_a_fast_turn_is_kept():
     np.testing.assert_array_equal(steady(times, rotations, np.ones(30)), ~flipped)
     spin = Rotation.from_rotvec(np.outer(400 * times, (0, 0, 1)), degrees=True).as_matrix()
     assert steady(times, spin, np.ones(30)).all()
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_a_leg_outside_the_matte_moves_only_if_the_picture_shows_it_elsewhere(is_hidden):
+    body, camera = load_body(), camera_at(0)
+    leg = np.isin(body.parts, [PART["left_shin"], PART["left_foot"]])
+    fitted, true = body.vertices.astype(np.float32), body.vertices.copy()
+    true[leg, 0] += 0 if is_hidden else 0.16
+    seen = rasterise(true, body.faces, camera)
+    labels = np.where(seen.mask, body.parts[body.faces[seen.face, 0]], -1)
+    shows = seen.mask & ~(is_hidden & (labels == PART["left_shin"]))
+    sighting = SimpleNamespace(
+        silhouette=Silhouette(camera, np.uint8(255 * shows)), parts_at=lambda p: nearest(labels, camera.project(p))
+    )
+    moves = stray_moves(fitted, body.faces, body.parts, sighting)
+    assert np.median(moves[leg], 0) == pytest.approx((true - fitted)[leg][0], abs=0.03) and not moves[~leg].any()
+    assert moves.any() != is_hidden

@@ -14,6 +14,7 @@ from flex4d.body.skirt import Skirt
 from flex4d.generation.proxy.motion import Build
 from flex4d.generation.proxy.sighting import Sighting
 from flex4d.generation.proxy.silhouette import nearest
+from flex4d.generation.proxy.strays import stray_moves
 from flex4d.meshes import adjacency, neighbour_mean, rasterise, smooth, unit, vertex_normals
 
 _REACH = 0.11  # metres that cloth and hair may stand off the body. What lies farther out becomes a piece of its own.
@@ -94,6 +95,9 @@ class Tailor:
         """The surface of one frame."""
         vertices = self.posed(bones)
         normals = self._normals(vertices, self.faces, self.mean)
+        for sighting in sightings:
+            moves = stray_moves(vertices + normals * self._offsets[:, None], self.faces, self.parts, sighting)
+            vertices = vertices + self._spreaders[0].solve(moves) if moves.any() else vertices
         vertices = vertices + self._shift(vertices + normals * self._offsets[:, None], normals, sightings)
         offsets = self._swell(vertices, normals, sightings, self._offsets, (0, 1, 2))[0]
         return (vertices + normals * offsets[:, None]).astype(np.float32)
