@@ -1,7 +1,7 @@
 """Limbs that the body's fit has missed by more than their width. Left there, they would show twice."""
 
+import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from flex4d.body.skeleton import PART
 from flex4d.generation.proxy.sighting import Sighting
@@ -23,24 +23,17 @@ def stray_moves(vertices: np.ndarray, faces: np.ndarray, parts: np.ndarray, sigh
     silhouette, camera = sighting.silhouette, sighting.silhouette.camera
     drawn, seen = rasterise(vertices, faces, camera, side="front"), camera.project(vertices)
     metres = max(np.median(seen[:, 2]), 0.1) / camera.fx
-    distances = silhouette.field[..., 0] * metres
-    is_outside = drawn.mask & (distances > _MARGIN)
-    outside, bare = (
-        np.argwhere(mask)[:, ::-1] + 0.5 for mask in (is_outside, ~drawn.mask & (distances < -_MARGIN / 2))
-    )
-    fitted, true = (
-        parts[faces[drawn.face[is_outside], 0]],
-        sighting.parts_at(camera.unproject(bare, np.ones(len(bare)))),
-    )
-    moves, is_out = np.zeros_like(vertices), silhouette.at(seen)[0] > 0
+    outside = drawn.mask & (silhouette.field[..., 0] * metres > _MARGIN)
+    fitted, true = np.where(outside, parts[faces[drawn.face, 0]], -1), np.full(outside.shape, -1)
+    rows, columns = np.nonzero(silhouette.mask & ~drawn.mask)
+    true[rows, columns] = sighting.parts_at(camera.unproject(np.c_[columns, rows] + 0.5, np.ones(len(rows))))
+    moves, reach = np.zeros_like(vertices), min(round(_FURTHEST / metres), max(outside.shape))
     for pair in _LIMBS:
-        found = bare[np.isin(true, pair)]
-        limb = max(pair, key=lambda limb: np.isin(fitted, limb).sum())
-        stray = outside[np.isin(fitted, limb)]
-        if len(stray) * metres**2 > _SMALLEST:
-            near = found[KDTree(stray).query(found)[0] * metres < _FURTHEST]
-            if len(near) > _FOUND * len(stray):
-                moves[np.isin(parts, limb) & is_out] = (
-                    camera.camera_to_world[:3, :2] @ (near.mean(0) - stray.mean(0)) * metres
-                )
+        limb = max(pair, key=lambda limb: np.isin(fitted[outside], limb).sum())
+        if (area := np.isin(fitted[outside], limb).sum()) * metres**2 > _SMALLEST:
+            found, stray = np.pad(np.isin(true, pair), reach), np.isin(fitted, limb)
+            _, overlap, _, place = cv2.minMaxLoc(cv2.matchTemplate(np.float32(found), np.float32(stray), cv2.TM_CCORR))
+            if overlap > _FOUND * area:
+                is_out = np.isin(parts, limb) & (silhouette.at(seen)[0] > 0)
+                moves[is_out] = camera.camera_to_world[:3, :2] @ np.subtract(place, reach) * metres
     return moves
