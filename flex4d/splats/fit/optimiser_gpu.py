@@ -26,6 +26,7 @@ class GpuOptimiser(Optimiser):
         self._gradient, self._count = torch.zeros_like(self.table), self.table.new_zeros(())
         self._pixels: dict[Target, Tensor] = {}
         self._unknown = torch.tensor(UNKNOWN, dtype=torch.uint8, device=self.table.device)[:, None, None]
+        torch.cuda.empty_cache()  # or what earlier work left there would count as taken
         self._room = free_memory(self.table.device) // 2
 
     def survey(self, times: Sequence[float]) -> None:
@@ -33,7 +34,7 @@ class GpuOptimiser(Optimiser):
         alive = self.alive(times)
         most = max(int(alive.sum(1).max()), 1)
         self._rows = {
-            time: row.argsort(descending=True, stable=True)[:most].clone()
+            time: row.byte().argsort(descending=True, stable=True)[:most].clone()
             for time, row in zip(times, alive, strict=True)
         }
 

@@ -125,8 +125,8 @@ def _offsets(ellipses: np.ndarray, i: Any, left: int, top: int) -> Any:
 
 
 @inline
-def _still_lit(state: np.ndarray, blocks: int, dark: float) -> int:
-    lit = 0
+def _still_lit(state: np.ndarray, blocks: int, dark: float) -> Any:
+    lit = np.int64(0)
     for block in range(SIDE * SIDE):
         lit |= np.int64(any_lane(load(state, block * STATE + _ALPHA) > dark)) << block
     return lit & blocks

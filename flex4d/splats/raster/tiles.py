@@ -30,7 +30,8 @@ class Tiles(NamedTuple):
 
 def sort_into_tiles(ellipses: np.ndarray, camera: Camera, threads: int) -> Tiles:
     counts = np.zeros((threads, -(-camera.height // TILE) + 1, -(-camera.width // TILE) + 1), np.int64)
-    return Tiles(ellipses, *_sort(ellipses, ellipses.view(np.uint32), counts), camera.width, camera.height)
+    pairs, starts, slots = _sort(ellipses, ellipses.view(np.uint32), counts)
+    return Tiles(ellipses, pairs, starts, slots, camera.width, camera.height)
 
 
 @inline
@@ -95,7 +96,7 @@ def _fill(
 @kernel
 def _by_depth(entries: np.ndarray, pairs: np.ndarray) -> None:
     """A stable radix sort of one tile. The bits of positive floats are in the floats' own order."""
-    count, nearest, furthest = len(entries), 1 << 32, 0
+    count, nearest, furthest = len(entries), np.int64(1 << 32), np.int64(0)
     for i in range(count):
         nearest, furthest = min(nearest, np.int64(entries[i, 2])), max(furthest, np.int64(entries[i, 2]))
     keys, starts, now = np.empty((2, count), np.int64), np.empty(256, np.uint32), 0
