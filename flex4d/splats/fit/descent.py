@@ -20,6 +20,7 @@ from flex4d.splats.gaussians import Gaussians, shapes
 _FEWEST_FRAMES = 4
 """A shorter clip has its frames repeated in each round: neighbours no longer help it along."""
 _UPKEEPS, _STALEST = 10, 40  # relocations and surveys in a whole fit, and the most rounds between two
+_BRIEF = 300  # rounds; a longer fit can afford to end on smaller steps
 _REAL_SHARE = 0.5  # of the pictures are real cameras', when generated ones outnumber them
 
 
@@ -67,6 +68,7 @@ def descend(
     colours = ColourMaps(torch.tensor(is_real, device=device))
     turns = {frame: _turns(targets, rng) for frame, targets in frames.items()}
     shown, every = list(frames) * math.ceil(_FEWEST_FRAMES / len(frames)), min(math.ceil(rounds / _UPKEEPS), _STALEST)
+    settling = min(max((_BRIEF / rounds) ** 2, 0.15), 1)
     for number in range(rounds):
         report(done := number / rounds)
         if number % every == 0:
@@ -77,7 +79,8 @@ def descend(
             optimiser.survey([float(clock.times[frame]) for frame in frames])
         shots = [Shot(float(clock.times[f]), frames[f][next(turns[f])]) for f in rng.permutation(shown).tolist()]
         cameras = send([shot.target.index for shot in shots], device, torch.long)
-        backdrops, rates = send(rng.random((len(shots), 3)), device), _rates(free, size, clock.period, done)
+        backdrops = send(rng.random((len(shots), 3)), device)
+        rates = _rates(free, size, clock.period, done) * settling**done
         colours.descend(cameras, optimiser.step(shots, colours[cameras], backdrops, rates), 0.1**done)
     clock.confine(free)
     report(1)
