@@ -8,9 +8,8 @@ from transformers import Dinov2Model
 from flex4d.devices import inference_dtype
 from flex4d.generation.proxy.network import WEIGHTS, Backbone, load_head
 from flex4d.hub import FEATURES, load_pretrained
-from flex4d.training.surface import shards, train, train_surface
+from flex4d.training.surface import train, train_surface
 from flex4d.training.surface.examples import examples
-from flex4d.training.surface.variation import Variation
 
 CPU = torch.device("cpu")
 
@@ -18,12 +17,6 @@ CPU = torch.device("cpu")
 @pytest.fixture(scope="module")
 def backbone():
     return Backbone(CPU)
-
-
-@pytest.fixture(scope="module")
-def people():
-    rows = list(itertools.islice(examples(np.random.default_rng(123), ()), 0, 48, 2))
-    return {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
 
 
 def test_the_backbone_on_every_patch_is_plain_dinov2(backbone):
@@ -44,22 +37,17 @@ def test_the_backbone_on_every_patch_is_plain_dinov2(backbone):
     assert torch.cosine_similarity(ours.float(), theirs - theirs.mean(1, keepdim=True)).mean() > 0.97
 
 
-@pytest.mark.parametrize("varied", [False, True])
-def test_the_shipped_weights_read_people_they_have_not_seen(backbone, people, varied):
-    """A mirror image with wrong labels would score far worse."""
-    variation = Variation(CPU)
-    variation.random.manual_seed(0)
-    batch = variation(people) if varied else people
-    assert torch.equal(batch["places"], people["places"]) != varied
+def test_the_shipped_weights_read_people_they_have_not_seen(backbone):
+    rows = list(itertools.islice(examples(np.random.default_rng(123), ()), 0, 48, 2))
+    batch = {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
     scores = train.score(load_head(CPU), batch | {"features": backbone(batch["patches"], batch["places"])})
     assert scores["part_accuracy"] > 0.8 and scores["keypoint_cm"] < 6 and scores["depth_cm"] < 7
     assert WEIGHTS.stat().st_size < 12e6
 
 
 def test_training_that_is_stopped_and_resumed_gives_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD", 4)
-    monkeypatch.setattr(train, "HELD_OUT", 1)
-    settings = {"examples": 8, "steps": 3, "batch": 3, "device": "cpu"}
+    monkeypatch.setattr(train, "SHARD", 4)
+    settings = {"examples": 4, "steps": 3, "device": "cpu"}
     scores = train_surface(tmp_path / "whole", **settings)
     (tmp_path / "parts").mkdir()
     (tmp_path / "whole" / "examples").rename(tmp_path / "parts" / "examples")

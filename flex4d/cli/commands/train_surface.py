@@ -9,9 +9,8 @@ from flex4d.cli.display import progress_bars, say, show_table
 
 def train_surface(
     out: options.Out,
-    examples: Annotated[int, Option(help="Pictures to train on; each takes 180 kB of disk and of memory.")] = 12_000,
-    steps: Annotated[int, Option(help="Optimiser steps.")] = 4800,
-    batch: Annotated[int, Option(help="Pictures in a step; a GPU does best with a few hundred.")] = 16,
+    examples: Annotated[int, Option(help="Pictures to train on; each takes 270 kB of disk.")] = 12_000,
+    steps: Annotated[int, Option(help="Optimiser steps, of 16 pictures each.")] = 4800,
     motion: Annotated[Path | None, Option(help="A folder of BVH files, to add to the procedural poses.")] = None,
     minutes: Annotated[float | None, Option(min=0, help="Stop after this long; run again to go on.")] = None,
     seed: options.Seed = 0,
@@ -25,7 +24,6 @@ def train_surface(
             out,
             examples=examples,
             steps=steps,
-            batch=batch,
             motion=motion,
             minutes=minutes,
             seed=seed,

@@ -7,19 +7,16 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from flex4d.body import load_body
-from flex4d.body.skeleton import JOINT
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.generation.proxy.crop import CELLS, GRID, PATCH, Crop, crop_subject
 from flex4d.meshes import draw, rasterise
 from flex4d.training.synth.bvh import Capture
-from flex4d.training.synth.motion import random_motion, random_pose
+from flex4d.training.synth.motion import random_motion
 from flex4d.training.synth.person import Person, Posed
 from flex4d.training.synth.scene import Light
 from flex4d.views.pictures import alpha_box, crop, grown, resize
 
-_POSES, _VIEWS = 6, 2  # of each person, and of each pose
-_ARMS = [[JOINT[f"{side}_{name}"] for name in ("collar", "shoulder", "elbow", "wrist")] for side in ("left", "right")]
-_SPINE = [JOINT[name] for name in ("waist", "ribs", "chest", "neck", "head")]
+_POSES, _VIEWS = 3, 2  # of each person, and of each pose
 
 
 def examples(rng: np.random.Generator, captures: Sequence[Capture]) -> Iterator[dict[str, np.ndarray]]:
@@ -27,7 +24,10 @@ def examples(rng: np.random.Generator, captures: Sequence[Capture]) -> Iterator[
     while True:
         person = Person(rng, detail=3)
         for _ in range(_POSES):
-            posed = person.posed(load_body().pose(person.rest_joints, _pose(rng, captures), np.zeros(3)))
+            rotations = random_motion(rng, np.zeros(1), captures if rng.random() < 0.45 else ())[0]
+            if rng.random() < 0.02:  # lying, falling or upside down
+                rotations[0] = Rotation.from_rotvec(rng.normal(0, 1.2, 3)).as_matrix() @ rotations[0]
+            posed = person.posed(load_body().pose(person.rest_joints, rotations, np.zeros(3)))
             front = rng.normal(0, 35)
             colours = Light(rng, front if rng.random() < 0.6 else None).on(person, posed.vertices)
             for view in range(_VIEWS):
@@ -35,26 +35,6 @@ def examples(rng: np.random.Generator, captures: Sequence[Capture]) -> Iterator[
                 picture = draw(posed.vertices, person.faces, colours, camera, lattice=person.lattice, side="front")
                 if alpha_box(picture) and (seen := crop_subject(*_spoil(rng, picture, camera))):
                     yield {"patches": seen.patches, "places": seen.places} | _labels(person, posed, seen)
-
-
-def _pose(rng: np.random.Generator, captures: Sequence[Capture]) -> np.ndarray:
-    """Joint rotations (J, 3, 3). Some are put together from several poses, or a few captures would be memorised."""
-
-    def drawn() -> np.ndarray:
-        if captures and rng.random() < 0.5:
-            return random_motion(rng, np.zeros(1), captures)[0]
-        return Rotation.from_rotvec(random_pose(rng)).as_matrix()
-
-    rotations = drawn()
-    if rng.random() < 0.4:
-        other = drawn()
-        for joints in (*_ARMS, _SPINE):
-            if rng.random() < 0.6:
-                rotations[joints] = other[joints]
-    rotations = rotations @ Rotation.from_rotvec(rng.normal(0, rng.uniform(0, 0.1), (len(JOINT), 3))).as_matrix()
-    if rng.random() < 0.02:  # lying, falling or upside down
-        rotations[0] = Rotation.from_rotvec(rng.normal(0, 1.2, 3)).as_matrix() @ rotations[0]
-    return rotations
 
 
 def _camera(rng: np.random.Generator, posed: Posed, azimuth: float) -> Camera:

@@ -1,32 +1,32 @@
-"""Train the head on frozen features of examples, which are drawn meanwhile. Every step resumes."""
+"""Make examples, store their frozen features, and train the head on them. Every step resumes."""
 
+import itertools
 import json
-import math
 import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
+from torch.nn import functional as F
 
 from flex4d.body import prepare_body
 from flex4d.body.skeleton import PART
 from flex4d.devices import inference_dtype, pick_device
 from flex4d.errors import InputError
 from flex4d.files import atomic, write_json
+from flex4d.generation.proxy.crop import TOKENS
 from flex4d.generation.proxy.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Head, Prediction
 from flex4d.outputs import file_digest, fingerprint, output_folder
 from flex4d.progress import Progress, silent
-from flex4d.training.surface import shards
-from flex4d.training.surface.shards import Batch, Shards
-from flex4d.training.surface.variation import Variation
-from flex4d.training.synth.bvh import capture_files, read_capture
+from flex4d.training.surface.examples import examples as draw_examples
+from flex4d.training.synth.bvh import Capture, capture_files, read_capture
 
-HELD_OUT = 5  # shards
-_EXAMPLES_VERSION = 2
-_ALL_IN_BY = 0.8  # the share of the steps by which every example has joined
-_SAVE_SECONDS = 60
+SHARD, BATCH = 240, 16
+Batch = dict[str, Tensor]
 
 
 class _OutOfTime(Exception):
@@ -38,7 +38,6 @@ def train_surface(
     *,
     examples: int = 12_000,
     steps: int = 4800,
-    batch: int = 16,
     motion: str | Path | None = None,
     minutes: float | None = None,
     seed: int = 0,
@@ -47,98 +46,114 @@ def train_surface(
 ) -> dict[str, float] | None:
     """Write `out`/model with the weights and their scores on held-out people, and return those scores.
 
-    Returns None if `minutes` ran out first; the same call goes on from there. `out`/examples keeps the examples,
-    180 kB each, for later runs. New processes draw them, so a script must call this under
-    `if __name__ == "__main__"`.
+    Returns None if `minutes` ran out first; the same call goes on from there. `out`/examples keeps the features,
+    270 kB for each example, for later runs with other `steps`.
     """
-    if min(examples, steps, batch) < 1:
-        raise InputError("--examples, --steps and --batch must be at least 1.")
+    if examples < 1 or steps < 1:
+        raise InputError("--examples and --steps must be at least 1.")
     deadline, where = time.monotonic() + 60 * (np.inf if minutes is None else minutes), pick_device(device)
     files = [] if motion is None else capture_files(Path(motion))
     captures = [read_capture(path) for path in files]
-    key = fingerprint(_EXAMPLES_VERSION, seed, [file_digest(path) for path in files])
-    count = HELD_OUT + math.ceil(examples / shards.SHARD)
-    paths = [Path(out, "examples", key[:12], f"{i:05d}.safetensors") for i in range(count)]
-    held_out, taught = paths[:HELD_OUT], paths[HELD_OUT:]
+    key = fingerprint(seed, [file_digest(path) for path in files])
+    # The first shard is held out.
+    shards = [Path(out, "examples", key[:12], f"{i:05d}.safetensors") for i in range(1 + -(-examples // SHARD))]
     try:
-        with output_folder(Path(out, "model"), "surface", fingerprint(key, count, steps, batch)) as output:
+        with output_folder(Path(out, "model"), "surface", fingerprint(key, len(shards), steps)) as output:
+            _write_shards(shards, captures, seed, where, deadline, progress)
             if not output.finished:
-                prepare_body(progress)
-                with shards.drawing(taught + held_out, captures, seed) as drawing:
-                    run = _Run(Shards(taught, drawing, where), steps, batch, seed, where)
-                    run.fit(output.scratch / "state.pt", deadline, progress)
-                    scores = run.scores(Shards(held_out, drawing, where))
-                weights = {name: value.half().cpu() for name, value in run.head.state_dict().items()}
+                head = _fit(shards[1:], steps, seed, where, output.scratch / "state.pt", deadline, progress)
+                weights = {name: value.half().cpu() for name, value in head.state_dict().items()}
                 save_file(weights, output.work / WEIGHTS.name, {"version": WEIGHTS_VERSION})
-                write_json(output.work / "scores.json", scores)
+                write_json(output.work / "scores.json", score(head, load_file(shards[0], str(where))))
     except _OutOfTime:
         return None
     return json.loads(Path(out, "model", "scores.json").read_text())
 
 
-class _Run:
-    """A step depends on its number alone, however quickly the examples come."""
+def _write_shards(
+    shards: list[Path],
+    captures: Sequence[Capture],
+    seed: int,
+    device: torch.device,
+    deadline: float,
+    progress: Progress,
+) -> None:
+    missing = [index for index, path in enumerate(shards) if not path.exists()]
+    if not missing:
+        return
+    prepare_body(progress)
+    backbone, threads = Backbone(device), torch.get_num_threads()
 
-    def __init__(self, examples: Shards, steps: int, batch: int, seed: int, device: torch.device) -> None:
-        self.examples, self.steps, self.batch, self.seed, self.device = examples, steps, batch, seed, device
-        torch.manual_seed(seed)
-        self.head, self.backbone, self.variation = Head().to(device), Backbone(device), Variation(device)
-        layers = ("features", "blocks", "neck")
-        hidden = [p for name, p in self.head.named_parameters() if p.ndim == 2 and name.startswith(layers)]
-        others = [p for p in self.head.parameters() if all(p is not q for q in hidden)]
-        self.optimisers = [
-            torch.optim.Muon(hidden, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(others, weight_decay=0.01, betas=(0.9, 0.98), fused=True),
-        ]
+    def write(index: int) -> None:
+        if time.monotonic() > deadline:
+            raise _OutOfTime
+        rows = list(itertools.islice(draw_examples(np.random.default_rng([seed, index]), captures), SHARD))
+        shard = {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
+        batches = zip(shard.pop("patches").split(4), shard["places"].split(4), strict=True)
+        shard["features"] = torch.cat([backbone(p.to(device), at.to(device)).cpu() for p, at in batches])
+        with atomic(shards[index]) as partial:
+            save_file(shard, partial)
 
-    def fit(self, state: Path, deadline: float, progress: Progress) -> None:
-        parts: list[Head | torch.optim.Optimizer] = [self.head, *self.optimisers]
-        step, saved_at = 0, time.monotonic()
-        if state.exists():
-            step, *stored = torch.load(state, self.device, weights_only=True)
-            for part, values in zip(parts, stored, strict=True):
-                part.load_state_dict(values)
-        while step < self.steps:
-            joined = math.ceil(self.examples.count * min(1, 0.02 + (step + 1) / self.steps / _ALL_IN_BY))
-            if self.examples.loaded >= joined:
-                self._step(step, joined)
-                step += 1
-                progress("Training", step, self.steps)
-            elif not self.examples.load_next():
-                continue
-            late = time.monotonic() > deadline and step < self.steps
-            if late or time.monotonic() > saved_at + _SAVE_SECONDS:
-                with atomic(state) as partial:
-                    torch.save([step, *(part.state_dict() for part in parts)], partial)
-                saved_at = time.monotonic()
+    torch.set_num_threads(1)  # each thread takes whole shards, so that drawing and DINOv2 overlap
+    try:
+        with ThreadPoolExecutor(threads) as pool:
+            for done, _ in enumerate(pool.map(write, missing), len(shards) - len(missing) + 1):
+                progress("Making examples", done, len(shards))
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _fit(
+    paths: list[Path], steps: int, seed: int, device: torch.device, state: Path, deadline: float, progress: Progress
+) -> Head:
+    torch.manual_seed(seed)
+    head, shards = Head().to(device), [load_file(path) for path in paths]
+    hidden = [
+        p for name, p in head.named_parameters() if p.ndim == 2 and name.startswith(("features", "blocks", "neck"))
+    ]
+    others = [p for p in head.parameters() if all(p is not q for q in hidden)]
+    optimisers = [
+        torch.optim.Muon(hidden, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, weight_decay=0.01, betas=(0.9, 0.98), fused=True),
+    ]
+    start = 0
+    if state.exists():
+        start, weights, *saved = torch.load(state, device, weights_only=True)
+        head.load_state_dict(weights)
+        for optimiser, values in zip(optimisers, saved, strict=True):
+            optimiser.load_state_dict(values)
+    for step in range(start, steps):
+        if step > start and ((late := time.monotonic() > deadline) or step % 500 == 0):
+            with atomic(state) as partial:
+                torch.save([step, head.state_dict(), *(o.state_dict() for o in optimisers)], partial)
             if late:
                 raise _OutOfTime
-
-    def _step(self, step: int, joined: int) -> None:
-        self.variation.random.manual_seed(int(np.random.SeedSequence([self.seed, step]).generate_state(1)[0]))
-        # The root favours the later examples, which makes up for the earlier ones' head start.
-        chosen = (self.variation.uniform(self.batch).sqrt() * joined).long().clamp(max=joined - 1)
-        batch = self._with_features(self.variation(self.examples[chosen]))
-        if step < 0.93 * self.steps:  # quicker, and it resists overfitting
-            batch = self.variation.thinned(batch, 128)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=inference_dtype(self.device) == torch.bfloat16):
-            prediction = self.head(batch["features"], batch["places"])
-        self.head.zero_grad()
+        batch = {name: values.to(device) for name, values in _batch(shards, step, steps, seed).items()}
+        with torch.autocast(device.type, torch.bfloat16, enabled=inference_dtype(device) == torch.bfloat16):
+            prediction = head(batch["features"], batch["places"])
+        head.zero_grad()
         loss(prediction, batch).backward()
-        torch.nn.utils.clip_grad_norm_(self.head.parameters(), 2)
-        for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = 2.5e-3 * min((step + 1) / 60, 1, (1 - step / self.steps) / 0.7)
+        torch.nn.utils.clip_grad_norm_(head.parameters(), 2)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = 2.5e-3 * min((step + 1) / 60, 1, (1 - step / steps) / 0.7)
             optimiser.step()
+        progress("Training", step + 1, steps)
+    return head.eval()
 
-    def _with_features(self, batch: Batch) -> Batch:
-        size = 512 if self.device.type == "cuda" else 4  # a CPU is quickest while its cache holds the work
-        pieces = zip(batch.pop("patches").split(size), batch["places"].split(size), strict=True)
-        return batch | {"features": torch.cat([self.backbone(*piece) for piece in pieces])}
 
-    def scores(self, held_out: Shards) -> dict[str, float]:
-        while held_out.loaded < held_out.count:
-            held_out.load_next()
-        return score(self.head, self._with_features(held_out[torch.arange(held_out.count)]))
+def _batch(shards: list[Batch], step: int, steps: int, seed: int) -> Batch:
+    """The examples of a step. Until near the end they lose some patches, which is quicker and resists overfitting."""
+    count = len(shards) * SHARD
+    epoch, start = divmod(step * BATCH, count)
+    chosen = np.random.default_rng([seed, epoch]).permutation(count)[start : start + BATCH]
+    rng, kept = np.random.default_rng([seed, epoch, step]), TOKENS if step > 0.93 * steps else 128
+    rows = []
+    for shard, row in zip(*np.divmod(chosen, SHARD), strict=True):
+        example = {name: values[row] for name, values in shards[shard].items()}
+        empty = (example["parts"] < 0).all(1).numpy()
+        tokens = torch.from_numpy(np.argsort(rng.random(TOKENS) + 0.5 * empty)[:kept])
+        rows.append({name: v[tokens] if v.shape[:1] == (TOKENS,) else v for name, v in example.items()})
+    return {name: torch.stack([row[name] for row in rows]) for name in rows[0]}
 
 
 def loss(prediction: Prediction, batch: Batch) -> Tensor:
@@ -147,13 +162,11 @@ def loss(prediction: Prediction, batch: Batch) -> Tensor:
     rest, depth, across, deep = _errors(prediction, batch)
     dense = _laplace(rest, prediction.rest_spread, 0.05) + 0.7 * depth
     places = _laplace(across, prediction.spread[..., 0], 0.7) + _laplace(deep, prediction.spread[..., 1], 1)
-    # Written out, because on a GPU `cross_entropy` sums all the cells in one block of threads.
-    surprise = -prediction.parts.log_softmax(-1).gather(-1, parts.clamp(min=0)[..., None])[..., 0]
     # Each keypoint listens to the patches nearest to it.
-    near = (-(batch["places"][:, :, None] + 0.5 - keypoints[:, None, :, :2]).square().sum(-1) / 1.5).softmax(1)
+    near = (-torch.cdist(batch["places"] + 0.5, keypoints[..., :2]).square() / 1.5).softmax(1)
     return (
-        (surprise * (parts >= 0)).sum() / (parts >= 0).sum()
-        + (dense * on_body).sum() / on_body.sum().clamp(min=1)
+        F.cross_entropy(prediction.parts.flatten(0, 2), parts.flatten(), ignore_index=-1)
+        + (dense * on_body).sum() / on_body.sum()
         + places.mean()
         - 0.3 * (near * prediction.heat).sum(1).mean()
     )
