@@ -1,9 +1,7 @@
 """What the benchmarks share: timing a process, and a picture of an actor to look at."""
 
-import os
 import subprocess
 import sys
-import time
 
 import numpy as np
 from PIL import Image
@@ -13,16 +11,22 @@ from flex4d.splats.raster import draw
 from flex4d.views.encode import over
 
 FLEX4D = (sys.executable, "-m", "flex4d")
+# A process inherits its parent's peak memory, so a small one starts the command and reports on it.
+_WATCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def measure(*command):
     """Seconds, and peak resident memory in GB."""
-    start = time.perf_counter()
-    process = subprocess.Popen([*map(str, command)])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    done = subprocess.run([sys.executable, "-c", _WATCH, *map(str, command)], stdout=subprocess.PIPE)
+    if done.returncode:
         sys.exit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    seconds, memory = map(float, done.stdout.split())
+    return seconds, memory / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 
 def contact_sheet(actor, path):
