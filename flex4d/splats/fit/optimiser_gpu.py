@@ -66,7 +66,7 @@ class GpuOptimiser(Optimiser):
         """Indices of shots that are of like size, as they are padded to the largest, and that fit in memory."""
         sizes, groups = [max(shot.target.pixels.shape) for shot in shots], defaultdict(list)
         for index, size in enumerate(sizes):
-            groups[int(max(sizes) / size / 1.5) > 0].append(index)
+            groups[max(sizes) >= 1.5 * size].append(index)
         for group in groups.values():
             height, width = (max(shots[index].target.pixels.shape[axis] for index in group) for axis in (1, 2))
             values = len(self._rows[shots[0].time]) * self.table.shape[1]

@@ -70,12 +70,10 @@ def _prepare(
             time, period = clock.times[frame], clock.periods[frame]
             # Near the clip's ends a lasting Gaussian has no like ones beyond it to make up the numbers.
             ends = min(time - clock.times[0], clock.times[-1] - time) + period
-            longest, rng = (
-                min(float(clock.longest(torch.tensor(time))), ends / 2),
-                np.random.default_rng([seed, window.index, frame]),
-            )
+            longest = min(float(clock.longest(torch.tensor(time))), ends / 2)
+            rng = np.random.default_rng([seed, window.index, frame])
             seeds = seed_gaussians(points, references, time, period, longest, plan, rng)
-    for target in references:
-        assert surface is not None
-        mark_hidden(surface, target)
+    if surface:
+        for target in references:
+            mark_hidden(surface, target)
     return seeds
