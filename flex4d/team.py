@@ -51,11 +51,9 @@ def from_leader(flag: bool) -> bool:
     return bool(answer)
 
 
-def my_share(items: Sequence[T]) -> Iterator[T]:
-    """This process's items. The loop ends when the whole team has finished its own."""
+def my_share(items: Sequence[T]) -> Sequence[T]:
     rank, size = place()
-    yield from items[rank::size]
-    wait()
+    return items[rank::size]
 
 
 @contextmanager

@@ -81,7 +81,7 @@ def generate(
                 job = replace(job, references=_with_backdrop(references, backdrop))
             writer = ViewsWriter(output.work, cameras, views.times, views.fps)
             method = generator.generate(job, writer, progress)
-            frames = list(my_share(range(len(views))))
+            frames = my_share(range(len(views)))
             for label, reference in real.items():
                 job.references.tracks[reference].each(partial(writer.write, label), frames)
             wait()

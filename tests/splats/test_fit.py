@@ -1,4 +1,5 @@
 import json
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.ndimage import binary_dilation
 
 from flex4d import InputError, fit
 from flex4d.cameras import orbit_camera
-from flex4d.splats.fit import plan, stage
+from flex4d.splats.fit import clip, plan, stage
 from flex4d.splats.fit.detail import detail_points
 from flex4d.splats.fit.hull import hull_points
 from flex4d.splats.fit.targets import load_frame
@@ -56,6 +57,29 @@ def test_windows_join_without_a_seam_even_where_nobody_is(tmp_path):
     scores = [psnr(draw(actor.at(time), UNSEEN), slow(UNSEEN, time)) for time in views.times[:21]]
     assert min(scores) > 28 and min(scores[6:10] + scores[14:18]) > np.median(scores) - 1.5
     assert draw(actor.at(views.times[23]), UNSEEN)[..., 3].max() < 30
+
+
+def test_preparing_ahead_overlaps_the_fit_and_changes_nothing(tmp_path, monkeypatch):
+    plan.PLANS["standard"] = replace(plan.PLANS["standard"], steps=2)
+    views, reporters = capture(18), set()
+    fit(views, tmp_path / "in-turn")
+    prepare, fit_window, is_ready = clip.prepare, clip.fit_window, [threading.Event() for _ in range(3)]
+
+    def announced(views, window, *rest):
+        start = prepare(views, window, *rest)
+        is_ready[window.index].set()
+        return start
+
+    def after_the_next_is_ready(views, window, *rest):
+        assert is_ready[2 if window.index == 0 else 1].wait(30)
+        return fit_window(views, window, *rest)
+
+    monkeypatch.setattr(clip, "_prepares_ahead", lambda *_: True)
+    monkeypatch.setattr(clip, "prepare", announced)
+    monkeypatch.setattr(clip, "fit_window", after_the_next_is_ready)
+    fit(views, tmp_path / "ahead", progress=lambda *_: reporters.add(threading.current_thread()))
+    assert len({(tmp_path / name / "gaussians.safetensors").read_bytes() for name in ("in-turn", "ahead")}) == 1
+    assert reporters == {threading.current_thread()}
 
 
 @pytest.mark.parametrize("frames", [1, 31, 32, 33, 65, 1000])

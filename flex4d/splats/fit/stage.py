@@ -1,7 +1,5 @@
 """The fit stage: views to an actor folder."""
 
-from dataclasses import replace
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
@@ -17,18 +15,14 @@ from flex4d.outputs import Output, fingerprint, output_folder
 from flex4d.progress import Progress, silent
 from flex4d.resources import check_disk, check_memory
 from flex4d.settings import MatteSettings, Quality
-from flex4d.splats.actor import MODEL_FILE, VERSION, Actor, Header, load_part, save_part, write_model
+from flex4d.splats.actor import MODEL_FILE, VERSION, Actor, Header, write_model
 from flex4d.splats.export import write_sequence
-from flex4d.splats.fit.plan import OVERLAP, Plan, Window, pick_plan, windows
-from flex4d.splats.fit.targets import load_frame
+from flex4d.splats.fit.clip import fit_clip
+from flex4d.splats.fit.plan import OVERLAP, Plan, pick_plan
 from flex4d.splats.fit.warm_up import warm_up
-from flex4d.splats.fit.window import fit_window
 from flex4d.splats.render import write_preview
-from flex4d.team import alone, my_share
+from flex4d.team import alone
 from flex4d.views import Source, Views, open_views
-
-_WINDOW_BYTES = 1.2e9  # of pictures; large captures get shorter windows
-_SHORTEST_WINDOW = 4 * OVERLAP  # so that a window's two neighbours never meet
 
 
 def fit(
@@ -84,7 +78,7 @@ def write_actor(
             views, output.scratch / "matte", matting=matting, quality=quality, device=device, progress=progress
         )
     warm_up(device, progress)
-    parts = _fit_windows(views, plan, output.scratch, device, seed, progress)
+    parts = fit_clip(views, plan, output.scratch, device, seed, progress)
     if not parts:
         raise InputError(
             "The cameras' silhouettes have nothing in common. Check the alpha, and that the poses "
@@ -112,35 +106,3 @@ def write_actor(
             "seconds": {stage: round(value, 2) for stage, value in seconds.items()},
         }
         write_json(output.work / "actor.json", manifest)
-
-
-def _fit_windows(
-    views: Views, plan: Plan, scratch: Path, device: torch.device, seed: int, progress: Progress
-) -> list[Path]:
-    """The files of every window that shows something. An empty file stands for one that does not."""
-    if views.times[0]:
-        views = views.select(frames=range(len(views)))
-    if not views.point_files:
-        plan = replace(plan, steps=3 * plan.steps)
-    frame_bytes = sum(target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side))
-    plan = replace(plan, window=min(plan.window, max(int(_WINDOW_BYTES / frame_bytes), _SHORTEST_WINDOW)))
-    check_memory(1.2 * frame_bytes * min(len(views), plan.window + 2 * OVERLAP))
-    spans = windows(len(views), plan.window)
-    paths = [scratch / f"window-{window.index}.safetensors" for window in spans]
-    done = dict.fromkeys(spans, 0.0)
-
-    def report(window: Window, share: float) -> None:
-        done[window] = share * plan.steps * len(window.fitted)
-        progress("Fitting", round(sum(done.values())), plan.steps * sum(len(span.fitted) for span in spans))
-
-    for group in (spans[::2], spans[1::2]):
-        for window in my_share(group):
-            if not paths[window.index].exists():
-                beside = paths[window.index - 1 : window.index + 2 : 2] if window.is_bridge else []
-                neighbours = [load_part(path) for path in beside if path.stat().st_size]
-                gaussians = fit_window(views, window, plan, neighbours, device, seed, partial(report, window))
-                save_part(paths[window.index], gaussians) if gaussians else paths[window.index].touch()
-            report(window, 1)
-    for window in spans:
-        report(window, 1)
-    return [path for path in paths if path.stat().st_size]
