@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_serializer, field_validator
 
 from flex4d.cameras import Camera
 from flex4d.errors import InputError
@@ -39,6 +39,19 @@ class Origin(BaseModel):
     """The generator's own account of how it made the views."""
     notes: tuple[str, ...] = ()
     """What the user should know about the input, for the run's summary."""
+
+    @field_serializer("source")
+    def _without_home(self, source: str | None) -> str | None:
+        """Actors get passed on, and the home folder's name is the user's."""
+        home = Path.home().resolve()
+        if source and home.name and Path(source).is_relative_to(home):
+            return f"~/{Path(source).relative_to(home).as_posix()}"
+        return source
+
+    @field_validator("source")
+    @classmethod
+    def _with_home(cls, source: str | None) -> str | None:
+        return str(Path.home().resolve() / source[2:]) if source and source.startswith("~/") else source
 
     def but(self, *notes: str, **changes: object) -> "Origin":
         return self.model_copy(update={"notes": (*self.notes, *notes), **changes})

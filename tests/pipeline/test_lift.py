@@ -19,6 +19,8 @@ import flex4d
 from flex4d import InputError, MatteSettings, Rig, cli, lift, resources
 from flex4d.cameras import orbit_camera
 from flex4d.splats.fit import plan, stage
+from flex4d.views import Origin
+from flex4d.views.encode import write_video
 
 ROOT = Path(__file__).parents[2]
 RIG = Rig(size=48, rings=[{"count": 6}])
@@ -162,6 +164,18 @@ def test_too_little_disk_or_memory_is_refused_up_front(tmp_path, quick, monkeypa
     with pytest.raises(InputError, match="disk"):
         quick(source, tmp_path / "actor")
     assert not (tmp_path / "actor").exists()
+
+
+def test_no_file_names_the_home_folder_and_the_source_is_still_found(quick, tmp_path, monkeypatch):
+    video = tmp_path / "a-users-name" / "clips" / "walk.mov"
+    video.parent.mkdir(parents=True)
+    write_video(video, [trace(orbit_camera(0, 0, 3, width=64), frame / 30) for frame in range(2)], 30)
+    monkeypatch.setattr(Path, "home", lambda: video.parents[1])
+    actor = quick(video, tmp_path / "actor")
+    files = [path for path in actor.path.parent.rglob("*") if path.is_file()]
+    assert [path for path in files if b"a-users-name" in path.read_bytes()] == []
+    assert actor.origin.source == flex4d.open_views(tmp_path / "actor/views").origin.source == str(video)
+    assert Origin.model_validate({"source": str(video)}).source == str(video)  # as 0.1.0 stored it
 
 
 def test_two_processes_fit_the_same_actor_as_one(tmp_path, monkeypatch):
