@@ -166,6 +166,13 @@ def test_too_little_disk_or_memory_is_refused_up_front(tmp_path, quick, monkeypa
     assert not (tmp_path / "actor").exists()
 
 
+def test_nothing_follows_an_error_once_triton_is_loaded(tmp_path):
+    pytest.importorskip("triton")
+    script = "import triton; from flex4d import cli; cli.main()"
+    done = subprocess.run([sys.executable, "-c", script, "view", tmp_path], capture_output=True, text=True)
+    assert (done.returncode, len(done.stderr.strip().splitlines())) == (2, 1), done.stderr
+
+
 def test_no_file_names_the_home_folder_and_the_source_is_still_found(quick, tmp_path, monkeypatch):
     video = tmp_path / "a-users-name" / "clips" / "walk.mov"
     video.parent.mkdir(parents=True)
