@@ -36,8 +36,9 @@ def write_clip(
     tick = Fraction(1, 30000) if times is not None else 1 / Fraction(rate)
     with av.open(str(path), "w", options=muxer or {}) as file:
         stream = file.add_stream(codec, rate=rate, options={"crf": "8"} if options is None else options)
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base = pixels, tick
+        codec = stream.codec_context
+        codec.height, codec.width = pictures[0].shape[:2]
+        codec.pix_fmt, codec.time_base = pixels, tick
         for index, picture in enumerate(pictures):
             layout = "rgb48le" if picture.dtype == np.uint16 else "rgba" if picture.shape[2] == 4 else "rgb24"
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), layout).reformat(format=pixels, **colour)

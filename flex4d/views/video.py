@@ -86,7 +86,7 @@ class Video:
         """Find every frame's time from the packets, without decoding, and check that the file is whole."""
         with open_container(self.path) as container:
             stream = self._stream(container)
-            check_size(stream.width, stream.height, self.path)
+            check_size(stream.codec_context.width, stream.codec_context.height, self.path)
             stamps: list[Any] = []
             count, end = 0, 0.0
             for packet in container.demux():
@@ -120,7 +120,7 @@ class Video:
         """Frames with their indices, from `index` or earlier."""
         with open_container(self.path) as container:
             stream = self._stream(container)
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             if self._can_seek and index:  # a second early, so that an open group of pictures has its references
                 container.seek(self._stamps[max(index - round(self.fps), 0)], stream=stream)
             indices = {stamp: i for i, stamp in enumerate(self._stamps)} if self._can_seek else {}

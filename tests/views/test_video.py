@@ -132,8 +132,9 @@ def test_a_gif_keeps_its_delays(tmp_path):
 def test_cover_art_is_not_the_video(tmp_path):
     with av.open(str(tmp_path / "a.mp4"), "w") as file:
         cover, video = file.add_stream("mjpeg"), file.add_stream("libx264", rate=30, options={"crf": "8"})
-        cover.pix_fmt, cover.disposition = "yuvj420p", av.stream.Disposition.attached_pic
-        cover.width, cover.height, video.width, video.height = 32, 32, 96, 64
+        cover.codec_context.pix_fmt, cover.disposition = "yuvj420p", av.stream.Disposition.attached_pic
+        cover.codec_context.width, cover.codec_context.height = 32, 32
+        video.codec_context.width, video.codec_context.height = 96, 64
         for stream, frames in ((cover, [numbered(0, 32, 32)]), (video, CLEAN)):
             for picture in [*(av.VideoFrame.from_ndarray(frame, "rgb24") for frame in frames), None]:
                 file.mux(stream.encode(picture))
