@@ -11,7 +11,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from figures import capture, trace
+from figures import capture, psnr, trace
 from PIL import Image
 from plyfile import PlyData
 
@@ -19,6 +19,7 @@ import flex4d
 from flex4d import InputError, MatteSettings, Rig, cli, lift, resources
 from flex4d.cameras import orbit_camera
 from flex4d.splats.fit import plan, stage
+from flex4d.splats.raster import draw
 from flex4d.views import Origin
 from flex4d.views.encode import write_video
 
@@ -123,6 +124,17 @@ def test_a_change_redoes_only_the_stages_that_depend_on_it(tmp_path, quick):
     (source / "2.png").unlink()
     assert stages(overwrite=True) == [True, True, True]
     assert not list(out.rglob("*000002*"))
+
+
+@pytest.mark.cuda
+def test_a_lift_of_several_windows_on_cuda_matches_its_input(tmp_path, quick, monkeypatch):
+    monkeypatch.setitem(plan.GPU_PLANS, "draft", replace(SMALL, steps=40))
+    actor = quick(cut_outs(tmp_path / "in", 18), tmp_path / "actor")
+    filmed = flex4d.open_views(tmp_path / "actor/input")
+    assert json.loads((tmp_path / "actor/actor.json").read_text())["settings"]["device"] == "cuda"
+    for frame, time in enumerate(actor.times):
+        drawn = draw(actor.at(time).to("cuda"), filmed.camera(filmed.labels[0], frame))
+        assert psnr(drawn, filmed.picture(filmed.labels[0], frame)) > 26
 
 
 def test_the_old_actor_stays_whole_until_the_new_one_is_complete(tmp_path, quick):
