@@ -12,7 +12,7 @@ from flex4d.errors import InputError
 from flex4d.evaluation.metrics import METRICS, Perceptual, score_picture
 from flex4d.progress import Progress, silent, track
 from flex4d.views import Source, Views, open_views
-from flex4d.views.encode import write_behind
+from flex4d.views.threads import write_behind
 from flex4d.views.views import nearest_frames
 
 Scores = dict[str, float | None]

@@ -9,7 +9,7 @@ import torch
 from flex4d.progress import Progress, silent, track
 from flex4d.splats.actor import Actor
 from flex4d.splats.formats import FORMATS, write_splats
-from flex4d.views.encode import write_behind
+from flex4d.views.threads import write_behind
 
 
 def write_sequence(

@@ -25,6 +25,7 @@ from flex4d.views import Views, ViewsWriter, encode
 from flex4d.views.pictures import PICTURE_ENDINGS, write_picture
 from flex4d.views.rigs import RigSource, open_rig, rig_cameras
 from flex4d.views.sound import Sound, has_sound
+from flex4d.views.threads import write_behind
 
 _SIZE = (512, 512)
 _UNKNOWN_ENDINGS = (".avi", ".mkv", ".m4v", ".mpg", ".wmv", ".apng", ".exr", *PICTURE_ENDINGS)
@@ -130,7 +131,7 @@ class _Studio:
     def pngs(self, out: Path, shot: Shot) -> Rendered:
         cameras = [shot.camera(frame) for frame in range(len(shot.times))]
         key = self._key(shot.times, {"": cameras})
-        with output_folder(out, "frames", key) as output, encode.write_behind() as submit:
+        with output_folder(out, "frames", key) as output, write_behind() as submit:
             check_disk(out, 0 if output.finished else picture_bytes({"": cameras}))
             for frame, time in enumerate(track(() if output.finished else shot.times, "Render", self.progress)):
                 if not (path := output.work / f"frame_{frame:06d}.png").exists():
@@ -156,7 +157,7 @@ class _Studio:
         return Rendered(out, len(times), fps or actor.fps, len(cameras))
 
     def _fill(self, writer: ViewsWriter, times: list[float]) -> None:
-        with encode.write_behind() as submit:
+        with write_behind() as submit:
             for frame, time in enumerate(track(times, "Render", self.progress)):
                 splats = self.stage.at(time)
                 for label, cameras in writer.cameras.items():

@@ -1,10 +1,8 @@
 """Writing pictures as a video, one at a time."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
@@ -14,7 +12,6 @@ from typing import Any
 import av
 import cv2
 import numpy as np
-import psutil
 from av.video.reformatter import Interpolation, VideoReformatter
 from PIL import Image, ImageColor
 
@@ -22,6 +19,7 @@ from flex4d.errors import InputError
 from flex4d.files import atomic
 from flex4d.views.pictures import premultiplied
 from flex4d.views.sound import RATE, Sound
+from flex4d.views.threads import write_behind
 
 Colour = tuple[int, int, int]
 WHITE = (255, 255, 255)
@@ -72,24 +70,6 @@ def over(picture: np.ndarray, colour: Colour) -> np.ndarray:
     backdrop = np.rint(np.outer(1 - np.arange(256) / 255, (*colour, 255))).astype(np.uint8)
     behind = backdrop.view(np.uint32)[:, 0].take(picture[..., 3]).view(np.uint8).reshape(picture.shape)
     return cv2.add(premultiplied(picture), behind)
-
-
-@contextmanager
-def write_behind(workers: int | None = None) -> Iterator[Callable[..., Future[Any]]]:
-    """Gives `submit(function, *arguments)`, which runs calls on threads and blocks while too many are waiting."""
-    workers = workers or min(psutil.cpu_count() or 1, 8)
-    waiting: deque[Future[Any]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-
-        def submit(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-            waiting.append(future := pool.submit(function, *arguments))
-            if len(waiting) > workers + 1:
-                waiting.popleft().result()
-            return future
-
-        yield submit
-        for future in waiting:
-            future.result()
 
 
 def write_video(

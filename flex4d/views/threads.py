@@ -1,11 +1,11 @@
-"""Working on pictures with every core, ahead of the loop that needs them."""
+"""Working on pictures with every core, ahead of the loop that needs them or behind the one that makes them."""
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from typing import TypeVar
+from contextlib import closing, contextmanager
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -42,3 +42,21 @@ def ahead(
             pool.shutdown(cancel_futures=True)
 
     return closing(results())
+
+
+@contextmanager
+def write_behind(workers: int | None = None) -> Iterator[Callable[..., Future[Any]]]:
+    """Gives `submit(function, *arguments)`, which runs calls on threads and blocks while too many are waiting."""
+    workers = workers or min(thread_count(), 8)
+    waiting: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+
+        def submit(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+            waiting.append(future := pool.submit(function, *arguments))
+            if len(waiting) > workers + 1:
+                waiting.popleft().result()
+            return future
+
+        yield submit
+        for future in waiting:
+            future.result()

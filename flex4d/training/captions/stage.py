@@ -17,8 +17,8 @@ from flex4d.training.captions.endpoint import PROMPTS, Endpoint
 from flex4d.training.captions.file import Window, read_captions, write_captions
 from flex4d.training.captions.grids import grid
 from flex4d.views import Views, open_views
-from flex4d.views.encode import write_behind
 from flex4d.views.layouts import find_captures
+from flex4d.views.threads import write_behind
 
 
 @dataclass(frozen=True)
