@@ -51,7 +51,7 @@ for _command in (
 def main() -> None:
     # Importing torch makes a million lasting objects. Sweeping them over and over, and again on exit, frees nothing.
     gc.set_threshold(20_000, 10, 100)
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # Triton would list all that is left as leaks
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())  # Triton would list the rest as leaks
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not fail a finished run
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
