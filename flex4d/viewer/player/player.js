@@ -139,6 +139,7 @@ export async function start() {
     actor.pose(time, camera.position);
     world.updateMatrixWorld();
     await spark.update({ scene: world, camera });
+    renderer.initTexture(spark.orderingTexture); // Spark loses the next order if this one has not reached the GPU
     posed = time;
     element("status").hidden = true;
     redraw();
