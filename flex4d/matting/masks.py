@@ -7,7 +7,7 @@ import numpy as np
 
 from flex4d.errors import InputError
 from flex4d.views import Views, open_views
-from flex4d.views.tracks import with_masks
+from flex4d.views.masks import with_masks
 from flex4d.views.views import nearest_frames
 
 

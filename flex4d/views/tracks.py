@@ -10,7 +10,8 @@ import numpy as np
 from flex4d.cameras import Camera
 from flex4d.errors import InputError
 from flex4d.settings import MAX_CAMERAS
-from flex4d.views.pictures import is_cut_out, mask_of, premultiplied, read_picture, resize, straight
+from flex4d.views.masks import with_masks
+from flex4d.views.pictures import is_cut_out, premultiplied, read_picture, straight
 from flex4d.views.video import Video
 from flex4d.views.views import Track, Views
 
@@ -45,17 +46,6 @@ def video_track(camera: Camera, path: Path) -> tuple[Track, Video]:
     _require([path])
     video = Video(path)
     return _track([camera] * len(video), video.read, [path]), video
-
-
-def with_masks(track: Track, read_mask: Callable[[int], np.ndarray], files: Sequence[Path]) -> Track:
-    """The track with its alpha taken from matte pictures, which may be smaller or larger."""
-
-    def read(frame: int) -> np.ndarray:
-        picture = track.read(frame)
-        picture[..., 3] = resize(mask_of(read_mask(frame)), picture.shape[1], picture.shape[0])
-        return picture
-
-    return replace(track, read=read, has_alpha=True, files=[*track.files, *files])
 
 
 def undistorted(track: Track, coefficients: Sequence[float]) -> Track:
