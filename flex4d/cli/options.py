@@ -1,11 +1,40 @@
 """Arguments and options that several commands share."""
 
+import re
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from flex4d import settings
+
+_CLOCK = re.compile(r"(?:(?:(\d+):(?=[0-5]?\d:))?(\d+):)([0-5]?\d(?:\.\d*)?)")  # [H:]MM:SS[.f]
+
+
+def _number(text: str) -> float | None:
+    """A finite decimal or ratio."""
+    try:
+        return float(Fraction(text))
+    except (ValueError, ArithmeticError):
+        return None
+
+
+def seconds(text: str) -> float:
+    if clock := _CLOCK.fullmatch(text):
+        return 3600 * float(clock[1] or 0) + 60 * float(clock[2]) + float(clock[3])
+    if (value := _number(text)) is None or value < 0:
+        raise BadParameter(
+            f"{text} is not a time. Give seconds from 0, as 90.5, or a clock time, as 1:30.5 or 0:01:30.5."
+        )
+    return value
+
+
+def rate(text: str) -> float:
+    if (value := _number(text)) is None or value <= 0:
+        raise BadParameter(f"{text} is not a frame rate. Give a number above 0, as 29.97 or 30000/1001.")
+    return value
+
 
 Input = Annotated[Path, Argument(metavar="INPUT", help="A video, a photo, a folder of pictures or a views folder.")]
 Views = Annotated[Path, Argument(metavar="VIEWS", help="A views folder, or another tool's capture.")]
@@ -13,9 +42,25 @@ ActorFolder = Annotated[Path, Argument(metavar="ACTOR", help="An actor folder.")
 Out = Annotated[Path, Option("--out", help="The folder to write.")]
 Rig = Annotated[str, Option("--rig", help="A rig's name (see `flex4d rig`), a rig file or a views folder.")]
 Refs = Annotated[str | None, Option("--refs", help="The cameras to use from a views folder, as 01,25.")]
-Start = Annotated[float | None, Option("--start", help="Seconds into the clip at which to start.")]
-End = Annotated[float | None, Option("--end", help="Seconds into the clip at which to stop.")]
-Fps = Annotated[float | None, Option("--fps", help="Thin the clip to this rate, or state a picture folder's rate.")]
+Start = Annotated[
+    float | None, Option("--start", parser=seconds, metavar="TIME", help="Where to start, as 90.5 (seconds) or 1:30.5.")
+]
+End = Annotated[
+    float | None, Option("--end", parser=seconds, metavar="TIME", help="Where to stop, as 90.5 (seconds) or 1:30.5.")
+]
+Fps = Annotated[
+    float | None,
+    Option("--fps", parser=rate, metavar="RATE", help="Thin the clip to this rate, or state a picture folder's rate."),
+]
+OutputFps = Annotated[
+    float | None,
+    Option(
+        "--fps",
+        parser=rate,
+        metavar="RATE",
+        help="Frames a second; by default the actor's. Moments between the filmed ones are drawn too.",
+    ),
+]
 Quality = Annotated[settings.Quality, Option("--quality", help="Trade time for detail.")]
 Device = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same result on a CPU.")]
