@@ -1,10 +1,15 @@
-"""Writing files whole, and reading JSON into validated models."""
+"""The cache folder, writing files whole, and reading JSON into validated models."""
 
+import atexit
 import json
 import os
+import shutil
+import tempfile
 import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,8 +23,42 @@ PARTIAL = ".partial-"
 
 
 def cache_folder() -> Path:
-    """Where things that can be made again are kept between runs."""
-    return Path(os.environ.get("FLEX4D_CACHE") or Path.home() / ".cache" / "flex4d")
+    """Where things that can be made again are kept: between runs if that is possible, or else for this run."""
+    folder = _lasting_cache()
+    return folder if folder and is_writable(folder) else temporary_cache()
+
+
+def cache_entry(name: str) -> Path:
+    """Where to find or make one file or folder of the cache. A read-only cache still serves what it holds."""
+    folder = _lasting_cache()
+    return folder / name if folder and os.access(folder / name, os.R_OK) else cache_folder() / name
+
+
+def _lasting_cache() -> Path | None:
+    try:
+        return Path(os.environ.get("FLEX4D_CACHE") or Path.home() / ".cache" / "flex4d")
+    except RuntimeError:  # this user has no home
+        return None
+
+
+@cache
+def temporary_cache() -> Path:
+    """A folder that only this user can open, and that is deleted on exit."""
+    folder = tempfile.mkdtemp(prefix="flex4d-cache-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def is_writable(folder: Path) -> bool:
+    """Make the folder if need be, and try a file in it."""
+    probe = folder / f"{PARTIAL}{uuid.uuid4().hex}"  # on Windows, tempfile retries a refusal almost without end
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe.touch(exist_ok=False)
+        probe.unlink()
+    except OSError:
+        return False
+    return True
 
 
 @contextmanager

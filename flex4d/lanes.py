@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from flex4d.kernels import inline, kernel
 
 WIDTH = 16
 BLOCK = 4
@@ -35,10 +37,6 @@ register_model(_Vector)(
 # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it hands each step's arrays back
 # to the system, and faulting them in again can take a third of a kernel's time.
 np.empty(31 << 20, np.uint8)
-
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp", "afn"})
-parallel_kernel = njit(cache=True, nogil=True, error_model="numpy", parallel=True)
-inline = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def _operation(result: Any, emit: Callable[..., Any], *kinds: Any) -> tuple[Any, Callable[..., Any]]:

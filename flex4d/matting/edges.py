@@ -4,7 +4,7 @@ import cv2
 import numba
 import numpy as np
 
-from flex4d.meshes import kernel
+from flex4d.kernels import fast_math_kernel
 from flex4d.views.pictures import Box, crop, grown, resize
 
 _MAX_SIDE = 1280  # larger subjects have their edge found at this size
@@ -84,7 +84,7 @@ def _unmix(pixels: np.ndarray, depth: np.ndarray, margin: float, reach: float) -
     return at, *_mixes(pixels, depth, at, margin, reach, round(2.5 * margin + 1))
 
 
-@kernel
+@fast_math_kernel
 def _mixes(pixels: np.ndarray, depth: np.ndarray, at: np.ndarray, margin: float, reach: float, radius: int) -> tuple:
     """Each side's colours are summed over a square window, which slides along running sums of the columns."""
     height, width = depth.shape
@@ -126,7 +126,7 @@ def _mixes(pixels: np.ndarray, depth: np.ndarray, at: np.ndarray, margin: float,
     return shares, trusts, fronts
 
 
-@kernel
+@fast_math_kernel
 def _count_row(
     pixels: np.ndarray, depth: np.ndarray, margin: float, farthest: float, sign: int, columns: np.ndarray
 ) -> None:
@@ -144,7 +144,7 @@ def _count_row(
         x += max(int(min(distance, 1e6) - farthest), 1)  # depth changes by at most 1 a pixel
 
 
-@kernel
+@fast_math_kernel
 def _compose(source: np.ndarray, alpha: np.ndarray, correction: np.ndarray, out: np.ndarray) -> None:
     for y in range(alpha.shape[0]):
         for x in range(alpha.shape[1]):

@@ -1,6 +1,5 @@
 """Triangle meshes: the rasteriser that the proxy generator and the synthetic people share."""
 
-from flex4d.meshes._kernels import kernel
 from flex4d.meshes.geometry import adjacency, neighbour_mean, smooth, tube_faces, unit, vertex_normals
 from flex4d.meshes.lattice import Lattice
 from flex4d.meshes.raster import Fragments, Painted, draw, rasterise
@@ -11,7 +10,6 @@ __all__ = [
     "Painted",
     "adjacency",
     "draw",
-    "kernel",
     "neighbour_mean",
     "rasterise",
     "smooth",

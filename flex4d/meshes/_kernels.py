@@ -4,10 +4,10 @@ A picture is scanned in bands of rows that stay in the cache. A band holds four 
 (-1 for none), its 1 / depth, and the perspective-correct weights of its first two corners.
 """
 
-import numba
 import numpy as np
 from numpy import float32, uint32, uint64
 
+from flex4d.kernels import fast_math_kernel
 from flex4d.lanes import WIDTH, floor, load, maximum, minimum, store, total, where
 
 NEAR = 1e-3  # metres
@@ -17,10 +17,8 @@ MAX_SAMPLES = 4
 _SHARES = (1 << 23) // np.arange(MAX_SAMPLES**2 + 1).clip(1)  # 2³² / (512 × the count)
 _RAMP = np.arange(WIDTH, dtype=float32)
 
-kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
-
-@kernel
+@fast_math_kernel
 def project(vertices: np.ndarray, matrix: np.ndarray, width: int, height: int) -> tuple[np.ndarray, tuple]:
     """(V, 3) pixel x, pixel y and 1 / depth (0 behind the camera), and the pixel box that holds them."""
     screen = np.zeros((len(vertices), 3), np.float32)
@@ -37,7 +35,7 @@ def project(vertices: np.ndarray, matrix: np.ndarray, width: int, height: int) -
     return screen, (x0, y0, max(x0, int(min(right + 1, width))), max(y0, int(min(bottom + 1, height))))
 
 
-@kernel
+@fast_math_kernel
 def triangles_of(screen: np.ndarray, faces: np.ndarray, box: tuple, samples: int, keep: int) -> np.ndarray:
     """A row of numbers for `scan` for each face that may cover one of the `samples`² points in a pixel of the box.
 
@@ -67,7 +65,7 @@ def triangles_of(screen: np.ndarray, faces: np.ndarray, box: tuple, samples: int
     return rows[:count]
 
 
-@kernel
+@fast_math_kernel
 def scan(triangles: np.ndarray, first_row: int, band: np.ndarray) -> None:
     """Fill a band [4, rows, columns]. Its rows reach `WIDTH` samples beyond the box."""
     _, rows, stride = band.shape
@@ -98,7 +96,7 @@ def scan(triangles: np.ndarray, first_row: int, band: np.ndarray) -> None:
                 store(band, 3 * plane + at, where(wins, v * wb * depth, load(band, 3 * plane + at)))
 
 
-@kernel
+@fast_math_kernel
 def fragments(
     triangles: np.ndarray, band: np.ndarray, box: tuple, face: np.ndarray, weights: np.ndarray, depth: np.ndarray
 ) -> None:
@@ -116,7 +114,7 @@ def fragments(
                 weights[row, column, 0], weights[row, column, 1], weights[row, column, 2] = u, v, float32(1) - u - v
 
 
-@kernel
+@fast_math_kernel
 def interpolate(face: np.ndarray, weights: np.ndarray, faces: np.ndarray, values: np.ndarray) -> np.ndarray:
     out = np.zeros((face.shape[0], face.shape[1], values.shape[1]), np.float32)
     for y in range(face.shape[0]):
@@ -130,7 +128,7 @@ def interpolate(face: np.ndarray, weights: np.ndarray, faces: np.ndarray, values
     return out
 
 
-@kernel
+@fast_math_kernel
 def texels_of(table: np.ndarray, colours: np.ndarray) -> np.ndarray:
     """A `Lattice`'s table with colours in place of its indices.
 
@@ -147,13 +145,13 @@ def texels_of(table: np.ndarray, colours: np.ndarray) -> np.ndarray:
     return texels.reshape(table.shape)
 
 
-@kernel
+@fast_math_kernel
 def _widened(texel: int) -> int:
     """With 21 bits a channel, so that one product weighs all three: 9 for the value, 8 for a weight, 4 for a sum."""
     return (texel | texel << 32) & (511 | 511 << 21 | 511 << 42)
 
 
-@kernel
+@fast_math_kernel
 def shade(
     triangles: np.ndarray, band: np.ndarray, box: tuple, samples: int, texels: np.ndarray, out: np.ndarray
 ) -> None:
@@ -207,7 +205,7 @@ def shade(
                 out[uint64(box[1] + y), uint64(box[0] + x)] = word
 
 
-@kernel
+@fast_math_kernel
 def normals_of(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     normals = np.zeros_like(vertices)
     for f in range(len(faces)):

@@ -10,7 +10,7 @@ from flex4d.cameras import Camera
 from flex4d.generation.proxy.motion import handles
 from flex4d.generation.proxy.sighting import Sighting
 from flex4d.generation.proxy.silhouette import field_at
-from flex4d.meshes import kernel
+from flex4d.kernels import fast_math_kernel
 
 # How many independent measurements each kind is worth. Neighbouring pixels share most of their error.
 _MATCHES, _MATCH_DEPTHS, _OUTLINE_POINT = 60, 30, 400 / 240
@@ -26,7 +26,7 @@ def robust(errors: np.ndarray, deviation: np.ndarray | float) -> np.ndarray:
     return 1 / (np.square(deviation) + np.square(errors) / 4)
 
 
-_robust = kernel(robust)
+_robust = fast_math_kernel(robust)
 
 
 def from_network(sums: np.ndarray, sighting: Sighting, keypoints: np.ndarray, vertices: np.ndarray | None) -> None:
@@ -58,12 +58,12 @@ def _view(camera: Camera) -> np.ndarray:
     return np.array([*camera.camera_to_world[:3].T, (camera.fx, camera.fy, 0), (camera.cx, camera.cy, 0)])
 
 
-@kernel
+@fast_math_kernel
 def _along(view: np.ndarray, axis: int, x: float, y: float, z: float) -> float:
     return view[axis, 0] * x + view[axis, 1] * y + view[axis, 2] * z
 
 
-@kernel
+@fast_math_kernel
 def _project(view: np.ndarray, point: np.ndarray) -> tuple[float, float, float]:
     x, y, z = point[0] - view[3, 0], point[1] - view[3, 1], point[2] - view[3, 2]
     depth = _along(view, 2, x, y, z)
@@ -72,7 +72,7 @@ def _project(view: np.ndarray, point: np.ndarray) -> tuple[float, float, float]:
     return column, _along(view, 1, x, y, z) * scale * view[4, 1] + view[5, 1], depth
 
 
-@kernel
+@fast_math_kernel
 def _wish(sums: np.ndarray, view: np.ndarray, local: tuple[float, float, float], error: float, weight: float) -> None:
     """Add to one handle's sums [3, 4] a wish whose direction is in the camera's axes."""
     x = view[0, 0] * local[0] + view[1, 0] * local[1] + view[2, 0] * local[2]
@@ -83,13 +83,13 @@ def _wish(sums: np.ndarray, view: np.ndarray, local: tuple[float, float, float],
             sums[i, j] += weight * a * b
 
 
-@kernel
+@fast_math_kernel
 def _across(view: np.ndarray, x: float, y: float, right: float, down: float) -> tuple[float, float, float]:
     """The direction, in the camera's axes, that moves a point at a pixel right and down in the picture."""
     return right, down, -right * (x - view[5, 0]) / view[4, 0] - down * (y - view[5, 1]) / view[4, 1]
 
 
-@kernel
+@fast_math_kernel
 def _pin(
     sums: np.ndarray,
     view: np.ndarray,
@@ -112,7 +112,7 @@ def _pin(
         _wish(sums[1, held[n]], view, (0.0, 0.0, 1.0), deep, depth_worth * _robust(deep, spread[n, 1] + 0.005))
 
 
-@kernel
+@fast_math_kernel
 def _keep_inside(
     sums: np.ndarray,
     view: np.ndarray,
@@ -143,7 +143,7 @@ def _keep_inside(
     return rim[:count], seen
 
 
-@kernel
+@fast_math_kernel
 def _reach_out(
     sums: np.ndarray, view: np.ndarray, held: np.ndarray, seen: np.ndarray, turn: float, outline: np.ndarray
 ) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from flex4d.cameras import Camera
-from flex4d.meshes import kernel, unit
+from flex4d.kernels import fast_math_kernel
+from flex4d.meshes import unit
 from flex4d.views.pictures import alpha_box, crop, grown, resize
 
 
@@ -68,7 +69,7 @@ def _knows(shape: tuple, cuts: tuple, x: Any, y: Any) -> Any:
     return np.logical_not(past)
 
 
-@kernel
+@fast_math_kernel
 def field_at(field: np.ndarray, cuts: tuple, x: float, y: float) -> tuple[float, float, float]:
     """`Silhouette.at` for one pixel."""
     height, width, _ = field.shape
@@ -85,7 +86,7 @@ def field_at(field: np.ndarray, cuts: tuple, x: float, y: float) -> tuple[float,
     return distance, right, down
 
 
-@kernel
+@fast_math_kernel
 def _field_at_each(field: np.ndarray, cuts: tuple, pixels: np.ndarray) -> np.ndarray:
     values = np.empty((len(pixels), 3))
     for n in range(len(pixels)):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import binary_erosion
 
 from flex4d.cameras.camera import nearest_to_rays
-from flex4d.lanes import kernel
+from flex4d.kernels import kernel
 from flex4d.splats.fit.targets import Target
 from flex4d.views import Points
 from flex4d.views.motion import Sighting, sample, velocities, visibility

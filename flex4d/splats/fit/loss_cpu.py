@@ -5,21 +5,8 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from flex4d.lanes import (
-    WIDTH,
-    aligned,
-    claim,
-    inline,
-    kernel,
-    load,
-    load_block,
-    lowest_bit,
-    parallel_kernel,
-    spread,
-    store,
-    total,
-    where,
-)
+from flex4d.kernels import inline, kernel, parallel_kernel
+from flex4d.lanes import WIDTH, aligned, claim, load, load_block, lowest_bit, spread, store, total, where
 from flex4d.splats.fit import targets
 from flex4d.splats.fit.loss import ALPHA_WEIGHT, C1, C2, L1_WEIGHT, SSIM_WEIGHT
 from flex4d.splats.raster.blend import SIDE, STATE, blend, blend_backward, blocks_inside, locate

@@ -8,19 +8,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from flex4d.lanes import (
-    WIDTH,
-    exp,
-    inline,
-    kernel,
-    load,
-    parallel_kernel,
-    prefetch,
-    share,
-    sqrt,
-    store,
-    transpose,
-)
+from flex4d.kernels import inline, kernel, parallel_kernel
+from flex4d.lanes import WIDTH, exp, load, prefetch, share, sqrt, store, transpose
 from flex4d.splats.fit.loss_cpu import loss_gradients
 from flex4d.splats.fit.optimiser import (
     BETA1,

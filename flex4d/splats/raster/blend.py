@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from flex4d.kernels import inline, kernel
 from flex4d.lanes import (
     BLOCK,
     WIDTH,
@@ -17,8 +18,6 @@ from flex4d.lanes import (
     count_bits,
     exp2,
     floor,
-    inline,
-    kernel,
     load,
     lowest_bit,
     maximum,

@@ -8,21 +8,8 @@ from numba import prange
 from torch import Tensor
 
 from flex4d.cameras import Camera
-from flex4d.lanes import (
-    BLOCK,
-    WIDTH,
-    aligned,
-    claim,
-    inline,
-    kernel,
-    load,
-    load_block,
-    lowest_bit,
-    parallel_kernel,
-    share,
-    store,
-    store_block,
-)
+from flex4d.kernels import inline, kernel, parallel_kernel
+from flex4d.lanes import BLOCK, WIDTH, aligned, claim, load, load_block, lowest_bit, share, store, store_block
 from flex4d.splats.raster import groups
 from flex4d.splats.raster.blend import SIDE, STATE, blend, blend_backward, blocks_inside, locate
 from flex4d.splats.raster.project import MEAN, PEAK, QUAT, SCALE, SH, camera_table

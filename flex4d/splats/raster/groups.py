@@ -6,7 +6,8 @@ import numba
 import numpy as np
 import torch
 
-from flex4d.lanes import WIDTH, aligned, inline, load, prefetch, spread, transpose
+from flex4d.kernels import inline
+from flex4d.lanes import WIDTH, aligned, load, prefetch, spread, transpose
 from flex4d.splats.raster.project import LANE, SH, get, project, project_backward, put
 from flex4d.splats.raster.shade import shade, shade_backward
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from flex4d.cameras import Camera
-from flex4d.lanes import WIDTH, floor, inline, kernel, load, log2_at_least, maximum, minimum, sqrt, store, where
+from flex4d.kernels import inline, kernel
+from flex4d.lanes import WIDTH, floor, load, log2_at_least, maximum, minimum, sqrt, store, where
 from flex4d.splats.splats import MIN_OPACITY
 
 # Columns of a splat.

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from flex4d.lanes import inline, kernel, maximum, spread, sqrt, where
+from flex4d.kernels import inline, kernel
+from flex4d.lanes import maximum, spread, sqrt, where
 from flex4d.splats import harmonics
 from flex4d.splats.raster.project import MEAN, RED, SH, dot, get3, put3
 

@@ -9,7 +9,8 @@ import numpy as np
 from numba import prange
 
 from flex4d.cameras import Camera
-from flex4d.lanes import WIDTH, claim, inline, kernel, parallel_kernel, share
+from flex4d.kernels import inline, kernel, parallel_kernel
+from flex4d.lanes import WIDTH, claim, share
 from flex4d.splats.raster.project import BOTTOM, DEPTH, LEFT, RIGHT, TILE, TOP
 
 _RUN = 8  # tiles that a thread takes at once
