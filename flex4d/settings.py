@@ -1,5 +1,6 @@
 """Settings and limits that the command line and the stages share. Importing this loads nothing heavy."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,12 @@ MAX_SIDE = 8192
 MAX_FRAMES = 36_000
 """Frames in one job: ten minutes at 60 frames a second."""
 MAX_CAMERAS = 512
+
+HEIGHTS = {"person": 1.72, "dog": 0.65, "cat": 0.35, "horse": 1.9, "cow": 1.5, "sheep": 0.9, "bird": 0.3}
+HEIGHTS |= {"bear": 1.3, "elephant": 2.8, "zebra": 1.7, "giraffe": 4.5}
+"""Metres from the ground to the top of each kind of subject. One picture cannot show size, so these stand in."""
+
+_PIXEL = re.compile(r"(-?\d+\.?\d*)\s*,\s*(-?\d+\.?\d*)")
 
 
 T = TypeVar("T")
@@ -41,6 +48,24 @@ class MatteSettings:
     def __post_init__(self) -> None:
         if self.height is not None and not 0.01 <= self.height <= 20:
             raise InputError(f"--height {self.height:g} is not between 0.01 and 20. Give it in metres.")
+        if self.subject is not None:
+            object.__setattr__(self, "subject", self.subject.strip().lower())
+            if not (self.kind or self.point):
+                raise InputError(
+                    f"--subject {self.subject!r} is not known. "
+                    f"Give a pixel X,Y on the subject, or one of {', '.join(HEIGHTS)}."
+                )
+
+    @property
+    def kind(self) -> str | None:
+        """The subject, if it was given as a kind."""
+        return self.subject if self.subject in HEIGHTS else None
+
+    @property
+    def point(self) -> tuple[float, float] | None:
+        """The subject, if it was given as a pixel."""
+        match = _PIXEL.fullmatch(self.subject or "")
+        return (float(match[1]), float(match[2])) if match else None
 
 
 @dataclass(frozen=True, kw_only=True)

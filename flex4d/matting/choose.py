@@ -1,6 +1,5 @@
 """Deciding who the subject is, and in which frame to point it out to the segmenter."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,8 +10,8 @@ import numpy as np
 from flex4d.cameras import Camera
 from flex4d.cameras.camera import nearest_to_rays
 from flex4d.errors import InputError
-from flex4d.matting.detect import Detection, Detector
-from flex4d.matting.placement import HEIGHTS
+from flex4d.matting.detect import Detection, Detector, box_iou
+from flex4d.settings import HEIGHTS, MatteSettings
 from flex4d.views import Track, Views
 
 Candidates = Callable[[str, int], list[Detection]]
@@ -27,15 +26,10 @@ class Anchor:
     point: tuple[float, float] | None = None
 
 
-def choose_subject(views: Views, subject: str | None, detector: Detector) -> dict[str, Anchor]:
-    """`subject` is a kind such as "dog", a pixel "X,Y" in the first camera's first frame, or None for the main one."""
+def choose_subject(views: Views, settings: MatteSettings, detector: Detector) -> dict[str, Anchor]:
+    """The subject of the stated kind, or at the stated pixel of the first camera's first frame, or the main one."""
     first = views.labels[0]
-    point = _point(subject, views.camera(first, 0))
-    kind = None if point or subject is None else subject.strip().lower()
-    if kind is not None and kind not in detector.kinds:
-        raise InputError(
-            f"--subject {subject!r} is not known. Give a pixel X,Y on the subject, or one of {', '.join(HEIGHTS)}."
-        )
+    kind, point = settings.kind, settings.point
 
     @cache
     def candidates(label: str, frame: int) -> list[Detection]:
@@ -65,27 +59,12 @@ def nearby_anchors(anchor: Anchor, track: Track, fps: float, detector: Detector)
     for frame in range(anchor.frame + step, len(track.cameras), step)[:3]:
         if before is None:
             return
-        same = [d for d in detector(track.read(frame)) if d.kind == before.kind and _overlap(d, before) > 0.3]
+        found = detector(track.read(frame))
+        same = [d for d in found if d.kind == before.kind and box_iou(d.corners, before.corners) > 0.3]
         if len(same) != 1:
             return
         before = same[0]
         yield Anchor(frame, before)
-
-
-def _overlap(a: Detection, b: Detection) -> float:
-    shared = np.maximum(np.minimum(a.corners[2:], b.corners[2:]) - np.maximum(a.corners[:2], b.corners[:2]), 0).prod()
-    return float(shared / (a.size.prod() + b.size.prod() - shared))
-
-
-def _point(subject: str | None, camera: Camera) -> tuple[float, float] | None:
-    if not (match := re.fullmatch(r"\s*(-?\d+\.?\d*)\s*,\s*(-?\d+\.?\d*)\s*", subject or "")):
-        return None
-    x, y = map(float, match.groups())
-    if not (0 <= x < camera.width and 0 <= y < camera.height):
-        raise InputError(
-            f"--subject {subject} lies outside the {camera.width}×{camera.height} picture. Count from its top left."
-        )
-    return x, y
 
 
 def _prominence(detection: Detection, camera: Camera) -> float:

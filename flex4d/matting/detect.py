@@ -1,6 +1,7 @@
 """Finding people and animals with DETR."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,12 +32,17 @@ class Detection:
         return np.subtract(self.corners[2:], self.corners[:2])
 
 
+def box_iou(a: Sequence[float], b: Sequence[float]) -> float:
+    """Intersection over union of two boxes, each as left, top, right and bottom."""
+    shared = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0).prod()
+    return float(shared / (np.subtract(a[2:], a[:2]).prod() + np.subtract(b[2:], b[:2]).prod() - shared))
+
+
 class Detector:
     def __init__(self, device: torch.device) -> None:
         self._device, self._model = device, Detr(Weights.load(DETECTOR, device))
         with reading(DETECTOR) as folder:
             self._names = json.loads((folder / "config.json").read_bytes())["id2label"]
-        self.kinds = sorted(set(self._names.values()) - {"N/A"})
 
     @torch.inference_mode()
     def __call__(self, picture: np.ndarray) -> list[Detection]:

@@ -11,11 +11,8 @@ from flex4d.cameras import Camera, orbit_camera
 from flex4d.cameras.camera import nearest_to_rays
 from flex4d.cameras.paths import smoothed, steady_path
 from flex4d.errors import InputError
+from flex4d.settings import HEIGHTS
 from flex4d.views import Views
-
-HEIGHTS = {"person": 1.72, "dog": 0.65, "cat": 0.35, "horse": 1.9, "cow": 1.5, "sheep": 0.9, "bird": 0.3}
-HEIGHTS |= {"bear": 1.3, "elephant": 2.8, "zebra": 1.7, "giraffe": 4.5}
-"""Metres from the ground to the top of each kind of subject. One picture cannot show size, so these stand in."""
 
 _UNKNOWN_LENGTH = 1.7
 _CAMERA_HEIGHTS = (0.2, 2.0)  # metres at which a camera is usually held

@@ -10,10 +10,11 @@ import torch
 from flex4d.devices import pick_device
 from flex4d.errors import InputError
 from flex4d.matting.choose import Anchor, choose_subject, nearby_anchors
+from flex4d.matting.classify import classified
 from flex4d.matting.detect import Detector
 from flex4d.matting.follow import clearest, follow
 from flex4d.matting.masks import apply_mask
-from flex4d.matting.placement import HEIGHTS, place_camera
+from flex4d.matting.placement import place_camera
 from flex4d.matting.segment import Segmenter
 from flex4d.matting.steadiness import Steadiness, measure_steadiness
 from flex4d.outputs import Output, fingerprint, output_folder
@@ -54,8 +55,16 @@ def masked(views: Views, settings: MatteSettings) -> Views:
     """The views with what the user has said of the subject: its matte, and its kind."""
     if settings.height and views.calibrated:
         raise InputError("--height sizes a plain video, and these cameras already fix the size. Leave it out.")
-    if settings.subject in HEIGHTS:
-        views = replace(views, origin=views.origin.but(subject=settings.subject))
+    if settings.point:
+        x, y = settings.point
+        camera = views.camera(views.labels[0], 0)
+        if not (0 <= x < camera.width and 0 <= y < camera.height):
+            raise InputError(
+                f"--subject {settings.subject} lies outside the {camera.width}×{camera.height} picture. "
+                "Count from its top left."
+            )
+    if settings.kind:
+        views = replace(views, origin=views.origin.but(subject=settings.kind))
     return views if settings.mask is None else apply_mask(views, Path(settings.mask))
 
 
@@ -69,14 +78,15 @@ def _matte(
 ) -> None:
     bare = [label for label, track in views.tracks.items() if not track.has_alpha]
     anchors: dict[str, Anchor] = {}
-    kind = views.origin.subject
     if bare:
         check_memory(_NETWORK_BYTES + 30 * 4 * max(c[0].width * c[0].height for c in views.cameras.values()))
         progress("Finding the subject", 0, 0)
         detector = Detector(device)
-        anchors = choose_subject(views.select(bare), settings.subject, detector)
+        anchors = choose_subject(views.select(bare), settings, detector)
         kind = next((anchor.detection.kind for anchor in anchors.values() if anchor.detection), None)
         progress("Finding the subject", 1, 1)
+    else:
+        kind = classified(views, device, progress).origin.subject
     steadiness = None if views.calibrated else _steadiness(views, anchors, settings, progress)
 
     writer = ViewsWriter(output.work, views.cameras, views.times, views.fps)

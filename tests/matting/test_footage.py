@@ -9,7 +9,7 @@ import pytest
 from flex4d import InputError, MatteSettings, Rig, matte, open_views
 from flex4d.cameras import orbit_camera
 from flex4d.cameras.records import camera_fields
-from flex4d.matting import follow, stage
+from flex4d.matting import classify, follow, stage
 from flex4d.training.synth import synth
 from flex4d.views import Track, Views
 
@@ -30,6 +30,7 @@ def people(tmp_path_factory):
 def models_loaded_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stage, "Detector", cache(stage.Detector))
+        patch.setattr(classify, "Detector", stage.Detector)
         patch.setattr(stage, "Segmenter", cache(stage.Segmenter))
         yield
 
@@ -76,6 +77,17 @@ def test_a_pixel_picks_the_other_person(tmp_path, people):
     y, x = np.unravel_index(cv2.distanceTransform(truths[0].astype(np.uint8), cv2.DIST_L2, 3).argmax(), truths[0].shape)
     result = matte(views, tmp_path, matting=MatteSettings(subject=f"{x},{y}"), quality="draft")
     assert iou(masks(result)[0], truths[0]) > 0.85
+
+
+def test_a_subject_keeps_its_kind_size_and_place_under_its_own_matte(tmp_path, people):
+    lying = placed(people[0], 0, 0.8)
+    lying = cv2.warpAffine(lying, cv2.getRotationMatrix2D((240, 200), 55, 1), (480, 360))  # wider than tall
+    views, _ = film([[lying]])
+    found = matte(views, tmp_path / "found", quality="draft")
+    cv2.imwrite(str(tmp_path / "mask.png"), found.picture("input", 0)[..., 3])
+    given = matte(views, tmp_path / "given", matting=MatteSettings(mask=tmp_path / "mask.png"))
+    assert given.origin.subject == found.origin.subject == "person"
+    assert given.camera("input", 0).numbers == pytest.approx(found.camera("input", 0).numbers, abs=1e-3)
 
 
 def test_a_small_fast_subject_enters_late_and_leaves(tmp_path, people):

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from flex4d import InputError, MatteSettings, generate, matte, open_views
 from flex4d.cameras import orbit_camera
+from flex4d.matting import classify
 from flex4d.matting.edges import cut_out
 from flex4d.matting.placement import locate_subject
 from flex4d.matting.steadiness import measure_steadiness
@@ -19,6 +20,11 @@ from flex4d.views import Track, Views
 from flex4d.views.pictures import alpha_box
 
 LENS = orbit_camera(0, 0, 5, (0, 0, 1.2), width=320, height=240, focal=320)
+
+
+@pytest.fixture(autouse=True)
+def cards_are_not_recognised(monkeypatch):
+    monkeypatch.setattr(classify, "Detector", lambda device: lambda picture: [])
 
 
 def plain_video(pictures, has_alpha=False):
