@@ -1,6 +1,5 @@
 """Checking that this machine has what a run needs."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -9,11 +8,13 @@ import av
 import torch
 
 from flex4d.body.model import table_path
-from flex4d.devices import free_memory
-from flex4d.errors import InputError
+from flex4d.devices import free_memory, gpu_note, pick_device
+from flex4d.files import cache_folder, temporary_cache
 from flex4d.hub import DETECTOR, FEATURES, SEGMENTER, stored_model
 from flex4d.progress import Progress, silent
 from flex4d.splats.fit.warm_up import warm_up
+from flex4d.splats.raster import device_note
+from flex4d.splats.raster.gsplat_kernels import forget_failed_build
 
 _DECODERS = ("h264", "hevc", "libvpx-vp9", "prores", "gif")
 _ENCODERS = ("libx264", "aac", "libvpx-vp9", "libopus", "prores_ks", "gif")
@@ -31,6 +32,7 @@ class Finding:
 def diagnose(progress: Progress = silent) -> Iterator[Finding]:
     cpu = torch.device("cpu")
     yield Finding("CPU", "ok", f"{torch.get_num_threads()} threads, {free_memory(cpu) / 1e9:.1f} GB of memory free")
+    yield _cache()
     warm_up(cpu, progress)
     yield Finding("CPU kernels", "ok", "compiled, and they run")
     yield from _gpu(progress)
@@ -52,24 +54,26 @@ def diagnose(progress: Progress = silent) -> Iterator[Finding]:
             yield Finding(topic, "ok", ", ".join(names))
 
 
+def _cache() -> Finding:
+    if cache_folder() != temporary_cache():
+        return Finding("Cache", "ok", str(cache_folder()))
+    fix = "Set FLEX4D_CACHE to a folder that you can write to."
+    return Finding("Cache", "note", f"None is writable, so each run prepares its kernels and models again. {fix}")
+
+
 def _gpu(progress: Progress) -> Iterator[Finding]:
-    if torch.cuda.is_available():
-        device = torch.device("cuda")
-        yield Finding("GPU", "ok", f"{torch.cuda.get_device_name()}, {free_memory(device) / 1e9:.1f} GB free")
-        try:
-            warm_up(device, progress)
-            yield Finding("gsplat kernels", "ok", "compiled, and they run")
-        except InputError as error:
-            yield Finding("gsplat kernels", "fault", str(error))
+    device = pick_device()
+    if device.type == "cpu":
+        yield Finding("GPU", "note", gpu_note() or "No NVIDIA driver was found, so everything runs on the CPU.")
+        yield Finding("gsplat kernels", "note", "Not loaded; only a GPU needs them.")
         return
-    if not shutil.which("nvidia-smi"):
-        cause = "No NVIDIA driver was found."
-    elif torch.version.cuda is None:
-        cause = "This PyTorch has no CUDA; install a CUDA build from pytorch.org."
+    yield Finding("GPU", "ok", f"{torch.cuda.get_device_name()}, {free_memory(device) / 1e9:.1f} GB free")
+    forget_failed_build()
+    if note := device_note(progress=progress):
+        yield Finding("gsplat kernels", "note", note)
     else:
-        cause = f"PyTorch cannot use the card; update its driver to one that supports CUDA {torch.version.cuda}."
-    yield Finding("GPU", "note", f"None in use, so everything runs on the CPU. {cause}")
-    yield Finding("gsplat kernels", "note", "Not loaded; only a GPU needs them.")
+        warm_up(device, progress)
+        yield Finding("gsplat kernels", "ok", "compiled, and they run")
 
 
 def _has_codec(name: str, mode: str) -> bool:
