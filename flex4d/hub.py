@@ -1,45 +1,92 @@
 """Pretrained models, by their names on the Hugging Face hub or from a local folder."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, TypeVar
 
 from flex4d.errors import InputError
+from flex4d.files import cache_entry, cache_folder, is_writable
 
 T = TypeVar("T")
 
 DETECTOR = "facebook/detr-resnet-50"
 SEGMENTER = "facebook/sam2.1-hiera-tiny"
 FEATURES = "facebook/dinov2-small"
+REVISIONS = {
+    DETECTOR: "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    SEGMENTER: "de431c4043854a71d8101e17995dfe596bf101a5",
+    FEATURES: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+}
+"""The commits that are fetched. Any other model follows its main branch."""
 _FILES = ["*.json", "*.safetensors", "*.model", "*.txt"]  # never a pickle
+_SPARE_CACHE = "models"  # in flex4d's cache, for when the hub's is read-only
 
 
 def stored_model(name: str) -> Path | None:
     """The folder that already holds a model: `name` itself, `$FLEX4D_MODELS/name`, or the hub's cache."""
-    from huggingface_hub import try_to_load_from_cache
-
-    for folder in (Path(name), Path(os.environ.get("FLEX4D_MODELS", "."), name)):
-        if folder.is_dir():
-            return folder
-    weights = try_to_load_from_cache(name, "model.safetensors")
-    config = try_to_load_from_cache(name, "config.json")
-    return Path(weights).parent if isinstance(weights, str) and isinstance(config, str) else None
+    return _supplied(name) or _snapshot(name, REVISIONS.get(name, "main"))
 
 
 def model_folder(name: str) -> Path:
-    """A model's local folder, downloading it on first use."""
-    from huggingface_hub import snapshot_download
-
+    """A model's local folder, downloading it on first use. Without a network, a cached main branch will do."""
     try:
-        return stored_model(name) or Path(snapshot_download(name, allow_patterns=_FILES))
+        return stored_model(name) or _download(name)
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
+        if name in REVISIONS and (folder := _snapshot(name, "main")):
+            return folder
+        revision = f" --revision {REVISIONS[name]}" if name in REVISIONS else ""
         raise InputError(
-            f"The model {name} could not be downloaded ({type(error).__name__}). Check the name and the network, "
-            f"or run `hf download {name} --local-dir MODELS/{name}` elsewhere and set FLEX4D_MODELS=MODELS here."
+            f"The model {name} could not be downloaded ({type(error).__name__}). Check the name and the network, or "
+            f"run `hf download {name}{revision} --local-dir MODELS/{name}` elsewhere and set FLEX4D_MODELS=MODELS here."
         ) from error
+
+
+def model_revision(name: str) -> str:
+    """For cache keys: changes when the weights do, and is the same before a pinned model's download as after it."""
+    if folder := _supplied(name):
+        files = sorted(path for pattern in _FILES for path in folder.rglob(pattern))
+        stamps = [(path.relative_to(folder).as_posix(), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+        return hashlib.sha256(ascii(stamps).encode()).hexdigest()
+    if name in REVISIONS and not _snapshot(name, "main"):
+        return REVISIONS[name]
+    return model_folder(name).name  # a snapshot is named after its commit
+
+
+def _supplied(name: str) -> Path | None:
+    folders = Path(name), Path(os.environ.get("FLEX4D_MODELS", "."), name)
+    return next((folder for folder in folders if folder.is_dir()), None)
+
+
+def _snapshot(name: str, revision: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    for cache in (None, cache_entry(_SPARE_CACHE)):
+        weights = try_to_load_from_cache(name, "model.safetensors", cache, revision)
+        config = try_to_load_from_cache(name, "config.json", cache, revision)
+        if isinstance(weights, str) and isinstance(config, str):
+            return Path(weights).parent
+    return None
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import constants, snapshot_download
+
+    fetch = partial(snapshot_download, name, revision=REVISIONS.get(name), allow_patterns=_FILES)
+    if is_writable(Path(constants.HF_HUB_CACHE)):
+        return Path(fetch())
+    with suppress(OSError):  # a read-only cache may hold it
+        return Path(fetch(local_files_only=True))
+    was_disabled = constants.HF_HUB_DISABLE_XET
+    constants.HF_HUB_DISABLE_XET = True  # that transport keeps its own files beside the hub's cache
+    try:
+        return Path(fetch(cache_dir=cache_folder() / _SPARE_CACHE))
+    finally:
+        constants.HF_HUB_DISABLE_XET = was_disabled
 
 
 def damaged(name: str, folder: Path, cause: object) -> InputError:

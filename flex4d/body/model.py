@@ -15,7 +15,7 @@ from scipy import sparse
 
 from flex4d.body.skeleton import JOINT, JOINTS, LIMBS, PARENTS, PART, PART_OF_JOINT, chain, turn_onto
 from flex4d.errors import InputError
-from flex4d.files import atomic, cache_folder
+from flex4d.files import atomic, cache_entry
 from flex4d.meshes import neighbour_mean, unit, vertex_normals
 from flex4d.progress import Progress, silent
 
@@ -150,7 +150,7 @@ class Body:
 
 def table_path() -> Path:
     """Where the baked body is kept."""
-    return cache_folder() / f"body-{_TABLE_VERSION}-anny-{version('anny')}.safetensors"
+    return cache_entry(f"body-{_TABLE_VERSION}-anny-{version('anny')}.safetensors")
 
 
 def prepare_body(progress: Progress = silent) -> Path:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import torch
@@ -68,8 +68,7 @@ class Weights:
     def linear(self, x: Tensor, activation: Activation = "none") -> Tensor:
         """Also a 1 × 1 convolution."""
         if self._matrix.is_mkldnn:
-            form = "none" if activation == "gelu" else ""
-            return torch.ops.mkldnn._linear_pointwise(x, self._matrix, self["bias"].tensor, activation, [], form)
+            return _packed_linear(x, self._matrix, self["bias"].tensor, activation)
         return _ACTIVATIONS[activation](F.linear(x, self._matrix, self["bias"].tensor))
 
     def norm(self, x: Tensor, eps: float = 1e-5) -> Tensor:
@@ -88,12 +87,36 @@ class Weights:
     def _matrix(self) -> Tensor:
         matrix = self.placed(self["weight"]._raw.flatten(1))
         # oneDNN would otherwise put it in its own order at every call, which adds up to half to the time.
-        packs = self.device.type == "cpu" and self.dtype == torch.bfloat16 and torch.backends.mkldnn.is_available()
-        return torch.ops.mkldnn._reorder_linear_weight(matrix, 1024) if packs else matrix
+        packs = self.device.type == "cpu" and self.dtype == torch.bfloat16 and _can_pack()
+        return _packed(matrix) if packs else matrix
 
     @cached_property
     def _kernel(self) -> Tensor:
         return self.placed(self["weight"]._raw).contiguous(memory_format=torch.channels_last)
+
+
+def _packed(matrix: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(matrix, 1024)
+
+
+def _packed_linear(x: Tensor, packed: Tensor, bias: Tensor, activation: str) -> Tensor:
+    form = "none" if activation == "gelu" else ""
+    return torch.ops.mkldnn._linear_pointwise(x, packed, bias, activation, [], form)
+
+
+@cache
+def _can_pack() -> bool:
+    """Whether those two operators, which are private to PyTorch, are there and agree with the public ones."""
+    matrix = torch.arange(32 * 64).sin().reshape(32, 64).bfloat16()
+    x, bias = matrix[None, :5] / 16, matrix[0, :32]
+    try:
+        for name, activate in _ACTIVATIONS.items():
+            found = _packed_linear(x, _packed(matrix), bias, name)
+            if not torch.allclose(found, activate(F.linear(x, matrix, bias)), rtol=0.02, atol=0.02):
+                return False
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return True
 
 
 def normalised(rgb: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import transformers
 from safetensors.torch import save_file
 
 from flex4d import InputError, open_views
+from flex4d.devices import inference_dtype
 from flex4d.hub import DETECTOR, SEGMENTER, load_pretrained
 from flex4d.networks.detr import Detr
 from flex4d.networks.layers import Weights
@@ -17,7 +18,7 @@ from flex4d.views.pictures import resize
 
 CPU, SIDE = torch.device("cpu"), 256
 # The dtype, and the mean error that it may leave in a logit.
-PRECISIONS = [(torch.float32, 0.005), (torch.bfloat16, 0.25)][: 1 + torch.cpu._is_avx512_bf16_supported()]
+PRECISIONS = [(torch.float32, 0.005), (torch.bfloat16, 0.25)][: 1 + (inference_dtype(CPU) == torch.bfloat16)]
 
 
 @pytest.fixture(scope="module")
