@@ -6,6 +6,7 @@ import gc
 import io
 import re
 import sys
+from typing import Annotated
 
 import typer
 
@@ -36,8 +37,20 @@ app = typer.Typer(
 )
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"flex4d {version('flex4d')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _flex4d() -> None:
+def _flex4d(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """Turn a video of a person or animal into a 4D Gaussian-splat actor. Start with `flex4d lift`."""
 
 

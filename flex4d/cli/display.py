@@ -1,17 +1,26 @@
 """Progress bars and summaries."""
 
+import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from flex4d.progress import Progress
 
+_STEPS = 4  # of a stage, each of which gets a plain line
+
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """A callback that draws one bar for each stage, on standard error."""
+    """A callback that draws one bar for each stage on standard error, or writes plain lines if that is no terminal."""
     from rich import progress as bar
     from rich.console import Console
 
+    console = Console(stderr=True)
+    if not (sys.stderr.isatty() and console.is_interactive):
+        yield _progress_lines()
+        return
     columns = (
         bar.TextColumn("{task.description}", markup=False),
         bar.BarColumn(),
@@ -19,7 +28,7 @@ def progress_bars() -> Iterator[Progress]:
         bar.TimeElapsedColumn(),
         bar.TimeRemainingColumn(),
     )
-    with bar.Progress(*columns, console=Console(stderr=True), refresh_per_second=4, speed_estimate_period=120) as bars:
+    with bar.Progress(*columns, console=console, refresh_per_second=4, speed_estimate_period=120) as bars:
         tasks: dict[str, bar.TaskID] = {}
 
         def report(stage: str, done: int, total: int) -> None:
@@ -28,6 +37,27 @@ def progress_bars() -> Iterator[Progress]:
             bars.update(tasks[stage], completed=done, total=total or None)
 
         yield report
+
+
+def _progress_lines() -> Progress:
+    started: dict[str, float] = {}
+    shown: dict[str, int] = {}
+    lock = threading.Lock()
+
+    def report(stage: str, done: int, total: int) -> None:
+        step = _STEPS * done // total if total else 0
+        with lock:
+            if stage not in shown or (done == 0 and shown[stage] > 0):  # a stage may run again
+                started[stage] = time.monotonic()
+            elif step <= shown[stage]:
+                return
+            shown[stage] = step
+            minutes, seconds = divmod(round(time.monotonic() - started[stage]), 60)
+            state = f"{100 * done // total}% after {minutes}:{seconds:02}" if step else "started"
+            sys.stderr.write(f"{stage}: {state}\n")
+            sys.stderr.flush()
+
+    return report
 
 
 def say(*lines: str) -> None:
