@@ -14,7 +14,7 @@ from flex4d.hub import DETECTOR, FEATURES, SEGMENTER, stored_model
 from flex4d.progress import Progress, silent
 from flex4d.splats.fit.warm_up import warm_up
 from flex4d.splats.raster import device_note
-from flex4d.splats.raster.gsplat_kernels import forget_failed_build
+from flex4d.splats.raster.gsplat_kernels import forget_failed_builds
 
 _DECODERS = ("h264", "hevc", "libvpx-vp9", "prores", "gif")
 _ENCODERS = ("libx264", "aac", "libvpx-vp9", "libopus", "prores_ks", "gif")
@@ -68,7 +68,7 @@ def _gpu(progress: Progress) -> Iterator[Finding]:
         yield Finding("gsplat kernels", "note", "Not loaded; only a GPU needs them.")
         return
     yield Finding("GPU", "ok", f"{torch.cuda.get_device_name()}, {free_memory(device) / 1e9:.1f} GB free")
-    forget_failed_build()
+    forget_failed_builds()
     if note := device_note(progress=progress):
         yield Finding("gsplat kernels", "note", note)
     else:

@@ -37,7 +37,7 @@ def test_a_failure_names_its_cause_and_the_fix(load_with):
     def build():
         raise RuntimeError("Error building extension: [1/30] c++\nAdam.cpp:1: fatal error: Python.h: No such file\n")
 
-    with pytest.raises(InputError, match=r"Python\.h.*--device cpu"):
-        load_with(build)
     with pytest.raises(InputError, match="there is no nvcc"):
         load_with(lambda: None)
+    with pytest.raises(InputError, match=r"Python\.h.*--device cpu"):
+        load_with(build)

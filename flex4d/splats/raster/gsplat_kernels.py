@@ -39,7 +39,7 @@ class GsplatError(InputError):
     """gsplat's kernels cannot be used, for the reason given as the one argument."""
 
     def __str__(self) -> str:
-        return f"gsplat's CUDA kernels do not work ({self.args[0]}). {gsplat_fix()} Or pass --device auto or cpu."
+        return f"gsplat's CUDA kernels do not work ({self.args[0]}). {gsplat_fix()} Without them, pass --device cpu."
 
 
 def gsplat_fix() -> str:
@@ -64,8 +64,9 @@ def load_gsplat() -> Any:
     return kernels
 
 
-def forget_failed_build() -> None:
-    _failure_record().unlink(missing_ok=True)
+def forget_failed_builds() -> None:
+    for record in cache_folder().glob("gsplat-failed-*.txt"):
+        record.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
