@@ -53,6 +53,7 @@ def evaluate(
 ) -> Evaluation:
     """Score `guess` on the cameras of `truth` but those in `skip`, and on its frames from `start` to `end` at `fps`.
 
+    References that were copied in beside generated cameras are left out too.
     With `lpips="auto"`, a GPU computes LPIPS on every picture and a CPU on a sample.
     """
     guess, truth = open_views(guess), open_views(truth, start=start, end=end, fps=fps)
@@ -60,7 +61,11 @@ def evaluate(
         raise InputError(f"lpips must be auto, all or none, not {lpips!r}.")
     if plot:
         _check_plot(Path(plot), guess, truth)
-    labels, (frames, notes) = _labels(guess, truth, skip), _matching_frames(guess, truth)
+    references = [label for label in _references(guess) if label in truth.tracks and label not in skip]
+    labels = _labels(guess, truth, skip, references)
+    frames, notes = _matching_frames(guess, truth)
+    if references:
+        notes.append(f"Left out the reference cameras, which were copied and not generated: {', '.join(references)}.")
     pairs = list(product(range(len(truth)), range(len(labels))))
     network, chosen = _perceptual(lpips, device, len(pairs), notes)
     table = np.full((len(truth), len(labels), len(METRICS)), np.nan)
@@ -102,10 +107,18 @@ def _check_plot(path: Path, *inputs: Views) -> None:
         raise InputError(f"{path} is one of the pictures being scored. Choose another --plot.")
 
 
-def _labels(guess: Views, truth: Views, skip: Collection[str]) -> list[str]:
+def _references(guess: Views) -> list[str]:
+    """The filmed cameras among generated ones. Where none is marked generated, as in a render, none is a copy."""
+    filmed = [label for label, camera in guess.tracks.items() if camera.real]
+    return filmed if len(filmed) < len(guess.tracks) else []
+
+
+def _labels(guess: Views, truth: Views, skip: Collection[str], references: Collection[str]) -> list[str]:
     truth.select(list(skip))  # refuses a camera that is not there
     if not (labels := [label for label in truth.labels if label not in skip]):
         raise InputError("--skip leaves no camera to score. Skip fewer.")
+    if not (labels := [label for label in labels if label not in references]):
+        raise InputError("Only the guess's own references are left to score. Give a truth that has other cameras.")
     if missing := [label for label in labels if label not in guess.tracks]:
         raise InputError(f"The guess lacks camera {missing[0]}. Make it with `--rig TRUTH`, or --skip that camera.")
     if not any(truth.tracks[label].has_alpha for label in labels):

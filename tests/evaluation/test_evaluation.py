@@ -6,9 +6,10 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import save_file
-from tool_samples import on_white, psnr, run
+from tool_samples import figure, on_white, psnr, run
 from torchmetrics.functional import image as reference
 
+from flex4d import render
 from flex4d.cameras import orbit_camera
 from flex4d.errors import InputError
 from flex4d.evaluation import evaluate, perceptual, score_picture
@@ -25,13 +26,13 @@ def picture(seed=0, left=20, noise=0):
     return result
 
 
-def folder(path, frames=range(4), labels=("a", "$b"), fps=10, **options):
+def folder(path, frames=range(4), labels=("a", "$b"), fps=10, generated=(), **options):
     cameras = {label: [orbit_camera(0, 0, 3, width=64)] * len(frames) for label in labels}
     writer = ViewsWriter(path, cameras, [(frame - frames[0]) / fps for frame in frames], fps)
     for label in labels:
         for index, frame in enumerate(frames):
             writer.write(label, index, picture(frame, **(options if label == "a" else {})))
-    writer.finish(Origin(start=frames[0] / fps))
+    writer.finish(Origin(start=frames[0] / fps), generated=generated)
     return path
 
 
@@ -65,6 +66,24 @@ def test_table_json_and_plot(tmp_path):
         line for line in run("eval", guess, truth, "--skip", "$b", "--lpips", "none").splitlines() if "Mean" in line
     )
     assert mean.split()[-1] == "0.6000"
+
+
+def test_copied_references_are_left_out_unasked(tmp_path):
+    guess, truth = folder(tmp_path / "guess", generated=["a"], left=25), folder(tmp_path / "truth")
+    result = evaluate(guess, truth, lpips="none")
+    assert list(result.views) == ["a"] and result.mean["iou"] == pytest.approx(0.6) and "$b" in result.notes[0]
+    assert not evaluate(guess, truth, skip=["$b"], lpips="none").notes
+    assert evaluate(truth, guess, lpips="none").pictures == 8
+    with pytest.raises(InputError, match="own references"):
+        evaluate(guess, truth, skip=["a"], lpips="none")
+
+
+def test_a_render_is_scored_in_full_though_its_rig_was_generated(tmp_path):
+    rig = folder(tmp_path / "rig", generated=["a"])
+    actor = figure(tmp_path / "actor", frames=4)
+    actor.origin = Origin(generator="proxy")
+    render(actor, tmp_path / "guess", rig=rig)
+    assert list(evaluate(tmp_path / "guess", rig, lpips="none").views) == ["a", "$b"]
 
 
 def test_frames_are_paired_by_time(tmp_path):

@@ -12,7 +12,7 @@ def eval(
     guess: Annotated[Path, Argument(metavar="GUESS", help="The generated or rendered views.")],
     truth: Annotated[Path, Argument(metavar="TRUTH", help="The true views, with alpha or masks.")],
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
-    skip: Annotated[str | None, Option(help="Cameras to leave out, such as the references, as 01,25.")] = None,
+    skip: Annotated[str | None, Option(help="Cameras to leave out, as 01,25. Copied references always are.")] = None,
     plot: Annotated[Path | None, Option(help="Also draw each view's scores into this .png, .svg or .pdf.")] = None,
     lpips: Annotated[Literal["auto", "all", "none"], Option(help="auto: all on a GPU, a sample on a CPU.")] = "auto",
     start: options.Start = None,
