@@ -1,14 +1,15 @@
 """Paths for cameras to follow."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from scipy.ndimage import gaussian_filter1d
 
 from flex4d.cameras.camera import Camera, focal_length
-from flex4d.cameras.records import Pose, Side
+from flex4d.cameras.records import Side, rigid_pose
 
 
 def smoothed(times: Sequence[float], values: np.ndarray, seconds: float) -> np.ndarray:
@@ -36,10 +37,18 @@ def _as_rows(matrix: Any) -> Any:
     return [matrix[first : first + 4] for first in range(0, len(matrix), 4)] if is_flat else matrix
 
 
+def _unscaled(matrix: list[list[float]]) -> list[list[float]]:
+    """A rigid pose at the same position. Blender's cameras inherit their parent's scale, which changes no picture."""
+    if [len(row) for row in matrix[:3]] == [4] * 3:
+        scale = math.hypot(*(value for row in matrix[:3] for value in row[:3])) / math.sqrt(3) or 1
+        matrix = [[x / scale, y / scale, z / scale, position] for x, y, z, position in matrix[:3]] + matrix[3:]
+    return rigid_pose(matrix)
+
+
 class _PathCamera(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    camera_to_world: Annotated[Pose, BeforeValidator(_as_rows)]
+    camera_to_world: Annotated[list[list[float]], BeforeValidator(_as_rows), AfterValidator(_unscaled)]
     fov: float = Field(ge=0.1, le=179, description="vertical, in degrees")
     render_time: float | None = Field(default=None, ge=-0.5, le=1.5, description="0 to 1; its spline overshoots")
 
