@@ -10,7 +10,7 @@ from flex4d.errors import InputError
 if TYPE_CHECKING:
     from flex4d.splats.scene import Scene
 
-File = Annotated[Path | None, Option("--scene", help="A .ply, .splat or .spz world to stand the actor in.")]
+File = Annotated[Path | None, Option("--scene", help="A .ply, .splat, .spz or SOG world to stand the actor in.")]
 Position = Annotated[str, Option("--scene-position", help="X,Y,Z of the scene's origin, in metres with +Z up.")]
 Yaw = Annotated[float, Option("--scene-yaw", help="Degrees to turn the scene, anticlockwise from above.")]
 Scale = Annotated[float, Option("--scene-scale", help="Metres to one of the scene's units.")]

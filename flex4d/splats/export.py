@@ -8,7 +8,7 @@ import torch
 
 from flex4d.progress import Progress, silent, track
 from flex4d.splats.actor import Actor
-from flex4d.splats.formats import FORMATS, write_splats
+from flex4d.splats.formats import FORMATS, sequence_bytes_per_splat, write_splats
 from flex4d.views.threads import write_behind
 
 
@@ -19,16 +19,18 @@ def write_sequence(
     write_moments(actor, folder, format, actor.frame_times(fps), progress)
 
 
-def sequence_bytes(actor: Actor, format: str, times: Sequence[float]) -> float:
+def sequence_bytes(actor: Actor, format: str, times: Sequence[float], sh_degree: int | None = None) -> float:
     """An estimate of a sequence's size, from a few of its frames."""
-    (plain, harmonic), sample = FORMATS[format].bytes, times[len(times) // 10 :: len(times) // 5 + 1]
+    sample = times[len(times) // 10 :: len(times) // 5 + 1]
     alive = sum(len(actor.at(time).means) for time in sample) / len(sample)
-    return len(times) * alive * (plain + harmonic * ((actor.sh_degree + 1) ** 2 - 1))
+    return len(times) * alive * sequence_bytes_per_splat(format, actor.sh_degree, sh_degree)
 
 
-def write_moments(actor: Actor, folder: Path, format: str, times: Sequence[float], progress: Progress) -> None:
+def write_moments(
+    actor: Actor, folder: Path, format: str, times: Sequence[float], progress: Progress, sh_degree: int | None = None
+) -> None:
     def write(path: Path, time: float) -> None:
-        write_splats(path, actor.at(time), format)
+        write_splats(path, actor.at(time), format, sh_degree)
 
     with _unshared_operations() as threads, write_behind(min(threads, 8)) as submit:
         for frame, time in enumerate(track(times, f"Export {format}", progress)):

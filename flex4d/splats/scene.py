@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from flex4d.errors import InputError
-from flex4d.outputs import file_digest
+from flex4d.keys import file_digest
 from flex4d.splats.actor import KEPT_BLOCKS, Actor
 from flex4d.splats.gaussians import concatenate
 from flex4d.splats.splats import Splats, join
@@ -17,7 +17,7 @@ from flex4d.splats.splats import Splats, join
 
 @dataclass(frozen=True)
 class Scene:
-    """A splat file and its place in the actor's world. It is stood upright, scaled, turned, then moved."""
+    """A splat file, or a loose SOG's folder, in the actor's world. It is stood upright, scaled, turned, then moved."""
 
     path: str | Path
     position: tuple[float, float, float] = (0, 0, 0)
@@ -29,8 +29,8 @@ class Scene:
     """The file's upward axis (-y, y, z or -z), if it is not the usual one for its format."""
 
     def __post_init__(self) -> None:
-        if not Path(self.path).is_file():
-            raise InputError(f"There is no scene {self.path}. Give an existing .ply, .splat or .spz.")
+        if not Path(self.path).exists():
+            raise InputError(f"There is no scene {self.path}. Give an existing .ply, .splat, .spz or .sog.")
         if not (np.abs([*self.position, self.yaw]) < 1e6).all() or not 1e-6 <= self.scale <= 1e6:
             raise InputError("The scene's position and yaw must be finite numbers, and its scale above 0.")
 
@@ -44,7 +44,9 @@ class Scene:
 
     def key(self) -> str:
         """Changes whenever the file or its place does."""
-        return repr(vars(self) | {"path": file_digest(Path(self.path))})
+        from flex4d.splats.formats import splat_files
+
+        return repr(vars(self) | {"path": [file_digest(file) for file in splat_files(Path(self.path))]})
 
 
 SceneSource = str | Path | Scene

@@ -26,17 +26,20 @@ MAX_TEXELS = 4096 * 8192
 """What the player can hold: 512 MB of graphics memory."""
 
 
-def write_compact(path: Path, actor: Actor, span: tuple[float, float], reach: float, progress: Progress) -> None:
+def write_compact(
+    path: Path, actor: Actor, span: tuple[float, float], reach: float, progress: Progress, sh_degree: int | None = None
+) -> None:
     """The Gaussians that show between two times. Precision follows `reach`, the subject's size in metres."""
     count = sum(len(block.means) for block in _blocks(actor, span))
-    coefficients = (actor.sh_degree + 1) ** 2
+    degree = actor.sh_degree if sh_degree is None else min(actor.sh_degree, sh_degree)
+    coefficients = (degree + 1) ** 2
     if count > (limit := MAX_TEXELS // (4 + -(-3 * coefficients // 4))):
         raise InputError(f"That is {count:,} Gaussians, and the player holds {limit:,}. Use --start and --end.")
     with atomic(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) as file:
         _write_header(file, {"format": "flex4d", "version": VERSION, "count": count, "coefficients": coefficients})
         done = 0
         for block in _blocks(actor, span):
-            _write_block(file, _quantised(block, reach, actor.fps))
+            _write_block(file, _quantised(block._replace(sh=block.sh[:, :coefficients]), reach, actor.fps))
             progress("Pack", done := done + len(block.means), count)
 
 

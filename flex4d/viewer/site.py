@@ -28,6 +28,7 @@ class Site:
     scene: Scene | None = None
     background: str | None = None
     offline: bool = False
+    sh_degree: int | None = None
 
     def write(self, folder: Path, progress: Progress) -> None:
         actor, backdrop = self.actor, parse_colour(self.background or _BACKDROP)
@@ -38,8 +39,8 @@ class Site:
             copy_libraries(folder)
         scene_file = self.scene and f"scene{FORMATS['compressed-ply'].ending}"
         if self.scene and scene_file:  # rewritten in its place, so that the player needs only one format
-            write_splats(folder / scene_file, self.scene.splats(), "compressed-ply")
-        write_compact(folder / "actor.f4d", actor, (times[0], times[-1]), reach, progress)
+            write_splats(folder / scene_file, self.scene.splats(), "compressed-ply", self.sh_degree)
+        write_compact(folder / "actor.f4d", actor, (times[0], times[-1]), reach, progress, self.sh_degree)
         settings = {
             "start": times[0],
             "end": times[-1],

@@ -7,52 +7,18 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
+from format_samples import as_a_viewer_reads, assert_same, plain_splats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plyfile import PlyData, PlyElement
-from scipy.spatial import KDTree
 from splat_samples import random_gaussians, random_splats, save_actor
 from tool_samples import damaged, figure, program, psnr, run
 
 from flex4d.cameras import orbit_camera
 from flex4d.errors import InputError
-from flex4d.splats.formats import FORMATS, read_splats, write_splats
+from flex4d.splats.formats import FORMATS, read_splats, sequence_bytes_per_splat, write_splats
 from flex4d.splats.raster import draw, rasterise
-from flex4d.splats.splats import Splats
 from flex4d.viewer import export
-
-
-def as_a_viewer_reads(path):
-    """A PLY's splats in the file's own axes, by the layout's description alone."""
-    vertex = PlyData.read(path)["vertex"]
-
-    def columns(*names):
-        return torch.tensor(np.stack([vertex[name] for name in names], 1))
-
-    rest = sum(prop.name.startswith("f_rest") for prop in vertex.properties) // 3
-    sh = torch.stack([columns(f"f_dc_{c}", *(f"f_rest_{c * rest + k}" for k in range(rest))) for c in range(3)], 2)
-    quats, scales = columns(*(f"rot_{i}" for i in range(4))), columns(*(f"scale_{i}" for i in range(3))).exp()
-    return Splats(columns(*"xyz"), quats, scales, columns("opacity")[:, 0].sigmoid(), sh)
-
-
-def assert_same(found, wanted, format):
-    """Equal but for order, and for what the format rounds."""
-    slack = 1e-3 if format == "ply" else 1
-    distances, rows = KDTree(found.means).query(wanted.means)
-    assert len(found.means) == len(wanted.means) and distances.max() < 3e-3 * slack
-    found = found.select(rows)
-    turns = torch.cosine_similarity(found.quats, wanted.quats).abs()
-    assert turns.min() > 1 - 1e-3 * slack
-    assert (found.scales / wanted.scales).log().abs().max() < 0.04 * slack
-    assert (found.opacities - wanted.opacities).abs().max() < 0.005 * slack
-    sh = wanted.sh[:, :1].clamp(-1.7725, 1.7725) if format == "splat" else wanted.sh
-    assert found.sh.shape == sh.shape and (found.sh - sh).abs().max() < 0.05 * slack
-
-
-def plain_splats(count, degree, seed=0):
-    splats = random_splats(count, degree, seed)
-    return splats._replace(sh=torch.cat([splats.sh[:, :1].clamp(-3, 3), splats.sh[:, 1:].clamp(-0.4, 0.4)], 1))
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -76,7 +42,7 @@ def test_splat_transform_reads_the_same_splats(tmp_path, format):
 @pytest.mark.parametrize("name", ["theirs.compressed.ply", "theirs.spz"])
 def test_files_from_splat_transform_are_read(tmp_path, name):
     tool, splats = program("splat-transform"), plain_splats(600, 0)
-    write_splats(tmp_path / "plain.ply", splats, "ply")
+    write_splats(tmp_path / "plain.ply", splats, "ply", 0)
     subprocess.run([tool, tmp_path / "plain.ply", tmp_path / name], check=True, capture_output=True)
     assert_same(read_splats(tmp_path / name), splats, name)
 
@@ -105,7 +71,7 @@ def test_exported_plys_give_the_models_pictures(tmp_path, degree):
         assert exported.opacities.min() > 0.99 / 255 and len(exported.means) < actor.count
 
 
-def test_the_head_is_at_minus_y_in_a_splat_file_and_spz_is_version_3(tmp_path):
+def test_the_head_is_at_minus_y_in_a_splat_file_and_spz_is_version_2(tmp_path):
     actor = figure(tmp_path / "actor", frames=1)
     export(actor, tmp_path / "splat", format="splat")
     rows = list(struct.iter_unpack("<6f8B", (tmp_path / "splat/frame_000000.splat").read_bytes()))
@@ -113,9 +79,49 @@ def test_the_head_is_at_minus_y_in_a_splat_file_and_spz_is_version_3(tmp_path):
     export(actor, tmp_path / "spz", format="spz")
     assert struct.unpack_from("<4sII", gzip.decompress((tmp_path / "spz/frame_000000.spz").read_bytes())) == (
         b"NGSP",
-        3,
+        2,
         600,
     )
+
+
+@pytest.mark.parametrize("held", [0, 1, 3])
+@pytest.mark.parametrize("asked", [None, 0, 1, 2, 3])
+def test_a_ply_is_inrias_fixed_record(tmp_path, held, asked):
+    actor = save_actor(tmp_path, random_gaussians(degree=held))
+    option = [] if asked is None else ["--sh-degree", asked]
+    run("export", tmp_path, "--end", 0.01, *option, "--out", tmp_path / "out")
+    header, _, body = (tmp_path / "out/frame_000000.ply").read_bytes().partition(b"end_header\n")
+    rest = 0 if asked == 0 else 45
+    names = [*"xyz", "nx", "ny", "nz", "f_dc_0", "f_dc_1", "f_dc_2", *(f"f_rest_{i}" for i in range(rest)), "opacity"]
+    names += ["scale_0", "scale_1", "scale_2", "rot_0", "rot_1", "rot_2", "rot_3"]
+    assert re.findall(r"property (.*)", header.decode()) == [f"float {name}" for name in names]
+    wanted = actor.at(0).transformed(np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])).sh.numpy()
+    assert len(body) == len(wanted) * sequence_bytes_per_splat("ply", held, asked)
+    channels = np.frombuffer(body, "<f4").reshape(len(wanted), -1)[:, 9 : 9 + rest].reshape(len(wanted), 3, rest // 3)
+    kept = (min(held, 3 if asked is None else asked) + 1) ** 2 - 1
+    assert channels[..., :kept] == pytest.approx(wanted[:, 1 : 1 + kept].transpose(0, 2, 1), abs=1e-5)
+    assert not channels[..., kept:].any()
+
+
+@pytest.mark.parametrize("degree", [0, 1, 3])
+def test_spz_holds_the_15_harmonics_that_unity_reads(tmp_path, degree):
+    write_splats(path := tmp_path / "a.spz", plain_splats(4000, degree), "spz")
+    data = gzip.decompress(path.read_bytes())
+    assert data[12] == 3 and len(data) == 16 + 4000 * (19 + 45)
+    assert path.stat().st_size / 4000 == pytest.approx(sequence_bytes_per_splat("spz", degree), rel=0.3)
+
+
+def test_sh_degree_limits_the_other_formats(tmp_path):
+    actor, out = save_actor(tmp_path, random_gaussians(degree=3)), tmp_path / "out"
+    for format in ("spz", "compressed-ply"):
+        for degree in (0, 2):
+            export(actor, out, format=format, end=0.01, sh_degree=degree)
+            assert read_splats(next(out.glob("frame_*"))).sh.shape[1] == (degree + 1) ** 2
+    export(actor, out, format="web", sh_degree=1)
+    assert b'"coefficients":4}' in gzip.decompress((out / "actor.f4d").read_bytes())
+    for format, degree in (("splat", 1), ("ply", 4), ("ply", -1)):
+        with pytest.raises(InputError, match="--sh-degree"):
+            export(actor, out, format=format, sh_degree=degree)
 
 
 def test_another_rate_or_format_leaves_no_stale_frames(tmp_path):
@@ -147,7 +153,7 @@ def test_plys_as_other_tools_write_them(tmp_path):
     splats = plain_splats(50, 1)
     write_splats(tmp_path / "plain.ply", splats, "ply")
     rows = PlyData.read(tmp_path / "plain.ply")["vertex"].data
-    odd = np.zeros(51, [(name, "f8") for name in ("nx", *reversed(rows.dtype.names))])
+    odd = np.zeros(51, [(name, "f8") for name in ("extra", *reversed(rows.dtype.names))])
     for name in rows.dtype.names:
         odd[name] = [*rows[name], np.nan]
     for options in ({"text": True}, {"byte_order": ">"}):

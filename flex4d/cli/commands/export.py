@@ -12,7 +12,10 @@ def export(
     actor: options.ActorFolder,
     out: options.Out,
     format: Annotated[Format, Option(help="A file for each frame, or web: a page that plays the actor.")] = "ply",
-    fps: Annotated[float | None, Option(help="Frames a second; by default the actor's.")] = None,
+    fps: options.OutputFps = None,
+    sh_degree: Annotated[
+        int | None, Option(help="Keep view-dependent colour up to this degree, 0 to 3. 0 gives the smallest files.")
+    ] = None,
     start: options.Start = None,
     end: options.End = None,
     scene: scenes.File = None,
@@ -32,6 +35,7 @@ def export(
             out,
             format=format,
             fps=fps,
+            sh_degree=sh_degree,
             start=start,
             end=end,
             scene=scenes.placed(scene, scene_position, scene_yaw, scene_scale, scene_up),

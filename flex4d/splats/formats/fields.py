@@ -24,6 +24,10 @@ def side_by_side(*columns: np.ndarray) -> np.ndarray:
     return np.rec.fromarrays(entries).view(np.uint8, np.ndarray)
 
 
+def to_bytes(values: np.ndarray) -> np.ndarray:
+    return np.rint(values).clip(0, 255).astype(np.uint8)
+
+
 def check_room(count: int, coefficients: int) -> None:
     """Refuse a file whose splats would not fit in memory. Reading and placing them takes about four copies."""
     if (needed := 4 * 4 * count * (11 + 3 * coefficients)) > (free := free_host_memory()):
@@ -41,7 +45,14 @@ def from_arrays(*fields: np.ndarray) -> Splats:
         raise ValueError("its colours are not harmonics of degree 0 to 3")
     if not is_sound.any():
         raise ValueError("it holds no splats")
-    return Splats(*(torch.from_numpy(field[is_sound]) for field in fields))
+    *geometry, sh = (field[is_sound] for field in fields)
+    return Splats(*map(torch.from_numpy, (*geometry, _without_padding(sh))))
+
+
+def _without_padding(sh: np.ndarray) -> np.ndarray:
+    """Harmonics without the top degrees that are zero throughout, which would only slow the drawing."""
+    used = next(count for count in (1, 4, 9, 16) if not sh[:, count:].any())
+    return np.ascontiguousarray(sh[:, :used])
 
 
 def spatial_order(points: np.ndarray) -> np.ndarray:

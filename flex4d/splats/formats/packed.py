@@ -1,21 +1,18 @@
-"""The two quantised formats, through gsply: PlayCanvas's compressed PLY, and Niantic's SPZ.
+"""PlayCanvas's compressed PLY, through gsply.
 
 gsply is imported where it is used, because it loads numba, which the plain formats can do without.
 """
 
-import gzip
-import struct
 import threading
-import zlib
+from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from plyfile import PlyData
+from plyfile import PlyData, PlyElement
 from scipy.special import expit
-from zstandard import ZstdError
 
-from flex4d.splats.formats.fields import arrays, check_room, from_arrays, log_scales, logit_opacities, spatial_order
+from flex4d.splats.formats.fields import arrays, from_arrays, log_scales, logit_opacities, spatial_order
 from flex4d.splats.formats.ply import rest_table
 from flex4d.splats.splats import Splats
 
@@ -23,7 +20,10 @@ if TYPE_CHECKING:
     from gsply import GSData
 
 _CHUNK = 256  # splats that share their ranges in a compressed PLY
-_SPZ_HEADER = struct.Struct("<4sIIB")
+_COLOUR_RANGE = {"min_r": 0, "min_g": 0, "min_b": 0, "max_r": 1, "max_g": 1, "max_b": 1}  # where chunks give none
+_CHUNK_FIELDS = [f"{end}_{kind}{axis}" for kind in ("", "scale_") for end in ("min", "max") for axis in "xyz"]
+_CHUNK_FIELDS += _COLOUR_RANGE
+_VERTEX_FIELDS = ["packed_position", "packed_rotation", "packed_scale", "packed_color"]
 _KERNELS = threading.Lock()  # numba's fallback thread pool aborts when two threads start parallel kernels
 
 
@@ -35,7 +35,7 @@ def _stored(splats: Splats) -> list[np.ndarray]:
     return [means, log_scales(scales), quats, logit_opacities(opacities), sh]
 
 
-def _loaded(data: "GSData") -> Splats:
+def from_gsply(data: "GSData") -> Splats:
     sh = data.sh0[:, None] if data.shN is None else np.concatenate([data.sh0[:, None], data.shN], 1)
     return from_arrays(data.means, data.quats, np.exp(data.scales), expit(data.opacities), sh)
 
@@ -50,42 +50,23 @@ def write_compressed(path: Path, splats: Splats) -> None:
     path.write_bytes(data)
 
 
-def read_compressed(path: Path, ply: PlyData) -> Splats:
+def read_compressed(ply: PlyData) -> Splats:
     import gsply
 
     count, names = ply["vertex"].count, [element.name for element in ply]
     is_whole = ply["chunk"].count == -(-count // _CHUNK) and ("sh" not in names or ply["sh"].count == count)
     if not is_whole or names not in (["chunk", "vertex"], ["chunk", "vertex", "sh"]):  # gsply's kernels do not check
         raise ValueError("its chunks do not match its splats")
-    return _loaded(gsply.decompress_from_bytes(path.read_bytes()))
+    elements = [_laid_out(ply["chunk"], _CHUNK_FIELDS, "<f4"), _laid_out(ply["vertex"], _VERTEX_FIELDS, "<u4")]
+    if "sh" in names:
+        elements.append(_laid_out(ply["sh"], [f"f_rest_{i}" for i in range(len(ply["sh"].properties))], "u1"))
+    PlyData(elements, byte_order="<").write(buffer := BytesIO())
+    return from_gsply(gsply.decompress_from_bytes(buffer.getvalue()))
 
 
-def write_spz(path: Path, splats: Splats) -> None:
-    """Version 3, the newest that every player reads."""
-    import gsply
-
-    means, scales, quats, opacities, sh = _stored(splats)
-    data = gsply.GSData.from_arrays(means, scales, _half_turned(quats), opacities, sh[:, 0], sh[:, 1:], format="ply")
-    gsply.write_spz(path, data, version=3, fractional_bits=min(12, 22 - int(np.log2(np.abs(means).max() + 1))))
-
-
-def read_spz(path: Path) -> Splats:
-    import gsply
-
-    try:
-        with path.open("rb") as file:  # versions before 4 are gzip, header and all
-            header = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(_SPZ_HEADER.size)
-        magic, version, count, degree = _SPZ_HEADER.unpack(header)
-        if magic != b"NGSP" or not 2 <= version <= 4 or degree > 3:
-            raise ValueError("it is not SPZ of version 2 to 4 and degree 0 to 3")
-        check_room(count, (degree + 1) ** 2)
-        data = gsply.read_spz(path)
-    except (ZstdError, EOFError, gzip.BadGzipFile, struct.error, zlib.error) as error:
-        raise ValueError(error) from error
-    data.quats = _half_turned(data.quats)
-    return _loaded(data)
-
-
-def _half_turned(quats: np.ndarray) -> np.ndarray:
-    """Each splat turned over its own x axis, which changes no picture. SPZ's readers do so when they convert to PLY."""
-    return quats[:, [1, 0, 3, 2]] * np.array([-1, 1, 1, -1], np.float32)
+def _laid_out(element: PlyElement, fields: list[str], dtype: str) -> PlyElement:
+    """The element as gsply takes it to be, whatever the header says: these fields, in this order."""
+    rows = np.empty(element.count, [(name, dtype) for name in fields])
+    for name in fields:
+        rows[name] = element[name] if name in element else _COLOUR_RANGE[name]
+    return PlyElement.describe(rows, element.name)

@@ -10,7 +10,11 @@ from plyfile import PlyData, PlyElement
 from scipy.special import expit
 
 from flex4d.splats.formats.fields import arrays, check_room, from_arrays, log_scales, logit_opacities, side_by_side
+from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats
+
+_SURFEL_THICKNESS = 1e-3  # of a 2DGS disc, as a share of its shorter axis
+_RGB = ("red", "green", "blue")
 
 
 def rest_table(sh: np.ndarray) -> np.ndarray:
@@ -21,9 +25,10 @@ def rest_table(sh: np.ndarray) -> np.ndarray:
 def write(path: Path, splats: Splats) -> None:
     means, quats, scales, opacities, sh = arrays(splats)
     rest = rest_table(sh)
-    names = [*"xyz", *_numbered("f_dc", 3), *_numbered("f_rest", rest.shape[1]), "opacity"]
+    normals = np.zeros_like(means)  # unused, but some readers take a fixed record that holds them
+    names = [*"xyz", "nx", "ny", "nz", *_numbered("f_dc", 3), *_numbered("f_rest", rest.shape[1]), "opacity"]
     names += [*_numbered("scale", 3), *_numbered("rot", 4)]
-    table = side_by_side(means, sh[:, 0], rest, logit_opacities(opacities), log_scales(scales), quats)
+    table = side_by_side(means, normals, sh[:, 0], rest, logit_opacities(opacities), log_scales(scales), quats)
     rows = table.view([(name, np.float32) for name in names])
     PlyData([PlyElement.describe(rows, "vertex")], byte_order="<").write(str(path))
 
@@ -43,15 +48,31 @@ def parse(path: Path) -> PlyData:
 
 def decode(ply: PlyData) -> Splats:
     vertex = ply["vertex"]
-    count = sum(prop.name.startswith("f_rest_") for prop in vertex.properties) // 3
-    names = [name for k in range(count) for name in _numbered("f_rest", 3 * count)[k::count]]
     return from_arrays(
         _columns(vertex, "xyz"),
         _columns(vertex, _numbered("rot", 4)),
-        np.exp(_columns(vertex, _numbered("scale", 3))),
+        _scales(vertex),
         expit(_columns(vertex, ["opacity"])[:, 0]),
-        _columns(vertex, _numbered("f_dc", 3) + names).reshape(vertex.count, count + 1, 3),
+        _harmonics(vertex),
     )
+
+
+def _scales(vertex: PlyElement) -> np.ndarray:
+    if "scale_2" in vertex:
+        return np.exp(_columns(vertex, _numbered("scale", 3)))
+    disc = np.exp(_columns(vertex, _numbered("scale", 2)))
+    return np.column_stack([disc, _SURFEL_THICKNESS * disc.min(1)])
+
+
+def _harmonics(vertex: PlyElement) -> np.ndarray:
+    if "f_dc_0" not in vertex and "red" in vertex:  # nerfstudio's rgb mode
+        colours = _columns(vertex, _RGB)
+        dtype = vertex["red"].dtype
+        white = np.iinfo(dtype).max if dtype.kind == "u" else 1
+        return (colours[:, None] / white - 0.5) / DC
+    count = sum(prop.name.startswith("f_rest_") for prop in vertex.properties) // 3
+    names = [name for k in range(count) for name in _numbered("f_rest", 3 * count)[k::count]]
+    return _columns(vertex, _numbered("f_dc", 3) + names).reshape(vertex.count, count + 1, 3)
 
 
 def _numbered(prefix: str, count: int) -> list[str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flex4d.splats.formats.fields import arrays, check_room, from_arrays, side_by_side
+from flex4d.splats.formats.fields import arrays, check_room, from_arrays, side_by_side, to_bytes
 from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats
 
@@ -13,8 +13,8 @@ _ROW = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("colour", "u1", 3), (
 
 def write(path: Path, splats: Splats) -> None:
     means, quats, scales, opacities, sh = arrays(splats)
-    colours = _bytes(side_by_side(sh[:, 0]).view(np.float32) * (255 * DC) + 127.5).reshape(-1, 3)
-    path.write_bytes(side_by_side(means, scales, colours, _bytes(opacities * 255), _bytes(quats * 128 + 128)).data)
+    colours = to_bytes(side_by_side(sh[:, 0]).view(np.float32) * (255 * DC) + 127.5).reshape(-1, 3)
+    path.write_bytes(side_by_side(means, scales, colours, to_bytes(opacities * 255), to_bytes(quats * 128 + 128)).data)
 
 
 def read(path: Path) -> Splats:
@@ -24,7 +24,3 @@ def read(path: Path) -> Splats:
     rows = np.fromfile(path, _ROW)
     sh = (rows["colour"][:, None] - np.float32(127.5)) / (255 * DC)
     return from_arrays(rows["mean"], rows["quat"] / np.float32(128) - 1, rows["scale"], rows["opacity"] / 255, sh)
-
-
-def _bytes(values: np.ndarray) -> np.ndarray:
-    return np.rint(values).clip(0, 255).astype(np.uint8)

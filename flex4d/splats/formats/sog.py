@@ -1,0 +1,90 @@
+"""Reading PlayCanvas's SOG: WebP pictures and a meta.json, zipped or loose.
+
+Version 2 turns bytes into values by codebooks, and the unnumbered version 1 by ranges. gsply's reader needs
+imagecodecs, a large package, and its kernels do not check their indices.
+"""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Callable
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from scipy.special import expit
+
+from flex4d.splats.formats.fields import check_room, from_arrays
+from flex4d.splats.splats import Splats
+
+META = "meta.json"
+_PALETTE_COLUMNS = 64  # entries in a row of the picture of higher harmonics
+_FIRST_QUAT_TAG = 252  # alpha is this plus the index of the component that is left out
+_KEPT_COMPONENTS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
+
+
+def read(path: Path) -> Splats:
+    """From a .sog, or from the meta.json of loose files."""
+    try:
+        if path.suffix.lower() == ".json":
+            return _decode(json.loads(path.read_bytes()), lambda name: path.with_name(name).read_bytes())
+        with zipfile.ZipFile(path) as archive:
+            return _decode(json.loads(archive.read(META)), archive.read)
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, Image.DecompressionBombError) as error:
+        raise ValueError(error) from error
+    except (TypeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"its {META} does not describe SOG: {error}") from error
+
+
+def _decode(meta: dict[str, Any], load: Callable[[str], bytes]) -> Splats:
+    if (version := meta.get("version", 1)) not in (1, 2):
+        raise ValueError(f"it is SOG of version {version}, and only 1 and 2 are known")
+    count = meta["count"] if version == 2 else meta["means"]["shape"][0]
+
+    def picture(field: str, index: int = 0) -> np.ndarray:
+        with Image.open(BytesIO(load(meta[field]["files"][index])), formats=["WEBP"]) as stored:
+            return np.asarray(stored.convert("RGBA"))
+
+    def pixels(field: str, index: int = 0) -> np.ndarray:
+        """uint8 [count, 4]."""
+        rows = picture(field, index).reshape(-1, 4)
+        if not 0 <= count <= len(rows):
+            raise ValueError(f"its {field} picture does not hold {count} splats")
+        return rows[:count]
+
+    def values(field: str, codes: np.ndarray) -> np.ndarray:
+        return np.array(meta[field]["codebook"], np.float32)[codes] if version == 2 else _lerp(meta[field], codes / 255)
+
+    low, high = pixels("means", 0)[:, :3], pixels("means", 1)[:, :3]
+    check_room(count, 16 if "shN" in meta else 1)
+    log_means = _lerp(meta["means"], (low + 256.0 * high) / 65535)
+    means = np.sign(log_means) * np.expm1(np.abs(log_means))
+    scales = np.exp(values("scales", pixels("scales")[:, :3]))
+    codes = pixels("sh0")
+    colours = values("sh0", codes)
+    opacities = codes[:, 3] / 255 if version == 2 else expit(colours[:, 3])
+    sh = colours[:, None, :3]
+    if "shN" in meta:
+        centroids = picture("shN", 0)[..., :3]
+        palette = values("shN", centroids).reshape(len(centroids) * _PALETTE_COLUMNS, -1, 3)
+        labels = pixels("shN", 1).astype(np.intp)
+        sh = np.concatenate([sh, palette[labels[:, 0] + 256 * labels[:, 1]]], 1)
+    return from_arrays(means, _quats(pixels("quats")), scales, opacities, sh)
+
+
+def _lerp(field: dict[str, Any], shares: np.ndarray) -> np.ndarray:
+    low, high = np.array(field["mins"], np.float32), np.array(field["maxs"], np.float32)
+    return low + (high - low) * shares.astype(np.float32)
+
+
+def _quats(codes: np.ndarray) -> np.ndarray:
+    """wxyz from the smallest three components."""
+    if (codes[:, 3] < _FIRST_QUAT_TAG).any():
+        raise ValueError("its rotations are not packed as the smallest three")
+    smallest = (codes[:, :3] / np.float32(255) - 0.5) * 2**0.5
+    largest = np.sqrt(np.maximum(1 - np.square(smallest).sum(1, keepdims=True), 0))
+    quats = largest.repeat(4, 1)
+    np.put_along_axis(quats, _KEPT_COMPONENTS[codes[:, 3] - _FIRST_QUAT_TAG], smallest, 1)
+    return quats
