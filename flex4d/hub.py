@@ -23,7 +23,8 @@ REVISIONS = {
     FEATURES: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
 }
 """The commits that are fetched. Any other model follows its main branch."""
-_FILES = ["*.json", "*.safetensors", "*.model", "*.txt"]  # never a pickle
+_WEIGHTS = "*.safetensors"  # never a pickle
+_SMALL_FILES = ["*.json", "*.model", "*.txt"]
 _SPARE_CACHE = "models"  # in flex4d's cache, for when the hub's is read-only
 
 
@@ -32,10 +33,13 @@ def stored_model(name: str) -> Path | None:
     return _supplied(name) or _snapshot(name, REVISIONS.get(name, "main"))
 
 
-def model_folder(name: str) -> Path:
-    """A model's local folder, downloading it on first use. Without a network, a cached main branch will do."""
+def model_folder(name: str, weights_in: str | None = "") -> Path:
+    """A model's local folder, downloading it on first use. Without a network, a cached main branch will do.
+
+    Only the weights under the sub-folder `weights_in` are fetched. None fetches just configurations and vocabularies.
+    """
     try:
-        return stored_model(name) or _download(name)
+        return stored_model(name) or _download(name, weights_in)
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
         if name in REVISIONS and (folder := _snapshot(name, "main")):
             return folder
@@ -49,12 +53,12 @@ def model_folder(name: str) -> Path:
 def model_revision(name: str) -> str:
     """For cache keys: changes when the weights do, and is the same before a pinned model's download as after it."""
     if folder := _supplied(name):
-        files = sorted(path for pattern in _FILES for path in folder.rglob(pattern))
+        files = sorted(path for pattern in (_WEIGHTS, *_SMALL_FILES) for path in folder.rglob(pattern))
         stamps = [(path.relative_to(folder).as_posix(), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
         return hashlib.sha256(ascii(stamps).encode()).hexdigest()
     if name in REVISIONS and not _snapshot(name, "main"):
         return REVISIONS[name]
-    return model_folder(name).name  # a snapshot is named after its commit
+    return model_folder(name, "" if name in REVISIONS else None).name  # a snapshot is named after its commit
 
 
 def _supplied(name: str) -> Path | None:
@@ -73,10 +77,11 @@ def _snapshot(name: str, revision: str) -> Path | None:
     return None
 
 
-def _download(name: str) -> Path:
+def _download(name: str, weights_in: str | None) -> Path:
     from huggingface_hub import constants, snapshot_download
 
-    fetch = partial(snapshot_download, name, revision=REVISIONS.get(name), allow_patterns=_FILES)
+    weights = [] if weights_in is None else [Path(weights_in, _WEIGHTS).as_posix()]
+    fetch = partial(snapshot_download, name, revision=REVISIONS.get(name), allow_patterns=_SMALL_FILES + weights)
     if is_writable(Path(constants.HF_HUB_CACHE)):
         return Path(fetch())
     with suppress(OSError):  # a read-only cache may hold it
@@ -94,11 +99,11 @@ def damaged(name: str, folder: Path, cause: object) -> InputError:
 
 
 @contextmanager
-def reading(name: str) -> Iterator[Path]:
+def reading(name: str, weights_in: str | None = "") -> Iterator[Path]:
     """A model's folder, with a clear error if the block cannot read its files."""
     from safetensors import SafetensorError
 
-    folder = model_folder(name)
+    folder = model_folder(name, weights_in)
     try:
         yield folder
     except (OSError, SafetensorError, JSONDecodeError) as error:
@@ -111,5 +116,5 @@ def load_pretrained(load: Callable[..., T], name: str, **options: Any) -> T:
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    with reading(name) as folder:
+    with reading(name, options.get("subfolder", "")) as folder:
         return load(folder, **options)
