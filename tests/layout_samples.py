@@ -47,10 +47,10 @@ def save(picture, path, mask_path=None):
             Image.fromarray(pixels).save(target, quality=98)
 
 
-def save_video(pictures, path):
+def save_video(pictures, path, rate=25):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as file:
-        stream = file.add_stream("libx264", 25, width=WIDTH, height=HEIGHT, options={"crf": "4"})
+        stream = file.add_stream("libx264", rate, width=WIDTH, height=HEIGHT, options={"crf": "4"})
         for picture in pictures:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgba")))
         file.mux(stream.encode())

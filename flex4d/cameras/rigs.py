@@ -2,26 +2,36 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from flex4d.cameras.camera import Camera, focal_length, orbit_camera
+from flex4d.cameras.keys import check_keys
 from flex4d.cameras.records import CameraRecord, Side
+from flex4d.cameras.units import length_unit
 from flex4d.errors import InputError
 from flex4d.files import read_json
 from flex4d.settings import MAX_CAMERAS
 
 _PACKAGE = Path(__file__).parent.parent
 _SHIPPED = _PACKAGE / "rigs" if (_PACKAGE / "rigs").is_dir() else _PACKAGE.parent / "rigs"  # a wheel, or a checkout
-_STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
 
-class Ring(BaseModel):
-    model_config = _STRICT
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_near_misses(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            check_keys(data, tuple(cls.model_fields))
+        return data
+
+
+class Ring(_Strict):
     count: int = Field(ge=1, le=MAX_CAMERAS)
     pitch: float = Field(default=0, ge=-90, le=90, description="degrees above the subject's centre")
     radius: float | None = Field(default=None, gt=0, le=1000, description="metres; by default the subject just fits")
@@ -29,13 +39,11 @@ class Ring(BaseModel):
     offset: float = Field(default=0, ge=-360, le=360, description="azimuth of the first camera, in degrees")
 
 
-class RigCamera(CameraRecord):
-    model_config = _STRICT
+class RigCamera(CameraRecord, _Strict):
+    """A pinhole camera that stands still."""
 
 
-class Rig(BaseModel):
-    model_config = _STRICT
-
+class Rig(_Strict):
     description: str = ""
     size: Side = 512
     rings: list[Ring] = Field(default_factory=list)
@@ -49,6 +57,8 @@ class Rig(BaseModel):
         label, uses = Counter(label.casefold() for label in self.labels).most_common(1)[0]
         if uses > 1:
             raise ValueError(f"camera_label {label!r} is used {uses} times")
+        if self.cameras and length_unit([record.camera() for record in self.cameras]) == "millimetres":
+            raise ValueError("the cameras' positions look like millimetres, and a rig file is in metres")
         return self
 
     @property

@@ -8,12 +8,16 @@ import cv2
 import numpy as np
 
 from flex4d.cameras import Camera
+from flex4d.cameras.distortion import Distortion
 from flex4d.errors import InputError
 from flex4d.settings import MAX_CAMERAS
+from flex4d.views.clocks import SIMILAR_RATE, matched
 from flex4d.views.masks import with_masks
 from flex4d.views.pictures import is_cut_out, premultiplied, read_picture, straight
 from flex4d.views.video import Video
 from flex4d.views.views import Track, Views
+
+_SAME_RATE = 0.002  # the share by which 29.97 and 30 may differ
 
 
 def _require(paths: Sequence[Path]) -> None:
@@ -48,16 +52,13 @@ def video_track(camera: Camera, path: Path) -> tuple[Track, Video]:
     return _track([camera] * len(video), video.read, [path]), video
 
 
-def undistorted(track: Track, coefficients: Sequence[float]) -> Track:
-    """The track as its pinhole cameras would see it, given OpenCV's k1 k2 p1 p2 [k3 ...]."""
-    if not any(coefficients):
+def undistorted(track: Track, distortion: Distortion) -> Track:
+    """The track as its pinhole cameras would see it."""
+    if not distortion:
         return track
 
     def read(frame: int) -> np.ndarray:
-        camera = track.cameras[frame]
-        matrix = camera.K - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]  # OpenCV's pixel centres are whole numbers
-        size = camera.width, camera.height
-        maps = cv2.initUndistortRectifyMap(matrix, np.array(coefficients, float), None, matrix, size, cv2.CV_16SC2)
+        maps = distortion.maps(track.cameras[frame])
         return straight(
             cv2.remap(premultiplied(track.read(frame)), *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         )
@@ -65,15 +66,29 @@ def undistorted(track: Track, coefficients: Sequence[float]) -> Track:
     return replace(track, read=read)
 
 
-def synchronised(tracks: Mapping[str, Track], fps: float, source: Path, times: Sequence[float] | None = None) -> Views:
-    """Views of tracks that must be equally long. Frames are evenly spaced unless `times` says otherwise."""
+def synchronised(
+    tracks: Mapping[str, Track], fps: float, source: Path, clocks: Mapping[str, np.ndarray] | None = None
+) -> Views:
+    """Views of the moments that every track has. A camera's frames are evenly spaced unless `clocks` has its times."""
     if not 1 <= len(tracks) <= MAX_CAMERAS:
         raise InputError(f"{source} has {len(tracks)} cameras. There must be between 1 and {MAX_CAMERAS}.")
-    counts = {label: len(track.cameras) for label, track in tracks.items()}
-    shortest, longest = min(counts, key=counts.__getitem__), max(counts, key=counts.__getitem__)
-    if counts[shortest] != counts[longest]:
+    clocks = clocks or {}
+    start = min((clock[0] for clock in clocks.values()), default=0)
+    even = {label: start + np.arange(len(track.cameras)) / fps for label, track in tracks.items()}
+    return matched(tracks, {**even, **clocks}, fps, source)
+
+
+def video_clocks(videos: Mapping[str, Video], fps: float | None, source: Path) -> dict[str, np.ndarray]:
+    """The videos' own times. A stated rate stands over the one that they all share, as for slow-motion files."""
+    rates = {label: video.fps for label, video in videos.items()}
+    if fps is None or all(abs(rate / fps - 1) < _SAME_RATE for rate in rates.values()):
+        return {label: video.times for label, video in videos.items()}
+    slowest, fastest = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
+    if rates[fastest] / rates[slowest] - 1 < SIMILAR_RATE:
+        return {label: np.arange(len(video)) / fps for label, video in videos.items()}
+    if not any(abs(rate / fps - 1) < SIMILAR_RATE for rate in rates.values()):
         raise InputError(
-            f"In {source}, camera {shortest} has {counts[shortest]} frames and camera {longest} has {counts[longest]}. "
-            "Trim every camera to the same frames."
+            f"{source} states {fps:.5g} frames a second, but camera {slowest} has {rates[slowest]:.5g} and camera "
+            f"{fastest} has {rates[fastest]:.5g}. Correct the stated rate, or remove it."
         )
-    return Views(tracks, [frame / fps for frame in range(counts[longest])] if times is None else times, fps)
+    return {label: video.times for label, video in videos.items()}

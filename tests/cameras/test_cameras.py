@@ -82,7 +82,7 @@ def test_a_rig_file_with_a_ring_and_an_explicit_camera(tmp_path):
     ("rig", "message"),
     [
         ({"rings": [{"count": 0}]}, r"rings\.0\.count"),
-        ({"rings": [{"count": 4, "pich": 5}]}, r"rings\.0\.pich"),
+        ({"rings": [{"count": 4, "pich": 5}]}, r"rings\.0.*pich.*pitch"),
         ({"rings": [{"count": 4, "radius": -1}]}, r"rings\.0\.radius"),
         ({"rings": [{"count": 400}] * 2}, "between 1 and 512"),
         ({}, "between 1 and 512"),

@@ -61,7 +61,6 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda t: t["frames"].pop(), "camera b has 2 frames and camera a has 3"),
         (lambda t: t["frames"].pop(1), "lacks frame 1"),
         (lambda t: [entry.update(frame=entry["frame"] + 1) for entry in t["frames"][3:]], "start at different frames"),
         (lambda t: t["frames"][1].update(time=0), "do not rise"),
@@ -71,7 +70,7 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         (lambda t: t["frames"][0].update(camera_label="../up"), "cannot name a camera"),
         (lambda t: t["frames"][0].update(camera_label="c", file_path="http://127.0.0.1/a.mp4"), "must be a local file"),
         (lambda t: t.update(flex4d_version=2), "newer flex4d"),
-        (lambda t: t.update(camera_model="OPENCV_FISHEYE"), "camera_model"),
+        (lambda t: t.update(camera_model="EQUIRECTANGULAR"), "camera_model"),
     ],
 )
 def test_faults_are_named(tmp_path, change, message):

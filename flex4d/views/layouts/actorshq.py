@@ -4,7 +4,6 @@ import csv
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
 from scipy.spatial.transform import Rotation
 
 from flex4d.cameras import Camera
@@ -14,11 +13,12 @@ from flex4d.files import validate
 from flex4d.views.layouts import common
 from flex4d.views.layouts.common import Bounded
 from flex4d.views.views import Views
+from flex4d.views.world import in_our_world
 
 _FPS = 25.0
 
 
-class _Row(BaseModel):
+class _Row(common.Pinhole):
     name: Label
     w: Side
     h: Side
@@ -57,4 +57,4 @@ def read(folder: Path, fps: float | None) -> Views:
     for row in rows:
         masks = common.frames_in(folder / "masks" / row.name) if (folder / "masks").is_dir() else None
         tracks[row.name] = common.numbered_track(row.camera(source), frames[row.name], masks)
-    return common.upright(common.numbered_views(tracks, frames, _FPS, folder))
+    return in_our_world(common.numbered_views(tracks, frames, _FPS, folder), source)

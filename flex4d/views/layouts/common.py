@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from flex4d.cameras import Camera
+from flex4d.cameras.distortion import Distortion, check_lens_keys
 from flex4d.cameras.records import Centre, Focal, Pose, Side
-from flex4d.cameras.upright import upright_turn
 from flex4d.errors import InputError
 from flex4d.files import validate
 from flex4d.settings import MAX_CAMERAS
@@ -27,7 +26,18 @@ _One = Annotated[float, Field(gt=0.999, lt=1.001)]
 _Skew = Annotated[float, Field(gt=-5, lt=5)]  # calibration leaves a trace of it, which a pinhole camera drops
 
 
-class Calibration(BaseModel):
+class Pinhole(BaseModel):
+    """A record in a layout that has no distortion, so that any is refused."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_lens(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            check_lens_keys(data)
+        return data
+
+
+class Calibration(Pinhole):
     """A camera with OpenCV's axes."""
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -85,34 +95,22 @@ def size_of(frames: Frames) -> tuple[int, int]:
     return width, height
 
 
-def numbered_track(camera: Camera, frames: Frames, masks: Frames | None, distortion: Sequence[float] = ()) -> Track:
+def numbered_track(camera: Camera, frames: Frames, masks: Frames | None, distortion: Distortion | None = None) -> Track:
     if masks is not None and (missing := frames.keys() - masks.keys()):
         raise InputError(f"{frames[min(missing)]} has no mask, though others have. Restore it, or remove all masks.")
     mask_files = [] if masks is None else [masks[number] for number in frames]
-    return undistorted(picture_track([camera] * len(frames), list(frames.values()), mask_files), distortion)
+    track = picture_track([camera] * len(frames), list(frames.values()), mask_files)
+    return undistorted(track, distortion) if distortion else track
 
 
 def numbered_views(tracks: Mapping[str, Track], frames: Mapping[str, Frames], fps: float, source: Path) -> Views:
-    """Views whose times come from frame numbers at `fps`, which may skip but must be the same for every camera."""
+    """Views whose times come from frame numbers at `fps`, which may skip but must be the same for all but the last."""
     numbers = sorted(set().union(*frames.values()))
     for label, own in frames.items():
-        if missing := set(numbers) - own.keys():
+        if missing := set(numbers[:-1] or numbers) - own.keys():
             raise InputError(
                 f"In {source}, camera {label} lacks frame {min(missing)}. Give every camera the same frames."
             )
     step = float(np.median(np.diff(numbers))) if len(numbers) > 1 else 1
-    return synchronised(tracks, fps / step, source, [(number - numbers[0]) / fps for number in numbers])
-
-
-def upright(views: Views, turn: np.ndarray | None = None) -> Views:
-    """The views in a world whose +Z is up. Without a `turn` [3, 3], the cameras tell which way that is."""
-    move = np.eye(4)
-    move[:3, :3] = upright_turn([c[0] for c in views.cameras.values()]) if turn is None else turn
-    if np.array_equal(move, np.eye(4)):
-        return views
-    tracks = {
-        label: replace(track, cameras=[track.cameras[0].moved(move)] * len(views))
-        for label, track in views.tracks.items()
-    }
-    up = ", ".join(f"{round(value, 2) + 0:g}" for value in move[2, :3])
-    return replace(views, tracks=tracks, origin=views.origin.but(f"The world was turned so that ({up}) is +Z, up."))
+    clocks = {label: np.subtract(list(own), numbers[0]) / fps for label, own in frames.items()}
+    return synchronised(tracks, fps / step, source, clocks)

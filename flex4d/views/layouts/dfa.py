@@ -8,7 +8,8 @@ import numpy as np
 from flex4d.errors import InputError
 from flex4d.views.layouts import common
 from flex4d.views.pictures import pictures_in
-from flex4d.views.views import Origin, Views
+from flex4d.views.views import Views
+from flex4d.views.world import in_our_world
 
 _FPS = 30.0
 
@@ -52,7 +53,7 @@ def read(folder: Path, fps: float | None) -> Views:
         camera = common.calibrated(matrix, columns.T, common.size_of(frames[label]), f"{animal}, camera {label}")
         tracks[label] = common.numbered_track(camera, frames[label], named(f"img_{label}_alpha") or None)
     views = common.numbered_views(tracks, frames, _FPS, folder)
-    return common.upright(replace(views, origin=Origin(subject="animal")))
+    return in_our_world(replace(views, origin=views.origin.but(subject="animal")), animal)
 
 
 def _table(path: Path, columns: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from scipy.spatial.transform import Rotation
 
 from flex4d.cameras import Camera
+from flex4d.cameras.distortion import Distortion
 from flex4d.cameras.records import Label
 from flex4d.errors import InputError
 from flex4d.files import validate
@@ -18,11 +19,12 @@ from flex4d.views.layouts import common
 from flex4d.views.tracks import synchronised, undistorted, video_track
 from flex4d.views.video import Video
 from flex4d.views.views import Views
+from flex4d.views.world import in_our_world
 
 _DISTORTIONS = (4, 5, 8, 12, 14)  # the lengths of OpenCV's models
 
 
-class _Names(BaseModel):
+class _Names(common.Pinhole):
     names: list[Label]
 
 
@@ -39,7 +41,7 @@ class _Storage:
     """OpenCV's dialect of YAML. The base loader builds only text, lists and mappings, so names such as 01 stay."""
 
     def __init__(self, path: Path) -> None:
-        text, self.path = re.sub(r"\A\s*%YAML.*", "", common.read_text(path)), path
+        text, self.path = re.sub(r"(?m)^\s*%YAML.*", "", common.read_text(path)), path
         try:
             self.fields: Any = yaml.load(text, yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError) as error:
@@ -55,6 +57,14 @@ class _Storage:
             raise InputError(f"In {self.path}, {key} must be a matrix of {sizes[0]} numbers. Correct it.")
         return np.array(data)
 
+    def distortion(self, label: str) -> Distortion:
+        """Distortion is optional, so a key for it that is spelled otherwise must not pass for none."""
+        keys = f"D_{label}", f"dist_{label}"
+        other = re.compile(rf"(d|dist[a-z_]*|[kp]\d|xi)_{re.escape(label)}", re.IGNORECASE)
+        if typed := next((key for key in self.fields if key not in keys and other.fullmatch(key)), None):
+            raise InputError(f"In {self.path}, {typed} is not read. Give OpenCV's coefficients as {keys[1]}.")
+        return Distortion(tuple(self.matrix(*keys, sizes=(*_DISTORTIONS, 0))))
+
 
 def matches(folder: Path) -> bool:
     return (folder / "intri.yml").is_file() or (folder / "extri.yml").is_file()
@@ -64,7 +74,7 @@ def read(folder: Path, fps: float | None) -> Views:
     lenses, poses = _Storage(folder / "intri.yml"), _Storage(folder / "extri.yml")
     labels = [label for label in validate(lenses.fields, _Names, lenses.path).names if label != "none"]
     common.check_labels(labels, lenses.path)
-    distortions = {n: lenses.matrix(f"D_{n}", f"dist_{n}", sizes=(*_DISTORTIONS, 0)).tolist() for n in labels}
+    distortions = {label: lenses.distortion(label) for label in labels}
 
     def camera(label: str, size: tuple[int, int]) -> Camera:
         turn = poses.matrix(f"R_{label}", f"Rot_{label}", sizes=(3, 9))
@@ -77,15 +87,17 @@ def read(folder: Path, fps: float | None) -> Views:
 
     tracks = {}
     if (folder / "videos").is_dir() and not (folder / "images").is_dir():
+        clocks = {}
         for label in labels:
             if not (path := folder / "videos" / f"{label}.mp4").is_file():
                 raise InputError(f"{path} is missing. Restore it, or drop that camera from {lenses.path.name}.")
             video = Video(path)
             track = video_track(camera(label, (video.width, video.height)), path)[0]
             tracks[label] = undistorted(track, distortions[label])
-        return common.upright(synchronised(tracks, video.fps, folder))
+            clocks[label] = video.times
+        return in_our_world(synchronised(tracks, video.fps, folder, clocks), folder)
     frames = {label: common.frames_in(folder / "images" / label) for label in labels}
     for label, own in frames.items():
         masks = common.frames_in(folder / "masks" / label) if (folder / "masks").is_dir() else None
         tracks[label] = common.numbered_track(camera(label, common.size_of(own)), own, masks, distortions[label])
-    return common.upright(common.numbered_views(tracks, frames, fps or DEFAULT_FPS, folder))
+    return in_our_world(common.numbered_views(tracks, frames, fps or DEFAULT_FPS, folder), folder)

@@ -8,9 +8,10 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from flex4d.cameras.camera import WORLD_TO_Y_UP
 from flex4d.files import read_json
-from flex4d.views.layouts.common import Calibration, check_labels, upright
-from flex4d.views.tracks import synchronised, video_track
-from flex4d.views.views import Origin, Views
+from flex4d.views.layouts.common import Calibration, Pinhole, check_labels
+from flex4d.views.tracks import synchronised, video_clocks, video_track
+from flex4d.views.views import Views
+from flex4d.views.world import in_our_world
 
 
 def _ratio(text: object) -> object:
@@ -25,7 +26,7 @@ class _Camera(Calibration):
     video: str = Field(pattern=r"^[^\x00]{1,250}$")
 
 
-class _Cameras(BaseModel):
+class _Cameras(Pinhole):
     cameras: list[_Camera]
 
 
@@ -45,11 +46,12 @@ def read(folder: Path, fps: float | None) -> Views:
     source, metadata = folder / "cameras.json", folder / "metadata.json"
     cameras = read_json(source, _Cameras).cameras
     check_labels([str(entry.camera_id) for entry in cameras], source)
-    tracks = {}
+    tracks, videos = {}, {}
     for entry in cameras:
-        track, video = video_track(entry.camera(), folder / entry.video.replace("\\", "/"))
-        tracks[f"{entry.camera_id:02d}"] = replace(track, real=False)
-    views = synchronised(tracks, read_json(metadata, _Metadata).output.fps if metadata.exists() else video.fps, source)
-    return upright(
-        replace(views, origin=Origin(subject="person", generator="4DAnyone", method="imported")), WORLD_TO_Y_UP.T
-    )
+        label = f"{entry.camera_id:02d}"
+        track, videos[label] = video_track(entry.camera(), folder / entry.video.replace("\\", "/"))
+        tracks[label] = replace(track, real=False)
+    stated = read_json(metadata, _Metadata).output.fps if metadata.exists() else None
+    views = synchronised(tracks, stated or videos[label].fps, source, video_clocks(videos, stated, metadata))
+    origin = views.origin.but(subject="person", generator="4DAnyone", method="imported")
+    return in_our_world(replace(views, origin=origin), source, WORLD_TO_Y_UP.T)

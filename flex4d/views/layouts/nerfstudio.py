@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from flex4d.errors import InputError
 from flex4d.files import read_json
 from flex4d.views.folder import Transforms, read_views_folder
-from flex4d.views.layouts.common import check_labels, frames_in, numbered_track, numbered_views, upright
+from flex4d.views.layouts.common import check_labels, frames_in, numbered_track, numbered_views
 from flex4d.views.pictures import PICTURE_ENDINGS
-from flex4d.views.views import Origin, Views
+from flex4d.views.views import Views
+from flex4d.views.world import in_our_world
 
 _DIFFUMAN4D_FPS = 15.0
 
@@ -32,13 +32,10 @@ def read(folder: Path, fps: float | None) -> Views:
     if outline.flex4d_version is not None or any("frame" in entry for entry in entries):
         return read_views_folder(folder)
     are_pictures = all(str(entry.get("file_path")).lower().endswith(PICTURE_ENDINGS) for entry in entries)
-    if any("camera_label" in entry for entry in entries):
-        camera_folders = {path.name for path in folder.glob("images/*/")}
-        is_diffuman4d = are_pictures and any(str(entry.get("camera_label")) in camera_folders for entry in entries)
-        return _read_diffuman4d(folder) if is_diffuman4d else read_views_folder(folder)
-    if are_pictures and len({str(entry.get("time")) for entry in entries}) > 1:
-        raise InputError(f"The pictures in {source} have different times. Give each a camera_label and a frame.")
-    return upright(read_views_folder(folder))
+    camera_folders = {path.name for path in folder.glob("images/*/")}
+    labels = [str(entry.get("camera_label")) for entry in entries]
+    is_diffuman4d = are_pictures and len(set(labels)) == len(labels) and not camera_folders.isdisjoint(labels)
+    return _read_diffuman4d(folder) if is_diffuman4d else read_views_folder(folder)
 
 
 def _read_diffuman4d(folder: Path) -> Views:
@@ -47,15 +44,16 @@ def _read_diffuman4d(folder: Path) -> Views:
     transforms = read_json(source, Transforms)
     check_labels([str(entry.camera_label) for entry in transforms.frames], source)
     entries = {str(entry.camera_label): entry for entry in transforms.frames}
-    filmed, origin = set(entries), Origin()
+    filmed, made_by = set(entries), {}
     if inputs.is_file():  # a result keeps the whole rig's cameras, but holds pictures only for those it was asked for
         filmed = {str(entry.camera_label) for entry in read_json(inputs, Transforms).frames}
         entries = {label: entry for label, entry in entries.items() if (folder / "images" / label).is_dir()}
-        origin = Origin(generator="Diffuman4D", method="imported")
+        made_by = {"generator": "Diffuman4D", "method": "imported"}
     frames = {label: frames_in(folder / "images" / label) for label in entries}
     tracks = {}
     for label, entry in entries.items():
         masks = frames_in(folder / "fmasks" / label) if (folder / "fmasks").is_dir() else None
         track = numbered_track(entry.camera(), frames[label], masks, entry.distortion)
         tracks[label] = replace(track, real=label in filmed)
-    return upright(replace(numbered_views(tracks, frames, transforms.fps or _DIFFUMAN4D_FPS, source), origin=origin))
+    views = numbered_views(tracks, frames, transforms.fps or _DIFFUMAN4D_FPS, source)
+    return in_our_world(replace(views, origin=views.origin.but(**made_by)), source)
