@@ -16,12 +16,10 @@ _MODULES = {
     "flex4d.errors": ["InputError"],
     "flex4d.evaluation": ["evaluate"],
     "flex4d.generation.protocol": ["Generator", "Job"],
-    "flex4d.generation.stage": ["generate", "pick_generator"],
-    "flex4d.matting.stage": ["matte"],
-    "flex4d.pipeline": ["lift"],
+    "flex4d.generation.stage": ["pick_generator"],
+    "flex4d.pipeline": ["fit", "generate", "lift", "matte"],
     "flex4d.settings": ["DiffusionSettings", "MatteSettings"],
     "flex4d.splats.actor": ["Actor"],
-    "flex4d.splats.fit.stage": ["fit"],
     "flex4d.splats.render": ["render"],
     "flex4d.splats.scene": ["Scene"],
     "flex4d.viewer": ["export", "view"],
@@ -59,12 +57,10 @@ if TYPE_CHECKING:
     from flex4d.errors import InputError
     from flex4d.evaluation import evaluate
     from flex4d.generation.protocol import Generator, Job
-    from flex4d.generation.stage import generate, pick_generator
-    from flex4d.matting.stage import matte
-    from flex4d.pipeline import lift
+    from flex4d.generation.stage import pick_generator
+    from flex4d.pipeline import fit, generate, lift, matte
     from flex4d.settings import DiffusionSettings, MatteSettings
     from flex4d.splats.actor import Actor
-    from flex4d.splats.fit.stage import fit
     from flex4d.splats.render import render
     from flex4d.splats.scene import Scene
     from flex4d.viewer import export, view

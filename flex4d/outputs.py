@@ -1,40 +1,39 @@
-"""Output folders that resume, never mix two runs, and never overwrite what flex4d did not write.
+"""Output folders that resume, never mix two runs, and never lose a file that the user wrote or changed.
 
 A run builds its result in `.flex4d/work` inside the folder. Renaming that to `.flex4d/ready` is the commit point:
 the old result is untouched until then, and from then on any later run can finish moving the new one into place.
 """
 
-import hashlib
 import json
 import os
 import shutil
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import lru_cache
-from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel
 
 from flex4d import team
 from flex4d.errors import InputError
-from flex4d.files import PARTIAL, read_json, write_json
-from flex4d.settings import MAX_FRAMES
+from flex4d.files import PARTIAL, write_json
+from flex4d.keys import Key, file_digest
+from flex4d.records import (
+    ACTOR_MANIFEST,
+    RECORD,
+    STATE,
+    VIEWS_MANIFEST,
+    Status,
+    folder_status,
+    list_files,
+    new_record,
+    read_record,
+    stamp,
+    write_record,
+)
 
-STATE = ".flex4d"
-_RECORD = Path(STATE, "output.json")
-_MANIFESTS = ("actor.json", "transforms.json")
-_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
-_CLOCK_TICK = 3  # seconds; FAT keeps times to two
-
-
-class _Record(BaseModel):
-    kind: str
-    key: str
-    files: list[str]
+_MANIFESTS = (ACTOR_MANIFEST, VIEWS_MANIFEST)
+_NOUNS = {"actor": "a finished actor", "views": "views", "export": "an export", "frames": "rendered frames"}
 
 
 @dataclass(frozen=True)
@@ -42,92 +41,98 @@ class Output:
     finished: bool
     """The folder already holds this very result, so there is nothing to write."""
     work: Path
-    """Where to write the result. It keeps what an interrupted run with the same key wrote."""
+    """Where to write the result, each file whole. Those that it already holds are good, and need not be made again."""
     scratch: Path
     """Like `work`, for files that are not part of the result."""
+    is_repair: bool = False
+    """The folder holds this result but for some files, and only those will be taken from `work`."""
 
 
-def fingerprint(*parts: object) -> str:
-    """A key for a result: the release, and the repr of everything that the result depends on."""
-    return hashlib.sha256(repr((version("flex4d"), parts)).encode()).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    """Each stage of a lift asks, so the answer is kept, unless the file is so new that a change might not show."""
-    status = path.stat()
-    if time.time() - max(status.st_mtime, status.st_ctime) < _CLOCK_TICK:
-        return _digest.__wrapped__(path)
-    return _digest(path, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@lru_cache(MAX_FRAMES)
-def _digest(path: Path, *identity: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+@dataclass(frozen=True)
+class _Claim:
+    folder: Path
+    kind: str
+    key: Key
+    overwrite: bool
+    reuse: bool
+    nested: Sequence[str]
+    is_edit: Callable[[Path], bool] | None
 
 
 @contextmanager
 def output_folder(
     folder: Path,
     kind: str,
-    key: str,
+    key: Key,
     *,
     overwrite: bool = False,
-    keep: tuple[str, ...] = (),
+    reuse: bool = False,
+    nested: Sequence[str] = (),
+    is_edit: Callable[[Path], bool] | None = None,
     reads: Sequence[Path] = (),
 ) -> Iterator[Output]:
     """Claim a folder for the result that `key` identifies, and publish `work` there if the block succeeds.
 
-    Our own earlier output is replaced, but a finished actor only with `overwrite`, and never a file that the run
-    `reads`. The sub-folders named in `keep` are output folders with keys of their own, so they carry over into
-    `work` whatever this key is. In a team, the leader claims the folder for everybody.
+    If the folder holds that result, only missing files are made, unless `overwrite` asks for all. Another result is
+    replaced, but an actor, another kind of result or a changed file only with `overwrite`, and never a file that
+    flex4d did not write or that the run `reads`. A changed file that `is_edit` outlasts every run of the same job.
+    With `reuse`, `overwrite` does not ask for a result again that has no other changes.
+
+    The sub-folders in `nested` are output folders themselves, from which the rest is made. They carry over into `work`
+    whatever this key is, and a change to them makes the rest stale. In a team, the leader claims for everybody.
     """
     home = folder.resolve()
     if inside := next((path for path in {path.parent for path in reads} if path.resolve().is_relative_to(home)), None):
         raise InputError(
             f"The input in {inside} lies inside --out {folder}, which would be replaced. Choose another --out."
         )
-    with _claimed(folder, kind, key, overwrite, keep) if team.place()[0] == 0 else nullcontext(False) as finished:
-        yield Output(team.from_leader(finished), folder / STATE / "work", folder / STATE / "scratch")
+    check_unowned(folder)
+    claim = _Claim(folder, kind, key, overwrite, reuse, nested, is_edit)
+    with _claimed(claim) if team.place()[0] == 0 else nullcontext((False, False)) as answers:
+        finished, is_repair = map(team.from_leader, answers)
+        yield Output(finished, folder / STATE / "work", folder / STATE / "scratch", is_repair)
         team.wait()
     team.wait()
 
 
+def check_unowned(path: Path) -> None:
+    """Refuse a path that is, or lies in, a part of another output folder, such as an actor's views."""
+    target = path.resolve()
+    for parent in () if STATE in target.parts else target.parents:
+        top = target.relative_to(parent).parts[0]
+        if (record := read_record(parent)) and any(name.partition("/")[0] == top for name in record.files):
+            raise InputError(f"Writing {path} would change {parent}, which it is a part of. Choose another --out.")
+
+
 @contextmanager
-def _claimed(folder: Path, kind: str, key: str, overwrite: bool, keep: tuple[str, ...]) -> Iterator[bool]:
+def _claimed(claim: _Claim) -> Iterator[tuple[bool, bool]]:
+    """Yields whether the result is finished, and whether the run is a repair."""
+    folder = claim.folder
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder as --out.")
     state, is_new = folder / STATE, not folder.exists()
     if not state.exists():
-        _check_ours(folder, None)
+        _check_replaceable(claim, folder_status(folder))
     state.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(state / "lock").acquire(blocking=False)
     except Timeout:
         raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
-    work = state / "work"
     try:
         with lock:
             _publish(folder)
-            record = _record(folder)
-            is_whole = record is not None and all((folder / name).exists() for name in record.files)
-            if record and is_whole and record.key == key:
-                yield True
-                return
-            _check_ours(folder, record)
-            if record and record.kind == "actor" and record.key != key and not overwrite:
-                raise InputError(
-                    f"{folder} holds a finished actor. Pass --overwrite to replace it, or choose another --out."
-                )
-            _prepare(folder, key, keep)
-            yield False
-            for partial in work.rglob(f"{PARTIAL}*"):
-                partial.unlink()
-            write_json(work / _RECORD, {"kind": kind, "key": key, "files": _files(work)}, indent=None)
-            work.rename(state / "ready")
-            _publish(folder)
+            status = folder_status(folder)
+            if status and _is_current(claim, status):
+                if status.missing:
+                    _prepare(claim, "repair", [name for name in status.record.files if name not in status.missing])
+                yield not status.missing, bool(status.missing)
+                if status.missing:
+                    _restore(folder, status)
+            else:
+                _check_replaceable(claim, status)
+                yield from _rebuild(claim, status)
     except InputError:
-        if is_new and not _record(folder) and not any(_is_content(path) for path in folder.rglob("*")):
+        if is_new and not read_record(folder) and not any(_is_content(path) for path in folder.rglob("*")):
             shutil.rmtree(folder)
         raise
 
@@ -136,74 +141,134 @@ def _is_content(path: Path) -> bool:
     return path.is_file() and path.parent.name != STATE
 
 
-def _record(folder: Path) -> _Record | None:
-    return read_json(folder / _RECORD, _Record) if (folder / _RECORD).exists() else None
+def _is_nested(claim: _Claim, name: str) -> bool:
+    return name.partition("/")[0] in claim.nested
 
 
-def _files(folder: Path) -> list[str]:
-    """Relative names of the files and links in a folder, without our state and what file managers leave."""
-    found = []
-    for root, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if name != STATE]
-        links = [name for name in folders if Path(root, name).is_symlink()]
-        prefix = Path(root).relative_to(folder)
-        found += [(prefix / name).as_posix() for name in files + links if name not in _LITTER]
-    return sorted(found)
+def _is_current(claim: _Claim, status: Status) -> bool:
+    if (status.record.key, status.record.method) != claim.key:
+        return False
+    if claim.overwrite:
+        return claim.reuse and status.changed == _edits(claim, status)
+    return not any(_is_nested(claim, name) for name in status.changed)
 
 
-def _check_ours(folder: Path, record: _Record | None) -> None:
-    if foreign := sorted(set(_files(folder)).difference(record.files if record else ())):
+def _edits(claim: _Claim, status: Status | None) -> list[str]:
+    if not status or not claim.is_edit or status.record.key != claim.key.job:
+        return []
+    return [name for name in status.changed if claim.is_edit(claim.folder / name)]
+
+
+def _check_replaceable(claim: _Claim, status: Status | None) -> None:
+    folder, advice = claim.folder, "Pass --overwrite to replace it, or choose another --out."
+    if foreign := status.foreign if status else list_files(folder):
         raise InputError(
             f"{folder} holds {foreign[0]}, which this command did not write. Move it, or choose another --out."
         )
+    if not status:
+        return
+    record, noun = status.record, _NOUNS.get(status.record.kind, "another result")
+    if record.kind == "actor" and claim.kind != "actor":
+        raise InputError(f"{folder} holds {noun}. Choose another --out.")
+    if claim.overwrite:
+        return
+    if record.kind != claim.kind or not record.key:
+        raise InputError(f"{folder} holds {noun}. {advice}")
+    if record.kind == "actor" and (record.key, record.method) != claim.key:
+        raise InputError(f"{folder} holds {noun}, from other input, settings or version of flex4d. {advice}")
+    kept = _edits(claim, status)
+    if lost := [name for name in status.changed if name not in kept and not _is_nested(claim, name)]:
+        raise InputError(f"{folder / lost[0]} has changed since flex4d wrote it, and would be made again. {advice}")
 
 
-def _prepare(folder: Path, key: str, keep: tuple[str, ...]) -> None:
-    state = folder / STATE
-    work, stamp = state / "work", state / "key"
-    if not stamp.exists() or stamp.read_text() != json.dumps(key) + "\n":
-        stamp.unlink(missing_ok=True)
-        for path in (state / "scratch", *work.glob("*")):
-            if path.name not in keep:
+def _rebuild(claim: _Claim, status: Status | None) -> Iterator[tuple[bool, bool]]:
+    folder, work = claim.folder, claim.folder / STATE / "work"
+    edits = _edits(claim, status)
+    _prepare(claim, "rebuild", [], [name for name in (status.changed if status else ()) if _is_nested(claim, name)])
+    yield False, False
+    for partial in work.rglob(f"{PARTIAL}*"):
+        partial.unlink()
+    write_record(work, new_record(work, claim.kind, claim.key))
+    for name in edits:  # after the record, so that they are still known for edits
+        _link(folder / name, work / name)
+    if status and not status.record.key:  # the old files must still be known once their manifest has gone
+        write_record(folder, status.record)
+    work.rename(folder / STATE / "ready")
+    _publish(folder)
+
+
+def _prepare(claim: _Claim, purpose: str, kept: Sequence[str], nested_changes: Sequence[str] = ()) -> None:
+    """Make `work` ready. It keeps what an interrupted run wrote, if that was the same job."""
+    folder, state = claim.folder, claim.folder / STATE
+    work, scratch, job_file = state / "work", state / "scratch", state / "key"
+    changes = {name: file_digest(folder / name) for name in nested_changes if (folder / name).is_file()}
+    job = {"purpose": purpose, "key": list(claim.key), "changes": changes}
+    if not job_file.exists() or json.loads(job_file.read_bytes()) != job:
+        job_file.unlink(missing_ok=True)
+        for path in (scratch, *work.glob("*")):
+            if path.name not in claim.nested or changes or purpose == "repair":
                 _remove(path)
-        write_json(stamp, key)
+        write_json(job_file, job)
     work.mkdir(exist_ok=True)
-    (state / "scratch").mkdir(exist_ok=True)
-    for name in keep:
-        if (folder / name).is_dir() and not (work / name).exists():
-            copy = state / "scratch" / name
-            _remove(copy)
-            shutil.copytree(folder / name, copy, copy_function=_link_or_copy)
-            copy.rename(work / name)
+    scratch.mkdir(exist_ok=True)
+    for name in claim.nested:
+        if (folder / name / RECORD).exists() and not (work / name).exists():
+            _remove(scratch / name)
+            shutil.copytree(folder / name, scratch / name, copy_function=_link)
+            (scratch / name).rename(work / name)
+    for name in kept:
+        if not _is_nested(claim, name) and (folder / name).is_file():
+            _link(folder / name, work / name)
 
 
-def _link_or_copy(source: str, target: str) -> None:
+def _link(source: str | Path, target: str | Path) -> None:
+    Path(target).parent.mkdir(parents=True, exist_ok=True)
+    Path(target).unlink(missing_ok=True)
     try:
         os.link(source, target)
     except OSError:  # exFAT drives and some network shares have no hard links
         shutil.copy2(source, target)
 
 
+def _restore(folder: Path, status: Status) -> None:
+    """Take from `work` the files that the folder lacks, and nothing else."""
+    state, record = folder / STATE, status.record
+    work = state / "work"
+    made = [name for name in status.missing if (work / name).exists()]
+    lost = set(status.missing).difference(made)
+    stamps = record.stamps | {name: stamp(work / name) for name in made}
+    files = [name for name in record.files if name not in lost]
+    write_record(folder, record.model_copy(update={"files": files, "stamps": stamps}))
+    for path in work.glob(f"*/{RECORD.as_posix()}"):
+        if not (folder / path.relative_to(work)).exists():
+            _link(path, folder / path.relative_to(work))
+    for name in sorted(made, key=lambda name: Path(name).name in _MANIFESTS):
+        if not (folder / name).exists():
+            _link(work / name, folder / name)
+    for path in (state / "key", work, state / "scratch"):
+        _remove(path)
+
+
 def _publish(folder: Path) -> None:
     """Move a committed result into place. Every step can be repeated, and the manifest is absent while files move."""
     state = folder / STATE
     ready = state / "ready"
-    if _record(ready):
-        if old := _record(folder):
+    if (ready / RECORD).exists():
+        if (folder / RECORD).exists() and (old := read_record(folder)):
             ours = set(old.files)
-            for name in sorted(ours.intersection(_files(folder)), key=lambda name: name not in _MANIFESTS):
+            for name in sorted(ours.intersection(list_files(folder)), key=lambda name: name not in _MANIFESTS):
                 (folder / name).unlink()
-            tops = {name.split("/")[0] for name in ours} - {STATE}
+            tops = {name.partition("/")[0] for name in ours} - {STATE}
             for path in folder.iterdir():
-                if path.name in tops and not _files(path):
+                if path.name in tops and not list_files(path):
                     _remove(path)
-            (folder / _RECORD).unlink()
+            (folder / RECORD).unlink()
         for path in sorted(ready.iterdir(), key=lambda path: path.name in _MANIFESTS):
             if path.name != STATE:
                 _move_in(path, folder / path.name)
         (state / "key").unlink(missing_ok=True)
         _remove(state / "scratch")
-        (ready / _RECORD).replace(folder / _RECORD)
+        (ready / RECORD).replace(folder / RECORD)
     _remove(ready)
 
 

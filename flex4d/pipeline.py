@@ -1,24 +1,22 @@
-"""lift: matte, generate and fit in one actor folder, redoing only what a change or an interruption calls for."""
+"""The public functions that make views and actors. Each chains some of the stages."""
 
 from pathlib import Path
-from time import perf_counter
 
 import torch
 
-from flex4d.devices import pick_device
+from flex4d.devices import gpu_note, pick_device
 from flex4d.errors import InputError
 from flex4d.generation.protocol import Generator
-from flex4d.generation.stage import generate, pick_generator, rig_bytes, rig_key
-from flex4d.matting.stage import masked, matte, matte_key
-from flex4d.outputs import fingerprint, output_folder
-from flex4d.progress import Progress, silent
-from flex4d.resources import picture_bytes
+from flex4d.generation.stage import GenerateStage, pick_generator
+from flex4d.matting.stage import MatteStage, masked
+from flex4d.progress import Progress, notify, silent
 from flex4d.settings import MatteSettings, Quality
 from flex4d.splats.actor import Actor
 from flex4d.splats.fit.plan import pick_plan
-from flex4d.splats.fit.stage import check_room, write_actor
-from flex4d.splats.fit.warm_up import warm_up
-from flex4d.views import Source, open_views
+from flex4d.splats.fit.stage import FitStage
+from flex4d.splats.raster import device_note, pick_raster_device
+from flex4d.stages import run_stages
+from flex4d.views import Source, Views, open_views
 from flex4d.views.rigs import RigSource, open_rig
 
 
@@ -40,37 +38,106 @@ def lift(
 
     To lift part of a clip, pass `open_views(path, start=..., end=..., fps=...)` as the source.
     """
-    source, rig, out, device = open_views(source), open_rig(rig), Path(out), pick_device(device)
-    generator, views = generator or pick_generator(), masked(source, matting)
-    plan = pick_plan(quality, sh_degree, device)
+    footage = open_views(source)
+    views = masked(footage, matting)
+    rig = open_rig(rig)
     if len(rig.labels) < 2:
         raise InputError("The rig has one camera, and an actor needs views from all round. Use one such as ring48.")
-    key = fingerprint("lift", matte_key(views, matting, quality), rig_key(rig), generator, quality, plan, seed)
-    with output_folder(out, "actor", key, overwrite=overwrite, keep=("input", "views"), reads=views.files) as output:
-        if not output.finished:
-            check_room(out, plan, len(views), picture_bytes(views.cameras) + rig_bytes(rig) * len(views))
-            generator.check(len(views.labels), len(rig.labels), len(views), device)
-            if device.type == "cuda":
-                warm_up(device, progress)
-            started = perf_counter()
-            references = matte(
-                source, output.work / "input", matting=matting, quality=quality, device=device, progress=progress
-            )
-            matted = perf_counter()
-            generated = generate(
-                references,
-                output.work / "views",
-                rig=rig,
-                generator=generator,
-                backdrop=source,
-                quality=quality,
-                device=device,
-                seed=seed,
-                progress=progress,
-            )
-            seconds = {"matte": matted - started, "generate": perf_counter() - matted}
-            settings = {"quality": quality, "seed": seed, "cameras": len(rig.labels), "generator": repr(generator)}
-            write_actor(
-                generated, output, plan, references.origin.subject, quality, device, seed, settings, seconds, progress
-            )
+    generator = generator or pick_generator()
+    matte_stage = MatteStage(matting, quality, pick_device(device))
+    generate_stage = GenerateStage(rig, generator, footage, quality, pick_device(device), seed)
+    recorded = {"cameras": len(rig.labels), "generator": repr(generator)}
+    fit_stage = _fit_stage(quality, sh_degree, device, seed, recorded, progress)
+    earlier = {"input": matte_stage, "views": generate_stage}
+    run_stages(views, earlier, fit_stage, Path(out), keep=True, overwrite=overwrite, progress=progress)
     return Actor(out)
+
+
+def matte(
+    source: Source,
+    out: str | Path,
+    *,
+    matting: MatteSettings = MatteSettings(),
+    quality: Quality = "standard",
+    device: str | torch.device = "auto",
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Views:
+    """Cut the subject out, and write a views folder. Input with alpha keeps it. A plain video gets a camera."""
+    views = masked(open_views(source), matting)
+    notify(gpu_note(device))
+    stage = MatteStage(matting, quality, pick_device(device))
+    run_stages(views, {}, stage, Path(out), overwrite=overwrite, progress=progress)
+    return open_views(out)
+
+
+def generate(
+    source: Source,
+    out: str | Path,
+    *,
+    rig: RigSource = "ring48",
+    generator: Generator | None = None,
+    matting: MatteSettings = MatteSettings(),
+    backdrop: Views | None = None,
+    quality: Quality = "standard",
+    device: str | torch.device = "auto",
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Views:
+    """Write a views folder of the rig's cameras, with the references beside them. Mattes the source if it must.
+
+    For a generator that keeps the background, `backdrop` is the footage from which a matted source was cut.
+    """
+    footage = open_views(source)
+    views = masked(footage, matting)
+    generator = generator or pick_generator()
+    notify(gpu_note(device))
+    stage = GenerateStage(open_rig(rig), generator, backdrop or footage, quality, pick_device(device), seed)
+    earlier = _matte_if_needed(views, matting, quality, device)
+    run_stages(views, earlier, stage, Path(out), overwrite=overwrite, progress=progress)
+    return open_views(out)
+
+
+def fit(
+    source: Source,
+    out: str | Path,
+    *,
+    quality: Quality = "standard",
+    sh_degree: int | None = None,
+    subject: str | None = None,
+    device: str | torch.device = "auto",
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Actor:
+    """Fit an actor to two or more calibrated cameras, and write its folder. Views without alpha are matted first."""
+    views = open_views(source)
+    if not views.calibrated or len(views.labels) < 2:
+        raise InputError("A fit needs two or more calibrated cameras. For one video, use `flex4d lift`.")
+    matting = MatteSettings(subject=subject)
+    views = masked(views, matting)
+    stage = _fit_stage(quality, sh_degree, device, seed, {}, progress)
+    earlier = _matte_if_needed(views, matting, quality, device)
+    run_stages(views, earlier, stage, Path(out), overwrite=overwrite, progress=progress)
+    return Actor(out)
+
+
+def _matte_if_needed(
+    views: Views, matting: MatteSettings, quality: Quality, device: str | torch.device
+) -> dict[str, MatteStage]:
+    is_ready = views.has_alpha and views.calibrated
+    return {} if is_ready else {"matte": MatteStage(matting, quality, pick_device(device))}
+
+
+def _fit_stage(
+    quality: Quality,
+    sh_degree: int | None,
+    device: str | torch.device,
+    seed: int,
+    recorded: dict[str, object],
+    progress: Progress,
+) -> FitStage:
+    notify(device_note(device, progress))
+    raster_device = pick_raster_device(device, progress)
+    return FitStage(pick_plan(quality, sh_degree, raster_device), quality, raster_device, seed, recorded)

@@ -1,5 +1,6 @@
 """How library code reports its progress."""
 
+import logging
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
@@ -11,6 +12,12 @@ T = TypeVar("T")
 
 def silent(stage: str, done: int, total: int) -> None:
     """Report nothing."""
+
+
+def notify(line: str | None) -> None:
+    """Tell the user something before or during a run, through the "flex4d" logger."""
+    if line:
+        logging.getLogger("flex4d").info("%s", line)
 
 
 def track(items: Collection[T], stage: str, progress: Progress) -> Iterator[T]:

@@ -1,12 +1,15 @@
 """Refusing, before it starts, a job that the disk or the memory cannot hold."""
 
+import math
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import psutil
+from rich.filesize import decimal
 
 from flex4d.errors import InputError
 
@@ -20,6 +23,27 @@ class _Sized(Protocol):
     def height(self) -> int: ...
 
 
+@dataclass(frozen=True)
+class Needs:
+    """What a stage is expected to take. Those of stages that run in turn add up."""
+
+    disk: float = 0
+    memory: float = 0
+    """Bytes, beyond what the process holds already."""
+    seconds: float = 0
+    """On two cores of a recent CPU, or infinite if it is not known."""
+
+    def __add__(self, other: "Needs") -> "Needs":
+        return Needs(self.disk + other.disk, max(self.memory, other.memory), self.seconds + other.seconds)
+
+    def __str__(self) -> str:
+        disk, minutes = f"{decimal(round(self.disk))} of disk", max(self.seconds / 60, 1)
+        if math.isinf(minutes):
+            return f"about {disk}"
+        time = f"{minutes:.0f} min" if minutes < 90 else f"{minutes / 60:.1f} hours"
+        return f"about {disk}, and about {time} on two CPU cores"
+
+
 def picture_bytes(cameras: Mapping[str, Sequence[_Sized]]) -> float:
     """An estimate of a views folder's size."""
     return _PNG_BYTES_PER_PIXEL * sum(len(track) * track[0].width * track[0].height for track in cameras.values())
@@ -30,7 +54,7 @@ def check_disk(folder: Path, needed: float) -> None:
     free = shutil.disk_usage(folder).free
     if needed > free and needed > free + sum(path.stat().st_size for path in folder.glob(".flex4d/work/**/*")):
         raise InputError(
-            f"This needs about {needed / 1e9:.2g} GB, and the disk of {folder} has {free / 1e9:.2g} GB free. "
+            f"This needs about {decimal(round(needed))}, and the disk of {folder} has {decimal(free)} free. "
             "Free some space, choose another --out, or shorten the clip with --end or --fps."
         )
 
@@ -52,6 +76,6 @@ def free_host_memory() -> int:
 def check_memory(needed: float) -> None:
     if needed > (free := free_host_memory()):
         raise InputError(
-            f"This needs about {needed / 1e9:.2g} GB more memory, and {free / 1e9:.2g} GB is free. "
+            f"This needs about {decimal(round(needed))} more memory, and {decimal(free)} is free. "
             "Close other programs, use --quality draft, or scale the video down."
         )

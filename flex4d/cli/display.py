@@ -1,5 +1,6 @@
 """Progress bars and summaries."""
 
+import logging
 import sys
 import threading
 import time
@@ -58,6 +59,23 @@ def _progress_lines() -> Progress:
             sys.stderr.flush()
 
     return report
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(f"{record.getMessage()}\n")  # looked up each time, as the bars replace it
+
+
+@contextmanager
+def notices() -> Iterator[None]:
+    """Show on standard error what the library has to tell during a run."""
+    logger, handler = logging.getLogger("flex4d"), _Notices()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def say(*lines: str) -> None:

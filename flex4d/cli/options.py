@@ -64,7 +64,7 @@ OutputFps = Annotated[
 Quality = Annotated[settings.Quality, Option("--quality", help="Trade time for detail.")]
 Device = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same result on a CPU.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished actor, once the new one is complete.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Make the result again, and replace what is there.")]
 ShDegree = Annotated[int | None, Option("--sh-degree", min=0, max=3, help="How freely colour varies with the view.")]
 
 Subject = Annotated[str | None, Option("--subject", help="Whom to cut out: person, dog, ... or a pixel X,Y on them.")]

@@ -7,13 +7,14 @@ from typing import Any
 
 import flex4d
 from flex4d import team
-from flex4d.cli.display import progress_bars
+from flex4d.cli.display import notices, progress_bars
 from flex4d.cli.options import labels
+from flex4d.cli.summary import Report
 from flex4d.progress import silent
 from flex4d.settings import DiffusionSettings, MatteSettings
 
 
-def run_stage(name: str, parameters: Mapping[str, Any], show: Callable[[Any, Path], None]) -> None:
+def run_stage(name: str, parameters: Mapping[str, Any], show: Callable[[Report, Any], None]) -> None:
     """Options that belong together are gathered as the API takes them; the rest pass on by name."""
     options = dict(parameters)
 
@@ -38,6 +39,7 @@ def run_stage(name: str, parameters: Mapping[str, Any], show: Callable[[Any, Pat
     if team.place()[0] > 0:
         getattr(flex4d, name)(views, out, **options, progress=silent)
         return
-    with progress_bars() as progress:
+    report = Report(out)
+    with notices(), progress_bars() as progress:
         result = getattr(flex4d, name)(views, out, **options, progress=progress)
-    show(result, out)
+    show(report, result)

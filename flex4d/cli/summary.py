@@ -14,26 +14,60 @@ if TYPE_CHECKING:
 _GENERATORS = {"proxy": "the proxy generator, not the paper's model", "diffusion": "the diffusion generator"}
 
 
+class Report:
+    """Made before a run, so that it can tell what the run did to its output."""
+
+    def __init__(self, out: Path) -> None:
+        from flex4d.records import folder_status
+
+        self._out = out
+        self._before = folder_status(out)
+        self._is_new = True
+
+    def show(self, contents: str, *lines: str) -> None:
+        say(*self._headline(contents), *lines)
+
+    def show_views(self, views: "Views") -> None:
+        name = shlex.quote(str(self._out))
+        step = f"fit {name}" if views.origin.generator else f"lift {name}"
+        contents = f"{len(views)} frames at {views.fps:.5g} fps from {len(views.labels)} camera(s)"
+        self.show(contents, *_about(views.origin), f"Next: flex4d {step} --out actor")
+
+    def show_actor(self, actor: "Actor") -> None:
+        folder = self._out
+        say(*self._headline(f"{len(actor.frame_times())} frames at {actor.fps:.5g} fps, {actor.count:,} Gaussians"))
+        lines = _about(actor.origin)
+        if self._is_new:
+            seconds = json.loads((folder / "actor.json").read_bytes())["seconds"]
+            lines.append("  Time: " + ", ".join(f"{stage} {time:.0f} s" for stage, time in seconds.items()) + ".")
+        say(
+            *lines,
+            f"Next: flex4d view {shlex.quote(str(folder))}",
+            f"      or play {folder / 'preview.mp4'}, or drop {folder / 'ply'} on SuperSplat.",
+        )
+
+    def _headline(self, contents: str) -> list[str]:
+        from flex4d.records import folder_status
+
+        before, after = self._before, folder_status(self._out)
+        self._is_new = not (before and after and before.record.written == after.record.written)
+        if self._is_new or not before or not after:
+            return [f"Wrote {self._out}: {contents}."]
+        if before.missing:
+            lines = [f"Made {_some(before.missing)} again in {self._out}: {contents}."]
+        else:
+            lines = [f"Nothing ran: {self._out} already holds {contents}. --overwrite makes it again."]
+        if after.changed:
+            lines.append(f"  Kept as you changed it: {_some(after.changed)}.")
+        return lines
+
+
+def _some(names: list[str]) -> str:
+    return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
+
+
 def _about(origin: "Origin") -> list[str]:
     lines = [f"  Subject: {origin.subject}."] if origin.subject else []
     if origin.generator:
         lines.append(f"  Views: made by {_GENERATORS.get(origin.generator, origin.generator)} ({origin.method}).")
     return lines + [f"  {note}" for note in origin.notes]
-
-
-def show_views(views: "Views", folder: Path) -> None:
-    name = shlex.quote(str(folder))
-    step = f"fit {name}" if views.origin.generator else f"lift {name}"
-    size = f"{len(views)} frames at {views.fps:.5g} fps from {len(views.labels)} camera(s)"
-    say(f"Wrote {folder}: {size}.", *_about(views.origin), f"Next: flex4d {step} --out actor")
-
-
-def show_actor(actor: "Actor", folder: Path) -> None:
-    manifest, name = json.loads((folder / "actor.json").read_bytes()), shlex.quote(str(folder))
-    say(
-        f"Wrote {folder}: {manifest['frame_count']} frames at {actor.fps:.5g} fps, {actor.count:,} Gaussians.",
-        *_about(actor.origin),
-        "  Time: " + ", ".join(f"{stage} {seconds:.0f} s" for stage, seconds in manifest["seconds"].items()) + ".",
-        f"Next: flex4d view {name}",
-        f"      or play {folder / 'preview.mp4'}, or drop {folder / 'ply'} on SuperSplat.",
-    )

@@ -1,7 +1,8 @@
 """The generate stage: reference views to a whole rig."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,18 +11,23 @@ import torch
 
 from flex4d.cameras import Camera, Rig, convergence
 from flex4d.cameras.camera import azimuth_of
-from flex4d.devices import pick_device
 from flex4d.errors import InputError
 from flex4d.generation.protocol import Generator, Job
+from flex4d.hub import DETECTOR, FEATURES, model_revision
+from flex4d.keys import Key, code_digest, fingerprint
+from flex4d.matting.classify import classified
 from flex4d.matting.placement import locate_subject
-from flex4d.matting.stage import masked, matte, matte_key
-from flex4d.outputs import fingerprint, output_folder
-from flex4d.progress import Progress, silent
-from flex4d.resources import check_disk, picture_bytes
-from flex4d.settings import DiffusionSettings, GeneratorName, MatteSettings, Quality
+from flex4d.outputs import Output
+from flex4d.progress import Progress
+from flex4d.resources import Needs, picture_bytes
+from flex4d.settings import DiffusionSettings, GeneratorName, Quality, for_quality
 from flex4d.team import alone, my_share, wait
-from flex4d.views import Source, Views, ViewsWriter, open_views
-from flex4d.views.rigs import RigSource, open_rig, rig_cameras
+from flex4d.views import Views, ViewsWriter
+from flex4d.views.provenance import keep_source
+from flex4d.views.rigs import rig_cameras
+
+_POINTS_BYTES = 1e6  # of one frame
+_PROXY_SECONDS: dict[Quality, float] = {"draft": 0.18, "standard": 0.22, "high": 0.5}  # for each frame
 
 
 def pick_generator(
@@ -44,66 +50,57 @@ def pick_generator(
     return ProxyGenerator(meshes=meshes)
 
 
-def generate(
-    source: Source,
-    out: str | Path,
-    *,
-    rig: RigSource = "ring48",
-    generator: Generator | None = None,
-    matting: MatteSettings = MatteSettings(),
-    backdrop: Views | None = None,
-    quality: Quality = "standard",
-    device: str | torch.device = "auto",
-    seed: int = 0,
-    progress: Progress = silent,
-) -> Views:
-    """Write a views folder of the rig's cameras, with the references beside them. Mattes the source if it must.
+@dataclass(frozen=True)
+class GenerateStage:
+    rig: Rig | Views
+    generator: Generator
+    backdrop: Views
+    """The footage from which the references were cut, for a generator that keeps the background."""
+    quality: Quality
+    device: torch.device
+    seed: int
 
-    For a generator that keeps the background, `backdrop` is the footage from which a matted source was cut.
-    """
-    generator, rig, device, out = generator or pick_generator(), open_rig(rig), pick_device(device), Path(out)
-    source = open_views(source)
-    views = masked(source, matting)
-    backdrop = (backdrop or source) if generator.keeps_background else None
-    inputs = matte_key(views, matting, quality), backdrop and backdrop.fingerprint()
-    key = fingerprint(inputs, rig_key(rig), generator, quality, seed)
-    with output_folder(out, "views", key, reads=views.files) as output:
-        if not output.finished:
-            check_disk(out, rig_bytes(rig) * len(views))
-            generator.check(len(views.labels), len(rig.labels), len(views), device)
-            references = views
-            if not (views.has_alpha and views.calibrated):
-                references = matte(
-                    source, output.scratch / "matte", matting=matting, quality=quality, device=device, progress=progress
-                )
-            job, cameras, real = _plan(references, rig, output.scratch, device, quality, seed)
-            if backdrop:
-                job = replace(job, references=_with_backdrop(references, backdrop))
-            writer = ViewsWriter(output.work, cameras, views.times, views.fps)
-            method = generator.generate(job, writer, progress)
-            frames = my_share(range(len(views)))
-            for label, reference in real.items():
-                job.references.tracks[reference].each(partial(writer.write, label), frames)
-            wait()
-            origin = references.origin.but(generator=generator.name, method=method)
-            with alone() as is_leader:
-                if is_leader:
-                    writer.finish(
-                        origin, generated=job.targets, aside=[label for label in real if label not in rig.labels]
-                    )
-    return open_views(out)
+    name = "generate"
+    kind = "views"
+
+    def key(self, views: Views) -> Key:
+        backdrop = self.backdrop.fingerprint() if self.generator.keeps_background else None
+        job = fingerprint(self.name, _rig_key(self.rig), self.generator, backdrop, self.quality, self.seed)
+        return Key(job, fingerprint(code_digest(__name__), *map(model_revision, (DETECTOR, FEATURES))))
+
+    def needs(self, views: Views) -> Needs:
+        self.generator.check(len(views.labels), len(self.rig.labels), len(views), self.device)
+        # The subject is smaller in generated pictures than in filmed ones.
+        frame_bytes = picture_bytes(rig_cameras(self.rig)) / 2 + _POINTS_BYTES
+        frame_seconds = for_quality(_PROXY_SECONDS, self.quality) if self.generator.name == "proxy" else math.inf
+        return Needs(picture_bytes(views.cameras) + len(views) * frame_bytes, 0, len(views) * frame_seconds)
+
+    def is_edit(self, path: Path) -> bool:
+        return False
+
+    def run(self, views: Views, output: Output, seconds: Mapping[str, float], progress: Progress) -> None:
+        references = classified(views, self.device, progress)
+        job, cameras, real = _plan(references, self.rig, output.scratch, self.device, self.quality, self.seed)
+        if self.generator.keeps_background:
+            job = replace(job, references=_with_backdrop(references, self.backdrop))
+        writer = ViewsWriter(output.work, cameras, views.times, views.fps)
+        method = self.generator.generate(job, writer, progress)
+        frames = my_share(range(len(views)))
+        for label, reference in real.items():
+            job.references.tracks[reference].each(partial(writer.write, label), frames)
+        wait()
+        with alone() as is_leader:
+            if is_leader:
+                origin = keep_source(references, output.work).but(generator=self.generator.name, method=method)
+                aside = [label for label in real if label not in self.rig.labels]
+                writer.finish(origin, generated=job.targets, aside=aside)
 
 
-def rig_key(rig: Rig | Views) -> str:
+def _rig_key(rig: Rig | Views) -> str:
     if isinstance(rig, Rig):
         return rig.model_dump_json()
     cameras = {label: np.array([camera.numbers for camera in track]).tobytes() for label, track in rig.cameras.items()}
     return fingerprint(cameras, list(rig.times), rig.origin.start)
-
-
-def rig_bytes(rig: Rig | Views) -> float:
-    """An estimate of the disk that one frame of generated views takes."""
-    return picture_bytes(rig_cameras(rig)) / 2 + 1e6  # the subject is small in these; the points take the rest
 
 
 def _plan(

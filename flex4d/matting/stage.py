@@ -1,14 +1,16 @@
 """The matte stage: any input to calibrated views with alpha."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from flex4d.devices import pick_device
 from flex4d.errors import InputError
+from flex4d.hub import DETECTOR, SEGMENTER, model_revision
+from flex4d.keys import Key, code_digest, fingerprint
 from flex4d.matting.choose import Anchor, choose_subject, nearby_anchors
 from flex4d.matting.classify import classified
 from flex4d.matting.detect import Detector
@@ -17,38 +19,58 @@ from flex4d.matting.masks import apply_mask
 from flex4d.matting.placement import place_camera
 from flex4d.matting.segment import Segmenter
 from flex4d.matting.steadiness import Steadiness, measure_steadiness
-from flex4d.outputs import Output, fingerprint, output_folder
-from flex4d.progress import Progress, silent
-from flex4d.resources import check_disk, check_memory, picture_bytes
+from flex4d.outputs import Output
+from flex4d.progress import Progress
+from flex4d.resources import Needs, picture_bytes
 from flex4d.settings import MatteSettings, Quality, for_quality
 from flex4d.team import alone
-from flex4d.views import Source, Views, ViewsWriter, open_views
-from flex4d.views.pictures import alpha_box
+from flex4d.views import Views, ViewsWriter
+from flex4d.views.pictures import alpha_box, read_picture
+from flex4d.views.provenance import keep_source
 
 # The segmenter's side in pixels, and the seconds for which optical flow may stand in for it.
 _EFFORT: dict[Quality, tuple[int, float]] = {"draft": (384, 0.3), "standard": (512, 0.1), "high": (1024, 0.0)}
 _NETWORK_BYTES = 0.9e9
+_SECONDS: dict[Quality, float] = {"draft": 0.15, "standard": 0.2, "high": 1.5}  # for each picture
+_COPY_SECONDS = 0.02
 
 
-def matte(
-    source: Source,
-    out: str | Path,
-    *,
-    matting: MatteSettings = MatteSettings(),
-    quality: Quality = "standard",
-    device: str | torch.device = "auto",
-    progress: Progress = silent,
-) -> Views:
-    """Cut the subject out, and write a views folder. Input with alpha keeps it. A plain video gets a camera."""
-    views, out, device = masked(open_views(source), matting), Path(out), pick_device(device)
-    with (
-        output_folder(out, "views", matte_key(views, matting, quality), reads=views.files) as output,
-        alone() as is_leader,
-    ):
-        if is_leader and not output.finished:
-            check_disk(out, picture_bytes(views.cameras))
-            _matte(views, output, matting, quality, device, progress)
-    return open_views(out)
+@dataclass(frozen=True)
+class MatteStage:
+    """Its input has been through `masked`."""
+
+    settings: MatteSettings
+    quality: Quality
+    device: torch.device
+
+    name = "matte"
+    kind = "views"
+
+    def key(self, views: Views) -> Key:
+        settings = replace(self.settings, mask=None)
+        models = [model_revision(name) for name in (DETECTOR, SEGMENTER)]
+        method = fingerprint(code_digest(__name__), models, settings, views.has_alpha or self.quality)
+        return Key(fingerprint(self.name, settings.subject), method)
+
+    def needs(self, views: Views) -> Needs:
+        disk = picture_bytes(views.cameras)
+        pictures = len(views) * len(views.labels)
+        if views.has_alpha:
+            return Needs(disk, 0, _COPY_SECONDS * pictures)
+        largest = max(cameras[0].width * cameras[0].height for cameras in views.cameras.values())
+        return Needs(disk, _NETWORK_BYTES + 30 * 4 * largest, for_quality(_SECONDS, self.quality) * pictures)
+
+    def is_edit(self, path: Path) -> bool:
+        """A picture that still opens is a matte that the user has mended."""
+        try:
+            return path.suffix == ".png" and read_picture(path) is not None
+        except InputError:
+            return False
+
+    def run(self, views: Views, output: Output, seconds: Mapping[str, float], progress: Progress) -> None:
+        with alone() as is_leader:
+            if is_leader:
+                _matte(views, output, self.settings, self.quality, self.device, progress)
 
 
 def masked(views: Views, settings: MatteSettings) -> Views:
@@ -68,18 +90,12 @@ def masked(views: Views, settings: MatteSettings) -> Views:
     return views if settings.mask is None else apply_mask(views, Path(settings.mask))
 
 
-def matte_key(views: Views, settings: MatteSettings, quality: Quality) -> str:
-    """For views that already have the user's mask."""
-    return fingerprint("matte", views.fingerprint(), replace(settings, mask=None), views.has_alpha or quality)
-
-
 def _matte(
     views: Views, output: Output, settings: MatteSettings, quality: Quality, device: torch.device, progress: Progress
 ) -> None:
     bare = [label for label, track in views.tracks.items() if not track.has_alpha]
     anchors: dict[str, Anchor] = {}
     if bare:
-        check_memory(_NETWORK_BYTES + 30 * 4 * max(c[0].width * c[0].height for c in views.cameras.values()))
         progress("Finding the subject", 0, 0)
         detector = Detector(device)
         anchors = choose_subject(views.select(bare), settings, detector)
@@ -112,7 +128,7 @@ def _matte(
                 for frame, _ in zip(missing, copied, strict=True):
                     report(label, frame)
 
-    origin = views.origin.but(subject=kind)
+    origin = keep_source(views, output.work).but(subject=kind)
     if steadiness:
         label = views.labels[0]
         track = replace(views.tracks[label], read=partial(writer.read, label))

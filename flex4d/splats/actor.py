@@ -15,10 +15,13 @@ from safetensors.torch import save
 from flex4d.cameras.paths import steady_path
 from flex4d.errors import InputError
 from flex4d.files import atomic, validate, write_bytes
+from flex4d.records import VIEWS_MANIFEST
 from flex4d.settings import MAX_FRAMES
 from flex4d.splats.gaussians import Gaussians, concatenate, shapes
 from flex4d.splats.splats import Splats
-from flex4d.views import Origin
+from flex4d.views import Origin, open_views
+from flex4d.views.provenance import soundtrack_of
+from flex4d.views.soundtrack import Soundtrack
 from flex4d.views.views import nearest_frames
 
 VERSION = 1
@@ -90,6 +93,13 @@ class Actor:
             for field, whole in zip(block, visible, strict=True):
                 field.numpy().take(rows, 0, whole.numpy()[end - len(rows) : end], "clip")  # "raise" would buffer
         return visible.pose(time)
+
+    def soundtrack(self) -> Soundtrack | None:
+        """The clip's sound. For an actor of version 0.1.0 it is found through the matted input."""
+        folder = self.path.parent
+        if self.origin.source_digest is None and (folder / "input" / VIEWS_MANIFEST).is_file():
+            return soundtrack_of(open_views(folder / "input"))
+        return Soundtrack.kept_in(folder, self.origin.start)
 
     def blocks_at(self, time: float) -> tuple[int, ...]:
         """The numbers of one or more blocks that hold all that is visible at a time."""

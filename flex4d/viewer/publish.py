@@ -39,6 +39,7 @@ def export(
     scene: SceneSource | None = None,
     background: str | None = None,
     offline: bool = False,
+    overwrite: bool = False,
     progress: Progress = silent,
 ) -> Exported:
     """Write an actor as a "ply", "splat", "compressed-ply" or "spz" sequence, or as a "web" page that plays it.
@@ -63,7 +64,7 @@ def export(
     key = fingerprint(
         "export", file_digest(actor.path), format, sh_degree, times, scene and scene.key(), background, offline
     )
-    with output_folder(out, "export", Key(key, code_digest(__name__))) as output:
+    with output_folder(out, "export", Key(key, code_digest(__name__)), overwrite=overwrite) as output:
         if not output.finished and format == "web":
             Site(actor, timing, scene, background, offline, sh_degree).write(output.work, progress)
         elif not output.finished:

@@ -96,7 +96,9 @@ def write_video(
         codec = stream.codec_context
         codec.width, codec.height, codec.pix_fmt, codec.thread_type = width, height, kind.pixels, "AUTO"
         convert = _to_palette if ending == ".gif" else _to_yuv(codec)
-        audio = _sound_packets(file, kind.sound, sound) if sound and kind.sound else iter(())
+        audio: Iterator[Any] = iter(())
+        if sound and kind.sound:
+            audio = sound_packets(file.add_stream(kind.sound, RATE, layout="stereo"), sound)
 
         def prepare(picture: np.ndarray) -> Any:
             picture = over(picture, backdrop) if backdrop else picture
@@ -150,16 +152,11 @@ def _to_palette(picture: np.ndarray) -> Any:
     return av.VideoFrame.from_ndarray((indices, palette), "pal8")  # type: ignore[arg-type]
 
 
-def _sound_packets(file: Any, codec: str, sound: Sound) -> Iterator[Any]:
-    stream = file.add_stream(codec, RATE, layout="stereo")
-
-    def packets() -> Iterator[Any]:
-        at = 0
-        for samples in sound.chunks():
-            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", "stereo")
-            frame.sample_rate, frame.pts, frame.time_base = RATE, at, Fraction(1, RATE)
-            at += frame.samples
-            yield from stream.encode(frame)
-        yield from stream.encode()
-
-    return packets()
+def sound_packets(stream: Any, sound: Sound) -> Iterator[Any]:
+    at = 0
+    for samples in sound.chunks():
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", "stereo")
+        frame.sample_rate, frame.pts, frame.time_base = RATE, at, Fraction(1, RATE)
+        at += frame.samples
+        yield from stream.encode(frame)
+    yield from stream.encode()

@@ -5,17 +5,18 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, field_serializer, field_validator
+from pydantic import BaseModel, ConfigDict, field_serializer
 
 from flex4d.cameras import Camera
 from flex4d.errors import InputError
-from flex4d.outputs import file_digest
+from flex4d.keys import file_digest
 from flex4d.views.pictures import PICTURE_ENDINGS
 from flex4d.views.points import Points
+from flex4d.views.soundtrack import Soundtrack
 from flex4d.views.threads import ahead, thread_count
 
 T = TypeVar("T")
@@ -27,7 +28,9 @@ class Origin(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     source: str | None = None
-    """The video that was lifted, for its sound."""
+    """The file name of the video that was lifted. Version 0.1.0 stored its path."""
+    source_digest: str | None = None
+    """That video's SHA-256."""
     start: float = 0
     """The source's time, in seconds, at the views' time 0."""
     subject: str | None = None
@@ -41,17 +44,9 @@ class Origin(BaseModel):
     """What the user should know about the input, for the run's summary."""
 
     @field_serializer("source")
-    def _without_home(self, source: str | None) -> str | None:
-        """Actors get passed on, and the home folder's name is the user's."""
-        home = Path.home().resolve()
-        if source and home.name and Path(source).is_relative_to(home):
-            return f"~/{Path(source).relative_to(home).as_posix()}"
-        return source
-
-    @field_validator("source")
-    @classmethod
-    def _with_home(cls, source: str | None) -> str | None:
-        return str(Path.home().resolve() / source[2:]) if source and source.startswith("~/") else source
+    def _without_folders(self, source: str | None) -> str | None:
+        """Actors get passed on, and a path can name the user."""
+        return source and PureWindowsPath(source).name  # which splits at either kind of slash
 
     def but(self, *notes: str, **changes: object) -> "Origin":
         return self.model_copy(update={"notes": (*self.notes, *notes), **changes})
@@ -110,9 +105,15 @@ class Views:
     """One for each frame, or none."""
     source_times: Sequence[float] = ()
     """If frames were selected, the times of all that there were."""
+    sound: Soundtrack | None = None
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @property
+    def duration(self) -> float:
+        """Seconds, with the last frame lasting as long as the others."""
+        return self.times[-1] - self.times[0] + 1 / self.fps
 
     @property
     def labels(self) -> list[str]:

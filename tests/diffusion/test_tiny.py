@@ -3,7 +3,7 @@ import numpy as np
 from flex4d.evaluation import score_picture
 from flex4d.generation.diffusion import DiffusionGenerator
 from flex4d.generation.diffusion.checkpoint import open_checkpoint
-from flex4d.generation.stage import generate
+from flex4d import generate
 from flex4d.settings import DiffusionSettings
 from flex4d.training.presets import PRESETS
 from flex4d.training.synth import synth

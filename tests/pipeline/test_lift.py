@@ -3,6 +3,7 @@
 import errno
 import json
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,6 +15,7 @@ import pytest
 from figures import capture, psnr, trace
 from PIL import Image
 from plyfile import PlyData
+from sounds import pitches, with_tone
 
 import flex4d
 from flex4d import InputError, MatteSettings, Rig, cli, lift, resources
@@ -22,6 +24,7 @@ from flex4d.splats.fit import plan, stage
 from flex4d.splats.raster import draw
 from flex4d.views import Origin
 from flex4d.views.encode import write_video
+from flex4d.views.sound import Sound
 
 ROOT = Path(__file__).parents[2]
 RIG = Rig(size=48, rings=[{"count": 6}])
@@ -185,16 +188,99 @@ def test_nothing_follows_an_error_once_triton_is_loaded(tmp_path):
     assert (done.returncode, len(done.stderr.strip().splitlines())) == (2, 1), done.stderr
 
 
-def test_no_file_names_the_home_folder_and_the_source_is_still_found(quick, tmp_path, monkeypatch):
-    video = tmp_path / "a-users-name" / "clips" / "walk.mov"
-    video.parent.mkdir(parents=True)
-    write_video(video, [trace(orbit_camera(0, 0, 3, width=64), frame / 30) for frame in range(2)], 30)
-    monkeypatch.setattr(Path, "home", lambda: video.parents[1])
-    actor = quick(video, tmp_path / "actor")
+def test_a_rerun_mends_an_actor_without_touching_what_the_user_changed(tmp_path, quick):
+    source, out = cut_outs(tmp_path / "in", 3), tmp_path / "actor"
+    quick(source, out)
+    whole, edited, stages = stored(out), Path("ply/frame_000001.ply"), set()
+    (out / edited).write_bytes(b"")
+    for name in ("preview.mp4", "splat/frame_000002.splat", "input/images/input/000001.png"):
+        (out / name).unlink()
+    shutil.rmtree(out / "views")
+    quick(source, out, progress=lambda name, *_: stages.add(name))
+    assert "Fitting" not in stages and stored(out) == whole | {edited: b""}
+    for name in ("gaussians.safetensors", "input/images/input/000000.png", "views/images/01/000000.png"):
+        (out / name).write_bytes(b"cut short")
+    quick(source, out, overwrite=True)
+    assert stored(out) == whole
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"overwrite": True, "seed": 1, "matting": MatteSettings(subject="dog", height=1)}]
+)
+def test_a_mended_matte_is_kept_and_used(tmp_path, quick, options):
+    source, out = cut_outs(tmp_path / "in", 2), tmp_path / "actor"
+    quick(source, out)
+    path = out / "input/images/input/000001.png"
+    mended = np.array(Image.open(path))
+    mended[..., :3] = 255, 0, 255
+    Image.fromarray(mended).save(path)
+    actor = quick(source, out, **options)
+    assert np.array_equal(Image.open(path), mended)
+    drawn = draw(actor.at(actor.times[1]), flex4d.open_views(out / "input").camera("input", 1))
+    assert np.median(drawn[drawn[..., 3] > 200, :3], 0) == pytest.approx((255, 0, 255), abs=50)
+    quick(source, out, **options | {"overwrite": False}, progress=lambda *report: pytest.fail(f"{report} ran"))
+
+
+def test_an_actor_that_was_copied_without_its_state_can_be_overwritten(tmp_path, quick):
+    source, copy = cut_outs(tmp_path / "in", 2), tmp_path / "copy"
+    quick(source, tmp_path / "actor")
+    shutil.copytree(tmp_path / "actor", copy, ignore=shutil.ignore_patterns(".flex4d"))
+    (copy / "ply/._frame_000000.ply").touch()
+    with pytest.raises(InputError, match="--overwrite"):
+        quick(source, copy)
+    for owner in (copy, tmp_path / "actor"):
+        with pytest.raises(InputError, match="Choose another --out"):
+            flex4d.export(copy if owner != copy else tmp_path / "actor", owner / "views", overwrite=True)
+    quick(source, copy, overwrite=True)
+    assert stored(copy) == stored(tmp_path / "actor")
+
+
+def test_the_command_says_what_a_rerun_did(tmp_path, monkeypatch, capsys):
+    def said():
+        cli.app(
+            ["matte", str(tmp_path / "in"), "--subject", "dog", "--out", str(tmp_path / "out")], standalone_mode=False
+        )
+        return capsys.readouterr()
+
+    cut_outs(tmp_path / "in", 2)
+    monkeypatch.setattr("flex4d.matting.stage._COPY_SECONDS", 90)
+    first = said()
+    assert first.out.startswith("Wrote") and re.search(r"about [\d.]+ kB of disk, and about 3 min", first.err)
+    assert said().out.startswith("Nothing ran")
+    (tmp_path / "out/images/input/000000.png").unlink()
+    assert said().out.startswith("Made images/input/000000.png again")
+
+
+def test_the_actor_keeps_its_sound_and_knows_its_source_only_by_content(quick, tmp_path):
+    video, tone = tmp_path / "a-users-name" / "walk.mov", with_tone(tmp_path / "tone.mkv")
+    pictures = [trace(orbit_camera(0, 0, 3, width=64), frame / 100) for frame in range(18)]
+    write_video(video, pictures, 10, sound=Sound(tone, 0, 1.8, 1.8))
+    actor = quick(flex4d.open_views(video, start=1.3, end=1.7), tmp_path / "actor")
     files = [path for path in actor.path.parent.rglob("*") if path.is_file()]
     assert [path for path in files if b"a-users-name" in path.read_bytes()] == []
-    assert actor.origin.source == flex4d.open_views(tmp_path / "actor/views").origin.source == str(video)
-    assert Origin.model_validate({"source": str(video)}).source == str(video)  # as 0.1.0 stored it
+    renamed = video.rename(tmp_path / "renamed.mov")
+    write_video(video, pictures, 10, sound=Sound(tone, 1.5, 0.3, 1.8))
+    flex4d.render(actor, tmp_path / "out.mov", size=16)
+    assert pitches(tmp_path / "out.mov", (0.1, 0.3, 0.5)) == [440, 1760, 440]
+    with pytest.raises(InputError, match="was lifted"):
+        flex4d.render(actor, renamed, size=16, overwrite=True)
+
+
+def test_an_actor_of_the_first_release_takes_sound_only_from_its_own_video(quick, tmp_path, monkeypatch):
+    video, tone = tmp_path / "clips/walk.mov", Sound(with_tone(tmp_path / "tone.mkv"), 0, 1, 1)
+    pictures = np.array([trace(orbit_camera(0, 0, 3, width=64), frame / 30) for frame in range(2)])
+    write_video(video, pictures, 10, sound=tone)
+    actor = quick(video, tmp_path / "actor")
+    for path in (tmp_path / "actor").rglob("sound.flac"):
+        path.unlink()
+    manifest, released = tmp_path / "actor/input/transforms.json", {"source": "~/clips/walk.mov"}
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"origin": released}))
+    actor.origin = Origin(**released)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert flex4d.render(actor, tmp_path / "own.mp4", size=16, fps=2).has_sound
+    write_video(video, pictures[..., [2, 0, 1, 3]], 10, sound=tone)
+    result = flex4d.render(actor, tmp_path / "other.mp4", size=16, fps=2)
+    assert not result.has_sound and "no sound" in result.notes[0]
 
 
 def test_two_processes_fit_the_same_actor_as_one(tmp_path, monkeypatch):

@@ -1,11 +1,11 @@
 import json
 from contextlib import suppress
-from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
 import torch
+from sounds import pitches, samples_of, with_tone
 from splat_samples import random_gaussians, random_splats, save_actor
 from tool_samples import BLUE, GREEN, RED, blobs, damaged, figure, on_white, psnr, run, where
 
@@ -13,6 +13,7 @@ from flex4d.cameras import orbit_camera
 from flex4d.cameras.paths import CameraPath
 from flex4d.errors import InputError
 from flex4d.files import read_json
+from flex4d.keys import file_digest
 from flex4d.splats.actor import Actor
 from flex4d.splats.formats import write_splats
 from flex4d.splats.raster import draw
@@ -22,6 +23,7 @@ from flex4d.splats.shots import Timing, follow, orbit
 from flex4d.splats.splats import join
 from flex4d.views import Origin, open_views
 from flex4d.views.pictures import read_picture
+from flex4d.views.soundtrack import Soundtrack
 from flex4d.views.video import Video
 
 YELLOW = (1, 1, 0)
@@ -149,19 +151,9 @@ def test_a_gpu_renders_the_cpus_pictures(tmp_path, monkeypatch, has_scene):
 
 
 def with_source(actor, path, delay=0):
-    """As if lifted from 1 s into a video whose sound is 440 Hz until 1.5 s, and 1760 Hz until it ends at 1.8."""
-    with av.open(path, "w") as file:
-        video, audio = file.add_stream("libx264", 10, width=16, height=16), file.add_stream("aac", 44100, layout="mono")
-        for index in range(30):
-            frame = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8), "rgb24")
-            frame.pts, frame.time_base = 10 * delay + index, Fraction(1, 10)
-            file.mux(video.encode(frame))
-        clock = np.arange(int(1.8 * 44100)) / 44100
-        samples = np.float32([np.sin(2 * np.pi * clock * np.where(clock < 1.5, 440, 1760)) / 2])
-        frame = av.AudioFrame.from_ndarray(samples, "fltp", "mono")
-        frame.sample_rate, frame.pts, frame.time_base = 44100, 44100 * delay, Fraction(1, 44100)
-        file.mux([*audio.encode(frame), *audio.encode(), *video.encode()])
-    actor.origin = Origin(source=str(path), start=1)
+    """As if lifted from 1 s into the video."""
+    Soundtrack(with_tone(path, delay)).keep(actor.path.parent, 1, 1)
+    actor.origin = Origin(source=path.name, source_digest=file_digest(path), start=1)
     return actor
 
 
@@ -170,27 +162,31 @@ def with_source(actor, path, delay=0):
 )
 def test_the_sources_sound_stays_in_step_through_repeats(actor, tmp_path, source, delay, name):
     assert render(with_source(actor, tmp_path / source, delay), tmp_path / name, size=16, fps=10).has_sound
-    with av.open(tmp_path / name) as file:
-        mono = av.AudioResampler("flt", "mono", 8000)
-        sound = np.concatenate([part.to_ndarray()[0] for f in file.decode(audio=0) for part in mono.resample(f)])
-
-    def pitch(start):
-        piece = sound[round(start * 8000) :][:400]
-        return 20 * np.abs(np.fft.rfft(piece)).argmax() if piece.std() > 0.05 else None
-
-    assert len(sound) / 8000 == pytest.approx(4, abs=0.05)
-    assert [pitch(loop + at) for loop in (0, 3) for at in (0.03, 0.42, 0.53, 0.9)] == [440, 440, 1760, None] * 2
+    assert len(samples_of(tmp_path / name)) / 8000 == pytest.approx(4, abs=0.05)
+    times = [loop + at for loop in (0, 3) for at in (0.03, 0.42, 0.53, 0.9)]
+    assert pitches(tmp_path / name, times) == [440, 440, 1760, None] * 2
 
 
-def test_no_sound_where_it_would_not_fit_or_is_not_a_local_file(actor, tmp_path):
+def test_no_sound_where_it_would_not_fit(actor, tmp_path):
     with_source(actor, tmp_path / "source.mp4")
     for options in ({"speed": 0.5}, {"freeze": 0.1}, {"mute": True}):
         render(actor, tmp_path / "out.mp4", size=16, fps=2, **options)
         with av.open(tmp_path / "out.mp4") as file:
             assert not file.streams.audio
-    actor.origin = Origin(source=(tmp_path / "source.mp4").as_uri())
-    result = render(actor, tmp_path / "out.mp4", size=16, fps=2)
-    assert not result.has_sound and "no longer there" in result.notes[0]
+
+
+def test_only_a_file_that_flex4d_wrote_is_replaced_unasked(actor, tmp_path):
+    out = tmp_path / "still.png"
+    for moment in (0, 0.9):
+        render(actor, out, size=32, freeze=moment)
+    render(actor, tmp_path / "frames", size=32, freeze=0.9, fps=1)
+    assert np.array_equal(read_picture(out), pictures(tmp_path / "frames")[0])
+    out.write_bytes(out.read_bytes() + b"retouched")
+    with pytest.raises(InputError, match="--overwrite"):
+        render(actor, out, size=32)
+    assert out.read_bytes().endswith(b"retouched")
+    run("render", actor.path, "--out", out, "--size", 16, "--overwrite")
+    assert read_picture(out).shape == (16, 16, 4)
 
 
 def test_no_input_or_file_of_the_actor_is_overwritten(actor, tmp_path):
@@ -230,6 +226,7 @@ def test_an_interrupted_render_goes_on(actor, tmp_path):
     ("name", "options", "cause"),
     [
         ("a.avi", {}, "Cannot write .avi"),
+        ("a.mpeg", {}, "Cannot write .mpeg"),
         ("a.mp4", {"rig": "ring8"}, "views folder"),
         ("a.mp4", {"fps": float("nan")}, "frame rate"),
         ("a.mp4", {"speed": 0}, "speed"),

@@ -3,7 +3,8 @@ from typing import Annotated, Literal
 from typer import Option
 
 from flex4d.cli import options, scenes
-from flex4d.cli.display import progress_bars, say
+from flex4d.cli.display import progress_bars
+from flex4d.cli.summary import Report
 
 Format = Literal["ply", "splat", "compressed-ply", "spz", "web"]
 
@@ -25,10 +26,12 @@ def export(
     scene_up: scenes.Up = None,
     background: scenes.Background = None,
     offline: scenes.Offline = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write an actor as a splat sequence, or as a web page to publish."""
     from flex4d import viewer
 
+    report = Report(out)
     with progress_bars() as progress:
         result = viewer.export(
             actor,
@@ -41,10 +44,11 @@ def export(
             scene=scenes.placed(scene, scene_position, scene_yaw, scene_scale, scene_up),
             background=background,
             offline=offline,
+            overwrite=overwrite,
             progress=progress,
         )
     size = f"{result.bytes / 1e6:.1f} MB"
     if format == "web":
-        say(f"Wrote the player to {out} ({size}). Copy that folder to any static web host.")
+        report.show(f"the player ({size})", "Copy that folder to any static web host.")
     else:
-        say(f"Wrote {result.frames} {format} frames to {out} ({size}). Play them at {result.fps:.5g} a second.")
+        report.show(f"{result.frames} {format} frames ({size})", f"Play them at {result.fps:.5g} a second.")

@@ -2,7 +2,7 @@ from typer import Context
 
 from flex4d.cli import options as o
 from flex4d.cli.stages import run_stage
-from flex4d.cli.summary import show_actor
+from flex4d.cli.summary import Report
 
 
 def fit(
@@ -21,4 +21,4 @@ def fit(
     subject: o.Subject = None,
 ) -> None:
     """Fit an actor to a views folder or another tool's multi-view capture."""
-    run_stage("fit", context.params, show_actor)
+    run_stage("fit", context.params, Report.show_actor)

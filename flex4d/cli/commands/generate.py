@@ -2,7 +2,7 @@ from typer import Context
 
 from flex4d.cli import options as o
 from flex4d.cli.stages import run_stage
-from flex4d.cli.summary import show_views
+from flex4d.cli.summary import Report
 
 
 def generate(
@@ -17,6 +17,7 @@ def generate(
     quality: o.Quality = "standard",
     device: o.Device = "auto",
     seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
     subject: o.Subject = None,
     mask: o.Mask = None,
     height: o.Height = None,
@@ -33,4 +34,4 @@ def generate(
     keep_background: o.KeepBackground = False,
 ) -> None:
     """Generate synchronised views all round the subject."""
-    run_stage("generate", context.params, show_views)
+    run_stage("generate", context.params, Report.show_views)

@@ -2,7 +2,7 @@ from typer import Context
 
 from flex4d.cli import options as o
 from flex4d.cli.stages import run_stage
-from flex4d.cli.summary import show_actor
+from flex4d.cli.summary import Report
 
 
 def lift(
@@ -35,4 +35,4 @@ def lift(
     keep_background: o.KeepBackground = False,
 ) -> None:
     """Turn a video into an actor: matte, generate, fit and export."""
-    run_stage("lift", context.params, show_actor)
+    run_stage("lift", context.params, Report.show_actor)

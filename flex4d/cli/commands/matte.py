@@ -2,7 +2,7 @@ from typer import Context
 
 from flex4d.cli import options as o
 from flex4d.cli.stages import run_stage
-from flex4d.cli.summary import show_views
+from flex4d.cli.summary import Report
 
 
 def matte(
@@ -19,6 +19,7 @@ def matte(
     moving_camera: o.MovingCamera = False,
     quality: o.Quality = "standard",
     device: o.Device = "auto",
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Cut the subject out, and write a views folder with alpha."""
-    run_stage("matte", context.params, show_views)
+    run_stage("matte", context.params, Report.show_views)

@@ -4,19 +4,20 @@ from typing import Annotated
 from typer import Option
 
 from flex4d.cli import options, scenes
-from flex4d.cli.display import progress_bars, say
+from flex4d.cli.display import notices, progress_bars
+from flex4d.cli.summary import Report
 from flex4d.errors import InputError
 
 
 def render(
     actor: options.ActorFolder,
-    out: Annotated[Path, Option(help="A .mp4 or .gif; a .webm or .mov with alpha; a folder of PNG frames or views.")],
+    out: Annotated[Path, Option(help="A .mp4, .gif, .webm, .mov or .png, or a folder for PNG frames or views.")],
     rig: Annotated[str | None, Option(help="Write a views folder for a rig's name, a rig file or views.")] = None,
     camera_path: Annotated[
         Path | None, Option(help="Follow a nerfstudio camera_path.json instead of orbiting.")
     ] = None,
     size: Annotated[str | None, Option(help="The pictures' size, as 512 or 1920x1080.")] = None,
-    fps: Annotated[float | None, Option(help="Frames a second; moments between the filmed ones are drawn too.")] = None,
+    fps: options.OutputFps = None,
     start: options.Start = None,
     end: options.End = None,
     speed: Annotated[float, Option(help="How fast the actor moves: 0.25 is slow motion.")] = 1,
@@ -29,11 +30,13 @@ def render(
     background: scenes.Background = None,
     mute: Annotated[bool, Option("--mute", help="Leave out the source video's sound.")] = False,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Film an actor again: an orbit, a camera path, or every camera of a rig."""
     from flex4d.splats.render import render as film
 
-    with progress_bars() as progress:
+    report = Report(out)
+    with notices(), progress_bars() as progress:
         result = film(
             actor,
             out,
@@ -49,11 +52,13 @@ def render(
             background=background,
             mute=mute,
             device=device,
+            overwrite=overwrite,
             progress=progress,
         )
     frames = f"{result.frames} frame{'s' * (result.frames > 1)}"
     detail = f" from {result.cameras} cameras" if rig else ", with sound" * result.has_sound
-    say(f"Wrote {out}: {frames} at {result.fps:.5g} a second{detail}.", *result.notes)
+    rate = f" at {result.fps:.5g} a second" * (result.frames > 1)
+    report.show(f"{frames}{rate}{detail}", *result.notes)
 
 
 def _size(text: str) -> tuple[int, int]:

@@ -12,8 +12,9 @@ from flex4d.body import load_body, prepare_body
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.errors import InputError
 from flex4d.files import atomic, write_json
+from flex4d.keys import Key, code_digest, file_digest, fingerprint
 from flex4d.meshes import draw, rasterise
-from flex4d.outputs import file_digest, fingerprint, output_folder
+from flex4d.outputs import output_folder
 from flex4d.progress import Progress, silent, track
 from flex4d.settings import MAX_CAMERAS, MAX_FRAMES
 from flex4d.training.synth.bvh import Capture, capture_files, read_capture
@@ -64,7 +65,7 @@ def synth(
         if size:
             chosen = {k: c.resized(max(round(c.width * size / c.height), 1), size) for k, c in chosen.items()}
         numbers = {label: camera.numbers.tolist() for label, camera in chosen.items()}
-        key = fingerprint(seed, index, frames, fps, numbers, digests, backdrop, maps)
+        key = Key(fingerprint(seed, index, frames, fps, numbers, digests, backdrop, maps), code_digest(__name__))
         with output_folder(folder, "views", key) as output:
             if not output.finished:
                 writer = ViewsWriter(output.work, {k: [c] * frames for k, c in chosen.items()}, times.tolist(), fps)

@@ -1,0 +1,89 @@
+"""The interface that the stages share, and running a chain of them into one output folder."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from time import perf_counter
+from typing import Protocol
+
+from flex4d.keys import Key, fingerprint
+from flex4d.outputs import Output, output_folder
+from flex4d.progress import Progress, notify
+from flex4d.resources import Needs, check_disk, check_memory
+from flex4d.views import Views, open_views
+
+_LONG = 30  # seconds from which a run says what it will take
+
+
+class Stage(Protocol):
+    """A step from views to a folder. It holds its settings, and is given its input."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def kind(self) -> str:
+        """What it writes: "views" or "actor"."""
+
+    def key(self, views: Views) -> Key:
+        """Digests of the settings and the code that its result depends on."""
+
+    def needs(self, views: Views) -> Needs:
+        """An estimate, from views with the frames and cameras of the chain's input. It may refuse the job."""
+
+    def is_edit(self, path: Path) -> bool:
+        """Whether a file of its result that has changed is the user's work, to keep and to use."""
+
+    def run(self, views: Views, output: Output, seconds: Mapping[str, float], progress: Progress) -> None:
+        """Fill `output.work`. `seconds` is what the chain's earlier stages took."""
+
+
+def run_stages(
+    views: Views,
+    earlier: Mapping[str, Stage],
+    last: Stage,
+    out: Path,
+    *,
+    keep: bool = False,
+    overwrite: bool,
+    progress: Progress,
+) -> None:
+    """Pass the views through the `earlier` stages and then the `last`, redoing only what a change calls for.
+
+    With `keep`, each earlier result stays in the sub-folder of `out` that it is listed under.
+    """
+    stages = [*earlier.values(), last]
+    key = _key(views, stages)
+    nested = list(earlier) if keep else []
+    with output_folder(
+        out, last.kind, key, overwrite=overwrite, nested=nested, is_edit=last.is_edit, reads=views.files
+    ) as output:
+        if output.finished:
+            return
+        if not output.is_repair:
+            _check_needs(sum((stage.needs(views) for stage in stages), Needs()), out)
+        seconds = {}
+        for name, stage in earlier.items():
+            started = perf_counter()
+            views = _run_nested(stage, views, (output.work if keep else output.scratch) / name, overwrite, progress)
+            seconds[stage.name] = perf_counter() - started
+        last.run(views, output, seconds, progress)
+
+
+def _run_nested(stage: Stage, views: Views, folder: Path, overwrite: bool, progress: Progress) -> Views:
+    key = _key(views, [stage])
+    with output_folder(folder, stage.kind, key, overwrite=overwrite, reuse=True, is_edit=stage.is_edit) as output:
+        if not output.finished:
+            stage.run(views, output, {}, progress)
+    return open_views(folder)
+
+
+def _key(views: Views, stages: Sequence[Stage]) -> Key:
+    jobs, methods = zip(*(stage.key(views) for stage in stages), strict=True)
+    return Key(fingerprint(views.fingerprint(), *jobs), fingerprint(*methods))
+
+
+def _check_needs(needs: Needs, out: Path) -> None:
+    check_disk(out, needs.disk)
+    check_memory(needs.memory)
+    if needs.seconds >= _LONG:
+        notify(f"This will take {needs}.")
