@@ -1,14 +1,17 @@
 """A stretch of a video's sound, to lay under new pictures."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 
 from flex4d.errors import InputError
-from flex4d.views.video import open_container
+from flex4d.views.video import Video, open_container, picture_stream
 
 RATE = 48_000
 _GAP = RATE // 50  # smaller jumps between timestamps are rounding, not silence
@@ -26,10 +29,11 @@ class Sound:
     def chunks(self) -> Iterator[np.ndarray]:
         """float32 [2, samples] at `RATE`, with silence wherever the source has no sound."""
         whole, period = round(self.total * RATE), round(self.seconds * RATE)
+        zero = self._first_picture() + self.start
         for first in range(0, whole, period):
             at, total = 0, min(period, whole - first)
-            for position, samples in self._decoded():
-                if abs(position - at) > _GAP or (at == 0 and position < 0):
+            for position, samples in self._decoded(zero):
+                if abs(position - at) > _GAP or at == 0:
                     yield from _silence(min(position, total) - at)
                     samples, at = samples[:, max(at - position, 0) :], max(at, min(position, total))
                 if (samples := samples[:, : total - at]).size:
@@ -38,22 +42,31 @@ class Sound:
                     break
             yield from _silence(total - at)
 
-    def _decoded(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Pieces of sound, each with the number of its first sample counted from `start`."""
+    def _first_picture(self) -> float:
+        """Seconds on the file's clock. In a trimmed video this is later than the start that its header gives."""
+        with self._opened() as container:
+            has_pictures = picture_stream(container) is not None
+        return Video(self.path).start if has_pictures else 0
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
         try:
             with open_container(self.path) as container:
-                video = container.streams.best("video")
-                zero = self.start + (float(video.start_time * video.time_base) if video and video.start_time else 0)
-                resampler, position = av.AudioResampler("fltp", "stereo", RATE), -round(zero * RATE)
-                if zero > 2 and container.format.name.split(",")[0] in ("mov", "matroska"):  # these seek exactly
-                    container.seek(round((zero - 1) * av.time_base))
-                for frame in container.decode(container.streams.best("audio")):
-                    for piece in resampler.resample(frame):
-                        position = position if piece.time is None else round((piece.time - zero) * RATE)
-                        yield position, piece.to_ndarray()
-                        position += piece.samples
+                yield container
         except (av.FFmpegError, ValueError) as error:
             raise InputError(f"The sound of {self.path} does not decode ({error}). Pass --mute.") from error
+
+    def _decoded(self, zero: float) -> Iterator[tuple[int, np.ndarray]]:
+        """Pieces of sound, each with the number of its first sample counted from `zero` on the file's clock."""
+        with self._opened() as container:
+            resampler, position = av.AudioResampler("fltp", "stereo", RATE), -round(zero * RATE)
+            if zero > 2 and container.format.name.split(",")[0] in ("mov", "matroska"):  # these seek exactly
+                container.seek(round((zero - 1) * av.time_base))
+            for frame in chain(container.decode(container.streams.best("audio")), [None]):
+                for piece in resampler.resample(frame):
+                    position = position if piece.time is None else round((piece.time - zero) * RATE)
+                    yield position, piece.to_ndarray()
+                    position += piece.samples
 
 
 def has_sound(path: Path) -> bool:
