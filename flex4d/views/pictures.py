@@ -8,16 +8,30 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
+from pillow_heif import register_heif_opener
 
 from flex4d.errors import InputError
 from flex4d.files import write_bytes
 from flex4d.settings import MAX_SIDE
+from flex4d.views.hdr import HLG, PQ, tone_map
 
-PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".tga", ".avif")
-_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "AVIF", "TGA")
+PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".tga", ".avif", ".heic", ".heif", ".hif")
+_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "AVIF", "HEIF", "TGA")
+# libheif's failures arrive as EOFError and RuntimeError too.
+_UNREADABLE = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    ImageCms.PyCMSError,
+    Image.DecompressionBombError,
+)
 # Written as fast as with the run-length strategy, and read twice as fast.
 _FAST_PNG = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_DEFAULT]
 _FAST_PNG += [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
+
+register_heif_opener()
 
 Box = tuple[int, int, int, int]
 """Left, top, width and height in pixels."""
@@ -35,14 +49,18 @@ def read_picture(path: Path) -> np.ndarray:
             check_size(*stored.size, path)
             ImageOps.exif_transpose(stored, in_place=True)
             image: Image.Image = stored
-            if image.mode.startswith("I;16"):
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if image.mode.startswith("I;16"):  # rounded up, so that a mask's small labels stay apart from 0
+                image = Image.fromarray(np.ceil(np.asarray(image) / 257).astype(np.uint8))
+            elif (transfer := image.info.get("nclx_profile", {}).get("transfer_characteristics")) in (PQ, HLG):
+                picture = np.array(image.convert("RGBA"))
+                picture[..., :3] = tone_map(picture[..., :3] * np.uint16(257), transfer)
+                return picture
             elif (profile := image.info.get("icc_profile")) and image.mode in ("RGB", "RGBA"):
                 ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), inPlace=True)
             return np.array(image if image.mode == "RGBA" else image.convert("RGBA"))
     except InputError:
         raise
-    except (OSError, ValueError, SyntaxError, ImageCms.PyCMSError, Image.DecompressionBombError) as error:
+    except _UNREADABLE as error:
         raise InputError(f"Cannot read the picture {path}: {error}. Replace it with a whole PNG or JPEG.") from error
 
 
@@ -64,9 +82,9 @@ def is_cut_out(picture: np.ndarray) -> bool:
     return bool((picture[..., 3] < 128).mean() > 0.01)
 
 
-def mask_of(picture: np.ndarray) -> np.ndarray:
-    """A matte picture as uint8 [height, width]: its alpha if that outlines something, otherwise its brightness."""
-    return picture[..., 3] if is_cut_out(picture) else cv2.cvtColor(picture, cv2.COLOR_RGBA2GRAY)
+def spread_frames(length: int, count: int) -> list[int]:
+    """Up to `count` frames from all over a clip, the first and last among them."""
+    return np.linspace(0, length - 1, min(count, length)).round().astype(int).tolist()
 
 
 def alpha_box(picture: np.ndarray, threshold: int = 127) -> Box | None:
