@@ -86,10 +86,12 @@ def _download(name: str, weights_in: str | None) -> Path:
         return Path(fetch())
     with suppress(OSError):  # a read-only cache may hold it
         return Path(fetch(local_files_only=True))
+    # The client fails on a home folder that it cannot read, even for a public model.
+    token = None if os.access(constants.HF_TOKEN_PATH, os.R_OK) else os.environ.get("HF_TOKEN") or False
     was_disabled = constants.HF_HUB_DISABLE_XET
     constants.HF_HUB_DISABLE_XET = True  # that transport keeps its own files beside the hub's cache
     try:
-        return Path(fetch(cache_dir=cache_folder() / _SPARE_CACHE))
+        return Path(fetch(cache_dir=cache_folder() / _SPARE_CACHE, token=token))
     finally:
         constants.HF_HUB_DISABLE_XET = was_disabled
 

@@ -72,15 +72,18 @@ def test_a_cached_main_branch_works_offline_and_keys_see_its_commit(hub_cache, c
 
 @pytest.mark.parametrize("is_read_only", [False, True])
 def test_the_pinned_commit_is_downloaded_once_to_a_folder_that_can_hold_it(hub_cache, monkeypatch, is_read_only):
-    def download(name, revision, allow_patterns, cache_dir=hub_cache, local_files_only=False):
+    def download(name, revision, allow_patterns, cache_dir=hub_cache, local_files_only=False, token=None):
         if local_files_only:
             raise FileNotFoundError
+        if is_read_only and token is None:
+            raise PermissionError
         return fill(cache_dir, revision)
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     monkeypatch.setenv("FLEX4D_CACHE", str(hub_cache.with_name("flex4d")))
     if is_read_only:
         hub_cache.touch()
+        monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(hub_cache / "token"))
     else:
         fill(hub_cache, "a" * 40, "main")
     before = hub.model_revision(hub.DETECTOR)
