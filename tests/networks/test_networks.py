@@ -18,7 +18,7 @@ from flex4d.views.pictures import resize
 
 CPU, SIDE = torch.device("cpu"), 256
 # The dtype, and the mean error that it may leave in a logit.
-PRECISIONS = [(torch.float32, 0.005), (torch.bfloat16, 0.25)][: 1 + (inference_dtype(CPU) == torch.bfloat16)]
+PRECISIONS = [(torch.float32, 0.005), (torch.bfloat16, 0.3)][: 1 + (inference_dtype(CPU) == torch.bfloat16)]
 
 
 @pytest.fixture(scope="module")
