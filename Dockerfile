@@ -40,7 +40,6 @@ ENV USER=flex4d \
     HOME=/cache \
     FLEX4D_CACHE=/cache/flex4d \
     HF_HOME=/cache/huggingface \
-    NUMBA_CACHE_DIR=/cache/numba \
     TORCHINDUCTOR_CACHE_DIR=/cache/inductor \
     TRITON_CACHE_DIR=/cache/triton \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
