@@ -92,6 +92,8 @@ class GenerateStage:
         with alone() as is_leader:
             if is_leader:
                 origin = keep_source(references, output.work).but(generator=self.generator.name, method=method)
+                if isinstance(self.rig, Views):  # such as that its units were converted
+                    origin = origin.but(*(f"The rig: {n}" for n in self.rig.origin.notes if n not in origin.notes))
                 aside = [label for label in real if label not in self.rig.labels]
                 writer.finish(origin, generated=job.targets, aside=aside)
 

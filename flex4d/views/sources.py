@@ -9,9 +9,11 @@ import numpy as np
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.errors import InputError
 from flex4d.settings import MAX_FRAMES
+from flex4d.views.bars import size_inside_bars
 from flex4d.views.folder import DEFAULT_FPS
 from flex4d.views.layouts import CAMERA_FILES, read_capture
-from flex4d.views.pictures import PICTURE_ENDINGS, is_cut_out, pictures_in, read_picture
+from flex4d.views.pictures import PICTURE_ENDINGS, is_cut_out, pictures_in, read_picture, spread_frames
+from flex4d.views.soundtrack import Soundtrack
 from flex4d.views.tracks import picture_track, synchronised
 from flex4d.views.video import Video
 from flex4d.views.views import Origin, Track, Views, nearest_frames
@@ -21,6 +23,7 @@ Source = str | Path | Views
 
 _LABEL = "input"
 _FOCAL = 1.0  # × the long side: between a phone's main lens and a normal lens
+_BAR_SAMPLES = 5  # frames
 
 
 def open_views(
@@ -43,7 +46,7 @@ def open_views(
         raise InputError(
             f"The clip has {len(views):,} frames, and the limit is {MAX_FRAMES:,}. Use --start, --end or --fps."
         )
-    return views
+    return views if isinstance(source, Views) or views.calibrated else _without_bars(views)
 
 
 def _open(path: Path, fps: float | None) -> Views:
@@ -57,7 +60,8 @@ def _open(path: Path, fps: float | None) -> Views:
         video = Video(path)
         cameras = [_guessed_camera(video.width, video.height)] * len(video)
         track = Track(cameras, video.read, is_cut_out(video.read(0)), files=[path])
-        return Views({_LABEL: track}, video.times.tolist(), video.fps, False, Origin(source=str(path.resolve())))
+        origin = Origin(source=path.name)
+        return Views({_LABEL: track}, video.times.tolist(), video.fps, False, origin, sound=Soundtrack(path))
     files = pictures_in(path) if path.is_dir() else [path]
     if not files:
         raise InputError(
@@ -71,6 +75,20 @@ def _open(path: Path, fps: float | None) -> Views:
 
 def _guessed_camera(width: int, height: int) -> Camera:
     return orbit_camera(0, 0, 1, (0, 0, 0), width=width, height=height, focal=_FOCAL * max(width, height))
+
+
+def _without_bars(views: Views) -> Views:
+    """The views with the focal length guessed from what was filmed. The pictures keep their bars."""
+    label = views.labels[0]
+    track = views.tracks[label]
+    camera = track.cameras[0]
+    width, height = size_inside_bars(map(track.read, spread_frames(len(views), _BAR_SAMPLES)))
+    if max(width, height) == max(camera.width, camera.height):
+        return views
+    focal = _FOCAL * max(width, height)
+    track = replace(track, cameras=[replace(camera, fx=focal, fy=focal)] * len(views))
+    note = f"The picture has black bars, so the focal length was guessed from the {width}×{height} inside them."
+    return replace(views, tracks={label: track}, origin=views.origin.but(note))
 
 
 def _trimmed(views: Views, start: float | None, end: float | None, fps: float | None) -> Views:

@@ -63,7 +63,7 @@ def undistorted(track: Track, distortion: Distortion) -> Track:
             cv2.remap(premultiplied(track.read(frame)), *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         )
 
-    return replace(track, read=read)
+    return replace(track, read=read, distortion=distortion)
 
 
 def synchronised(

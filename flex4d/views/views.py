@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, field_serializer
 
 from flex4d.cameras import Camera
+from flex4d.cameras.distortion import Distortion
 from flex4d.errors import InputError
 from flex4d.keys import file_digest
 from flex4d.views.pictures import PICTURE_ENDINGS
@@ -65,6 +66,8 @@ class Track:
     """Filmed rather than generated."""
     files: Sequence[Path] = ()
     """Every file that `read` depends on. Without them, `Views.fingerprint` reads the pictures instead."""
+    distortion: Distortion = field(default_factory=Distortion)
+    """That of the files, which `read` takes out."""
 
     @property
     def threads(self) -> int:
@@ -173,7 +176,8 @@ class Views:
         origin = self.origin.model_dump(exclude={"source"})
         digest = hashlib.sha256(repr((np.asarray(self.times).tolist(), self.fps, self.calibrated, origin)).encode())
         for label, track in self.tracks.items():
-            digest.update(repr((label, track.has_alpha, track.real, [file_digest(f) for f in track.files])).encode())
+            files = [file_digest(path) for path in track.files]
+            digest.update(repr((label, track.has_alpha, track.real, track.distortion, files)).encode())
             for frame, camera in enumerate(track.cameras):
                 digest.update(camera.numbers.tobytes() + (b"" if track.files else track.read(frame).tobytes()))
         digest.update(repr([file_digest(path) for path in self.point_files]).encode())

@@ -12,13 +12,14 @@ def synth(
     subjects: Annotated[int, Option(help="How many people. Raise it to add to the same folder.")] = 1,
     frames: Annotated[int, Option(help="Frames of each person.")] = 30,
     seed: options.Seed = 0,
-    fps: Annotated[float, Option(help="Frames a second.")] = 15,
+    fps: Annotated[float, Option(parser=options.rate, metavar="RATE", help="Frames a second.")] = 15,
     size: Annotated[int | None, Option(help="The pictures' height; by default the rig's, or 512.")] = None,
     rig: Annotated[str | None, Option(help="A rig's name, a rig file or a views folder; ring8 by default.")] = None,
     cameras: Annotated[int | None, Option(help="Instead of a rig: this many random cameras for each person.")] = None,
     motion: Annotated[Path | None, Option(help="A folder of BVH files; by default motion is procedural.")] = None,
     backdrop: Annotated[bool, Option(help="Keep a room in the colour of the transparent pixels.")] = True,
     maps: Annotated[bool, Option("--maps", help="Also write each pixel's depth, rest position and part.")] = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Film synthetic people for training: one views folder each, with a caption."""
     from flex4d.training.synth import synth as film
@@ -36,6 +37,7 @@ def synth(
             motion=motion,
             backdrop=backdrop,
             maps=maps,
+            overwrite=overwrite,
             progress=progress,
         )
     say(f"Wrote {len(folders)} views folder{'s' * (len(folders) > 1)} under {out}, from {folders[0].name} on.")

@@ -40,6 +40,7 @@ def synth(
     motion: str | Path | None = None,
     backdrop: bool = True,
     maps: bool = False,
+    overwrite: bool = False,
     progress: Progress = silent,
 ) -> list[Path]:
     """Write one views folder for each subject under `out`, and return them.
@@ -66,7 +67,7 @@ def synth(
             chosen = {k: c.resized(max(round(c.width * size / c.height), 1), size) for k, c in chosen.items()}
         numbers = {label: camera.numbers.tolist() for label, camera in chosen.items()}
         key = Key(fingerprint(seed, index, frames, fps, numbers, digests, backdrop, maps), code_digest(__name__))
-        with output_folder(folder, "views", key) as output:
+        with output_folder(folder, "views", key, overwrite=overwrite) as output:
             if not output.finished:
                 writer = ViewsWriter(output.work, {k: [c] * frames for k, c in chosen.items()}, times.tolist(), fps)
                 _film(writer, looks, moves, captures, backdrop, maps)
