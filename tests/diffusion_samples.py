@@ -1,14 +1,17 @@
 """Small random models and scenes for the tests of the diffusion generator and its trainer."""
 
+import shutil
+
 import numpy as np
 import torch
 from diffusers import AutoencoderKLWan, WanTransformer3DModel
+from huggingface_hub.utils import filter_repo_objects
 
 from flex4d.cameras import orbit_camera
 from flex4d.generation.diffusion import DiffusionGenerator
 from flex4d.generation.diffusion.checkpoint import save_checkpoint
 from flex4d.generation.diffusion.positions import Bands
-from flex4d.generation.diffusion.spec import Spec
+from flex4d.generation.diffusion.spec import WAN, Spec
 from flex4d.generation.protocol import Job
 from flex4d.progress import silent
 from flex4d.settings import DiffusionSettings
@@ -118,3 +121,22 @@ def difference(first, second):
     """Mean absolute difference of premultiplied pictures, in levels of 255."""
     premultiplied = [np.array([p[label] * p[label][..., 3:] / 255 for label in first]) for p in (first, second)]
     return np.abs(premultiplied[0] - premultiplied[1]).mean()
+
+
+def serve_as_wan(source, snapshot, monkeypatch):
+    """Stand in for the hub, which copies the files asked for from `source`. Returns the folders of weights fetched."""
+    fetched = set()
+
+    def download(name, allow_patterns, **options):
+        assert name == WAN
+        names = [path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()]
+        for file in filter_repo_objects(names, allow_patterns=allow_patterns):
+            (snapshot / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source / file, snapshot / file)
+        fetched.update(path.parent.name for path in snapshot.rglob("*.safetensors"))
+        return str(snapshot)
+
+    monkeypatch.delenv("FLEX4D_MODELS", raising=False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(snapshot.parent))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    return fetched

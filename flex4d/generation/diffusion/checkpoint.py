@@ -20,9 +20,10 @@ from flex4d.files import atomic, read_json, write_bytes, write_json
 from flex4d.generation.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
 from flex4d.generation.diffusion.spec import WAN, Spec
 from flex4d.hub import load_pretrained, model_folder, stored_model
-from flex4d.outputs import file_digest
+from flex4d.keys import file_digest
 
 SPEC_FILE = "flex4d.json"
+CONFIG_FILE = Path("transformer", "config.json")
 _WEIGHTS = Path("transformer", "diffusion_pytorch_model.safetensors")
 _SHIPPED = Path(__file__).parent / "checkpoints"
 _ADVICE = "Give --checkpoint tiny, or a folder or hub name written by `flex4d train`."
@@ -36,6 +37,7 @@ class Checkpoint:
     """The transformer on the meta device: its configuration and shapes, without weights."""
 
     def digest(self) -> str:
+        """Of the spec and the weights. Saved runs record it for the checkpoint that they started from."""
         return "".join(file_digest(self.folder / name)[:16] for name in (SPEC_FILE, _WEIGHTS))
 
     def load(self, dtype: torch.dtype = torch.float32) -> MultiViewNetwork:
@@ -110,7 +112,7 @@ def save_checkpoint(
     folder: Path, spec: Spec, transformer: WanTransformer3DModel, weights: Mapping[str, Tensor]
 ) -> None:
     """Write `weights`, a state dict of the transformer. The spec goes last, as it marks the folder as a checkpoint."""
-    config = folder / "transformer" / "config.json"
+    config = folder / CONFIG_FILE
     write_bytes(config, _portable_config(transformer))
     with atomic(folder / _WEIGHTS) as partial:
         save_file({key: value.contiguous() for key, value in weights.items()}, partial, {"format": "pt"})
@@ -125,7 +127,7 @@ def _portable_config(transformer: WanTransformer3DModel) -> bytes:
 
 def from_wan(source: str, spec: Spec) -> MultiViewNetwork:
     """Wan 2.1 text-to-video, by hub name or folder, with every weight kept and zeros for the new input channels."""
-    if not (model_folder(source) / "transformer" / "config.json").is_file():
+    if not (model_folder(source, None) / CONFIG_FILE).is_file():
         raise InputError(f"{source} has no transformer/config.json. Give Wan in diffusers' layout, such as {WAN}.")
     logging.disable_progress_bar()
     transformer = load_pretrained(

@@ -16,7 +16,7 @@ from flex4d import team
 from flex4d.devices import free_memory, inference_dtype
 from flex4d.errors import InputError
 from flex4d.files import atomic
-from flex4d.generation.diffusion.checkpoint import open_checkpoint
+from flex4d.generation.diffusion.checkpoint import CONFIG_FILE, open_checkpoint
 from flex4d.generation.diffusion.codecs import Codec, load_codec
 from flex4d.generation.diffusion.compiling import compile_blocks
 from flex4d.generation.diffusion.framing import Framing, frame
@@ -27,12 +27,13 @@ from flex4d.generation.diffusion.sampling import Network, Sampling
 from flex4d.generation.diffusion.schedule import chunks, view_groups
 from flex4d.generation.diffusion.text import embed_texts, padded
 from flex4d.generation.protocol import Job
+from flex4d.hub import model_revision
+from flex4d.keys import file_digest
 from flex4d.progress import Progress
 from flex4d.settings import DiffusionSettings
 from flex4d.views import ViewsWriter
 
 MAX_REFERENCES = 15
-_LARGE_TEXT_ENCODER_BYTES = 13 << 30  # UMT5-XXL in bfloat16, with room to run
 _COMPILE_FROM_STEPS = 200  # compiling takes about as long as a few dozen steps of the full-size model
 
 
@@ -76,7 +77,12 @@ class DiffusionGenerator:
         return self.settings.keep_background
 
     def __repr__(self) -> str:
-        return f"DiffusionGenerator({replace(self.settings, checkpoint=self.checkpoint.digest())})"
+        """The cache key: the settings, the checkpoint's contents, and the other models that this job reads."""
+        settings = replace(self.settings, checkpoint=self.checkpoint.digest())
+        architecture = file_digest(self.checkpoint.folder / CONFIG_FILE)
+        models = [self.spec.autoencoder, self.spec.text_encoder if self.settings.prompt.strip() else None]
+        revisions = [model_revision(name) for name in models if name]
+        return f"DiffusionGenerator({settings}, {architecture}, {revisions})"
 
     def check(self, references: int, targets: int, frames: int, device: torch.device) -> int | None:
         """Refuse a job that cannot run. Returns the views in a group, or None if all are denoised jointly."""
@@ -131,8 +137,6 @@ class DiffusionGenerator:
         text_dim = self.checkpoint.outline.config.text_dim
         if not self.settings.prompt.strip():
             return torch.zeros(self.spec.text_length, text_dim)
-        if free_memory(device) < _LARGE_TEXT_ENCODER_BYTES:
-            device = torch.device("cpu")
         [embedding] = embed_texts([self.settings.prompt], self.spec, text_dim, device)
         return padded(embedding, self.spec.text_length)
 
