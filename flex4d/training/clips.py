@@ -1,8 +1,6 @@
 """Drawing the training batch of each step. Pictures are framed, and views ordered, exactly as when generating."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +15,7 @@ from flex4d.generation.diffusion.schedule import ordered
 from flex4d.matting.placement import Extent, locate_subject
 from flex4d.training.curriculum import Config, Stage
 from flex4d.training.embeddings import Embeddings
+from flex4d.training.sequences import Sequences
 from flex4d.training.subjects import Subject
 from flex4d.views import Views
 
@@ -41,8 +40,7 @@ class Clips(Dataset):
 
     def __init__(self, subjects: Sequence[Subject], config: Config, embeddings: Embeddings, rank: int) -> None:
         self.subjects, self.config, self.embeddings, self.rank = subjects, config, embeddings, rank
-        self._pictures: dict[tuple[int, str, int], np.ndarray] = {}
-        self._room = config.cache_megabytes * 10**6
+        self._sequences = Sequences(subjects, config)
         self._holders: dict[tuple[int, int], list[int]] = {}
 
     def __getitem__(self, step: int) -> Batch:
@@ -75,7 +73,7 @@ class Clips(Dataset):
             self._holders[views, frames] = [i for i, s in enumerate(self.subjects) if s.holds(views, frames)]
         holders = self._holders[views, frames]
         index = holders[random.integers(len(holders))]
-        source = self._cached(index)
+        source = self._sequences[index]
         labels = [source.labels[i] for i in random.permutation(len(source.tracks))[:views]]
         start = int(random.integers(len(source) - frames + 1))
         span = range(start, start + frames)
@@ -117,19 +115,3 @@ class Clips(Dataset):
         except InputError as error:
             raise InputError(f"In {self.subjects[index].folder}: {error}") from error
         return Extent(centres[span.start : span.stop], reach)
-
-    def _cached(self, index: int) -> Views:
-        views = self.subjects[index].views
-        tracks = {
-            label: replace(track, read=partial(self._read, index, label)) for label, track in views.tracks.items()
-        }
-        return replace(views, tracks=tracks)
-
-    def _read(self, index: int, label: str, frame: int) -> np.ndarray:
-        """Clips are drawn uniformly, so keeping the first pictures that fit serves as well as any eviction."""
-        if (picture := self._pictures.get((index, label, frame))) is None:
-            picture = self.subjects[index].views.picture(label, frame)
-            if picture.nbytes <= self._room:
-                self._room -= picture.nbytes
-                self._pictures[index, label, frame] = picture
-        return picture

@@ -82,6 +82,8 @@ class Config(_Strict):
     """Processes that load clips, beside each that trains."""
     cache_megabytes: int = Field(default=0, ge=0)
     """Decoded pictures that each loading process keeps."""
+    open_pictures: int | None = Field(default=None, ge=0)
+    """Cameras × frames of the sequences that each loading process keeps open. None follows the free memory."""
     stored_as: Literal["float32", "bfloat16"] = "float32"
     """The checkpoint's weights. The state for resuming is always float32."""
     save_every: PositiveInt = 1000
@@ -106,7 +108,7 @@ class Config(_Strict):
 
     def past(self, steps: int) -> object:
         """Everything that shaped the first steps. A run can go on under any configuration with the same past."""
-        free = {"compile", "workers", "cache_megabytes", "gradient_checkpointing"}
+        free = {"compile", "workers", "cache_megabytes", "open_pictures", "gradient_checkpointing"}
         free |= {"stored_as", "save_every", "sample_every"}
         starts = accumulate((stage.steps for stage in self.stages), initial=0)
         stages = [

@@ -1,7 +1,6 @@
 """Captions embedded once and kept on disk, so that the text encoder is never in memory while training."""
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +8,13 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from flex4d import team
 from flex4d.files import write_bytes
+from flex4d.generation.diffusion.rollout import from_all_ranks
 from flex4d.generation.diffusion.spec import Spec
 from flex4d.generation.diffusion.text import embed_texts, padded
+from flex4d.hub import model_revision
+from flex4d.keys import code_digest, fingerprint
 from flex4d.progress import Progress, track
 
 
@@ -20,18 +23,28 @@ class Embeddings:
     folder: Path
     spec: Spec
     text_dim: int
+    encoder: str
+    """A digest of the weights and the code that embed a text."""
 
-    def _path(self, text: str) -> Path:
-        key = repr((self.spec.text_encoder, self.spec.text_length, text))
-        return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.safetensors"
-
-    def add(self, texts: Iterable[str], device: torch.device, progress: Progress) -> None:
-        if missing := [text for text in texts if text and not self._path(text).exists()]:
-            embeddings = embed_texts(missing, self.spec, self.text_dim, device)
-            for text, embedding in zip(track(missing, "Embedding captions", progress), embeddings, strict=True):
-                write_bytes(self._path(text), save({"embedding": embedding}))
+    def path(self, text: str) -> Path:
+        return self.folder / f"{fingerprint(self.encoder, self.spec.text_length, text)[:32]}.safetensors"
 
     def get(self, text: str) -> Tensor:
-        """(length, text_dim). No text is the zero embedding."""
-        embedding = load_file(self._path(text))["embedding"] if text else torch.zeros(0, self.text_dim)
+        """(length, text_dim). No text is all zeros, as when sampling, not the embedding of an empty string."""
+        embedding = load_file(self.path(text))["embedding"] if text else torch.zeros(0, self.text_dim)
         return padded(embedding, self.spec.text_length)
+
+
+def embed_captions(
+    captions: Sequence[str], folder: Path, spec: Spec, text_dim: int, device: torch.device, progress: Progress
+) -> Embeddings:
+    """Each process embeds its share of those that `folder` lacks. Without any text, the encoder is not touched."""
+    texts = sorted(set(captions) - {""})
+    code = code_digest("flex4d.generation.diffusion.text")
+    encoder = fingerprint(model_revision(spec.text_encoder), code) if texts else ""
+    embeddings = Embeddings(folder, spec, text_dim, from_all_ranks(encoder)[0])  # machines may hold their own copies
+    if missing := [text for text in team.my_share(texts) if not embeddings.path(text).exists()]:
+        made = embed_texts(missing, spec, text_dim, device)
+        for text, embedding in zip(track(missing, "Embedding captions", progress), made, strict=True):
+            write_bytes(embeddings.path(text), save({"embedding": embedding}))
+    return embeddings

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Literal
 
 from accelerate import Accelerator
@@ -14,6 +15,7 @@ from pydantic import BaseModel
 from flex4d.errors import InputError
 from flex4d.files import read_json, write_json
 from flex4d.training.curriculum import Config
+from flex4d.training.state import State
 
 
 class Record(BaseModel):
@@ -74,18 +76,18 @@ class RunFolder:
     def _state(self, step: int) -> Path:
         return self.own / f"state-{step:07d}"
 
-    def load(self, step: int) -> None:
+    def load(self, state: State, step: int) -> None:
         try:
-            self.accelerator.load_state(str(self._state(step)), load_kwargs={"weights_only": True})
-        except (OSError, ValueError, RuntimeError) as error:
+            state.load(self._state(step))
+        except (OSError, ValueError, RuntimeError, EOFError, UnpicklingError) as error:
             raise InputError(
-                f"Cannot resume from {self._state(step)} ({error}). Fine-tune into another --out with "
-                f"--checkpoint {self.folder}."
+                f"Cannot resume from {self._state(step)} ({error}). Launch it as before, with or without FSDP, or "
+                f"fine-tune into another --out with --checkpoint {self.folder}."
             ) from error
 
-    def save(self, record: Record) -> None:
+    def save(self, state: State, record: Record) -> None:
         """The record is written after the state and before the old state goes, so an interruption loses neither."""
-        self.accelerator.save_state(str(self._state(record.step)))
+        state.save(self._state(record.step))
         self.accelerator.wait_for_everyone()
         if self.accelerator.is_main_process:
             write_json(self._record, record.model_dump())

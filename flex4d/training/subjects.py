@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from flex4d import team
 from flex4d.errors import InputError
+from flex4d.generation.diffusion.rollout import from_all_ranks
 from flex4d.progress import Progress, track
 from flex4d.training.captions import read_captions
 from flex4d.training.curriculum import Config
@@ -15,8 +17,13 @@ from flex4d.views.layouts import find_captures
 
 @dataclass(frozen=True)
 class Subject:
+    """A sequence's path and what sampling needs to know of it. Unlike its views, it is small and can be pickled."""
+
     folder: Path
-    views: Views
+    cameras: int
+    frames: int
+    calibration: bytes
+    """The numbers of each camera in its first frame."""
     windows: Sequence[tuple[range, str]]
 
     def captions(self) -> list[str]:
@@ -26,18 +33,18 @@ class Subject:
         return next((text for frames, text in self.windows if frame in frames), "")
 
     def holds(self, views: int, frames: int) -> bool:
-        return len(self.views.tracks) >= views and len(self.views) >= frames
+        return self.cameras >= views and self.frames >= frames
+
+    def open(self) -> Views:
+        views = _masked_views(self.folder)
+        if (len(views), _calibration(views)) != (self.frames, self.calibration):
+            raise InputError(f"{self.folder} changed during training. Restore it, and run the same command to resume.")
+        return views
 
 
 def find_subjects(folders: Sequence[Path], config: Config, progress: Progress) -> list[Subject]:
     """Every multi-view sequence in or under the folders. Each of the curriculum's layouts must fit at least one."""
-    subjects = []
-    for folder in track([found for root in folders for found in _sequences_in(root)], "Opening data", progress):
-        views = open_views(folder)
-        if not views.has_alpha:
-            raise InputError(f"{folder} has no masks. Make them with `flex4d matte`, and train on its output.")
-        windows = [(range(window.start, window.end), window.text) for window in read_captions(folder)]
-        subjects.append(Subject(folder, views, windows))
+    subjects = _checked([found for root in folders for found in _sequences_in(root)], progress)
     for stage in config.stages:
         for views_count, frames in stage.layouts if stage.steps else ():
             if not any(subject.holds(views_count, frames) for subject in subjects):
@@ -46,6 +53,37 @@ def find_subjects(folders: Sequence[Path], config: Config, progress: Progress) -
                     "that many. Add data, or change the stage's layouts with --config."
                 )
     return subjects
+
+
+def _checked(folders: Sequence[Path], progress: Progress) -> list[Subject]:
+    """Each process opens its share, one at a time. All of them get every subject, or the same refusal."""
+    own, refusal = {}, None
+    try:
+        for folder in track(team.my_share(folders), "Checking data", progress):
+            own[folder] = _subject(folder)
+    except InputError as error:
+        refusal = str(error)
+    if refusals := [text for text in from_all_ranks(refusal) if text]:
+        raise InputError(refusals[0])
+    subjects = {folder: subject for share in from_all_ranks(own) for folder, subject in share.items()}
+    return [subjects[folder] for folder in folders]
+
+
+def _subject(folder: Path) -> Subject:
+    views = _masked_views(folder)
+    windows = [(range(window.start, window.end), window.text) for window in read_captions(folder)]
+    return Subject(folder, len(views.tracks), len(views), _calibration(views), windows)
+
+
+def _masked_views(folder: Path) -> Views:
+    views = open_views(folder)
+    if not views.has_alpha:
+        raise InputError(f"{folder} has no masks. Make them with `flex4d matte`, and train on its output.")
+    return views
+
+
+def _calibration(views: Views) -> bytes:
+    return b"".join(cameras[0].numbers.tobytes() for cameras in views.cameras.values())
 
 
 def _sequences_in(folder: Path) -> list[Path]:
@@ -60,7 +98,6 @@ def data_digest(subjects: Sequence[Subject]) -> str:
     """Tells one set of subjects from another by their cameras and captions, without reading their pictures."""
     digest = hashlib.sha256()
     for subject in subjects:
-        digest.update(repr((subject.folder.name, len(subject.views), subject.windows)).encode())
-        for cameras in subject.views.cameras.values():
-            digest.update(cameras[0].numbers.tobytes())
+        digest.update(repr((subject.folder.name, subject.frames, subject.windows)).encode())
+        digest.update(subject.calibration)
     return digest.hexdigest()

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedType
 from diffusers import WanTransformer3DModel
 from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.data import DataLoader
 
 from flex4d.devices import inference_dtype, pick_device
 from flex4d.errors import InputError
@@ -26,10 +25,12 @@ from flex4d.generation.diffusion.sampling import Network
 from flex4d.progress import Progress, silent
 from flex4d.training.clips import Batch, Clips
 from flex4d.training.curriculum import Config
-from flex4d.training.embeddings import Embeddings
+from flex4d.training.embeddings import embed_captions
+from flex4d.training.loader import load_batches
 from flex4d.training.monitor import Monitor
 from flex4d.training.optimisers import Average, make_optimisers
 from flex4d.training.run_folder import Record, RunFolder
+from flex4d.training.state import State
 from flex4d.training.subjects import data_digest, find_subjects
 
 _PLAIN_ATTENTION_TOKENS = 2048
@@ -58,6 +59,8 @@ def train(
     accelerator = Accelerator(cpu=on.type == "cpu")
     if on.index is not None and on.index != (accelerator.device.index or 0):
         raise InputError("Accelerate chooses the GPUs. Pick them with CUDA_VISIBLE_DEVICES, and use --device cuda.")
+    if accelerator.distributed_type == DistributedType.FSDP and not accelerator.is_fsdp2:
+        raise InputError("The weight average needs version 2 of FSDP. Give `accelerate launch` --fsdp_version 2.")
     progress = progress if accelerator.is_main_process else silent
     start = open_checkpoint(checkpoint) if checkpoint else None
     if start and (config.spec.bands, config.spec.head, config.spec.stride) != (
@@ -83,9 +86,10 @@ def train(
     with run.claimed():
         first = run.steps_done(record)
         network = _initial_network(config, start)
-        embeddings = Embeddings(run.embeddings, config.spec, network.transformer.config.text_dim)
-        captions = sorted({text for subject in subjects for text in subject.captions()})
-        embeddings.add(captions[accelerator.process_index :: accelerator.num_processes], accelerator.device, progress)
+        uses_text = first < config.steps and config.text_dropout < 1
+        captions = [text for subject in subjects for text in subject.captions()] if uses_text else []
+        text_dim = network.transformer.config.text_dim
+        embeddings = embed_captions(captions, run.embeddings, config.spec, text_dim, accelerator.device, progress)
         accelerator.wait_for_everyone()
         clips = Clips(subjects, config, embeddings, accelerator.process_index)
         _Loop(accelerator, network, config, run).run(clips, record, first, progress)
@@ -144,14 +148,14 @@ class _Loop:
         if config.compile:
             compile_blocks(self.transformer, any_shape=False)
         self.network, *self.optimisers = accelerator.prepare(network, *make_optimisers(network, config), self.average)
+        self.state = State(accelerator, self.network, self.optimisers)
         self.codec = load_codec(config.spec, accelerator.device)
 
     def run(self, clips: Clips, record: Record, first: int, progress: Progress) -> None:
         config, steps = self.config, range(first, self.config.steps)
         if first:
-            self.folder.load(first)
-        # A batch depends on its step alone, so resuming needs no state from the loader.
-        batches = DataLoader(clips, batch_size=None, sampler=steps, num_workers=config.workers, collate_fn=_as_it_is)
+            self.folder.load(self.state, first)
+        batches = load_batches(clips, steps, config.workers)
         with Monitor(self.folder.logs if self.accelerator.is_main_process else None, first) as monitor:
             for step, batch in zip(steps, batches, strict=True):
                 monitor.scalars(step + 1, self._step(step, batch))
@@ -163,7 +167,7 @@ class _Loop:
                             self.network.reshard()  # or the next step would run on the averages that it gathered
                 if is_last or done % config.save_every == 0:
                     self._export(done)
-                    self.folder.save(record.model_copy(update={"step": done}))
+                    self.folder.save(self.state, record.model_copy(update={"step": done}))
                 progress("Training", done, config.steps)
         if not steps:
             self._export(first)
@@ -209,10 +213,6 @@ class _Loop:
             if self.accelerator.is_main_process:
                 weights = {key.removeprefix("transformer."): value.to(dtype) for key, value in weights.items()}
                 save_checkpoint(self.folder.folder, spec, self.transformer, weights)
-
-
-def _as_it_is(batch: object) -> object:
-    return batch
 
 
 @contextmanager

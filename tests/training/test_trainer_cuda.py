@@ -90,5 +90,5 @@ def test_fsdp_on_one_gpu_follows_plain_training_and_resumes(trained, little_conf
             sharded = resumed(trained, "sharded", config)
     finally:
         dist.destroy_process_group()
-    assert list(tmp_path.glob("sharded/training/state-*/*fsdp*"))
+    assert list(tmp_path.glob("sharded/training/state-*/fsdp-rank-0.pt"))
     assert apart(sharded, truth, start) < 0.1
