@@ -11,8 +11,8 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from flex4d.errors import InputError
-from flex4d.outputs import STATE
 from flex4d.progress import Progress, silent, track
+from flex4d.records import STATE
 from flex4d.training.captions.endpoint import PROMPTS, Endpoint
 from flex4d.training.captions.file import Window, read_captions, write_captions
 from flex4d.training.captions.grids import grid

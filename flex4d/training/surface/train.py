@@ -20,7 +20,9 @@ from flex4d.errors import InputError
 from flex4d.files import atomic, write_json
 from flex4d.generation.proxy.crop import TOKENS
 from flex4d.generation.proxy.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Head, Prediction
-from flex4d.outputs import file_digest, fingerprint, output_folder
+from flex4d.hub import FEATURES, model_revision
+from flex4d.keys import Key, code_digest, file_digest, fingerprint
+from flex4d.outputs import output_folder
 from flex4d.progress import Progress, silent
 from flex4d.training.surface.examples import examples as draw_examples
 from flex4d.training.synth.bvh import Capture, capture_files, read_capture
@@ -54,11 +56,14 @@ def train_surface(
     deadline, where = time.monotonic() + 60 * (np.inf if minutes is None else minutes), pick_device(device)
     files = [] if motion is None else capture_files(Path(motion))
     captures = [read_capture(path) for path in files]
-    key = fingerprint(seed, [file_digest(path) for path in files])
+    request = fingerprint(seed, [file_digest(path) for path in files])
+    makers = code_digest(draw_examples.__module__), code_digest(Backbone.__module__), model_revision(FEATURES)
+    key = fingerprint(request, SHARD, makers)
     # The first shard is held out.
     shards = [Path(out, "examples", key[:12], f"{i:05d}.safetensors") for i in range(1 + -(-examples // SHARD))]
+    model_key = Key(fingerprint(request, len(shards), steps), fingerprint(key, code_digest(__name__)))
     try:
-        with output_folder(Path(out, "model"), "surface", fingerprint(key, len(shards), steps)) as output:
+        with output_folder(Path(out, "model"), "surface", model_key) as output:
             _write_shards(shards, captures, seed, where, deadline, progress)
             if not output.finished:
                 head = _fit(shards[1:], steps, seed, where, output.scratch / "state.pt", deadline, progress)
