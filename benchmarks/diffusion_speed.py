@@ -17,13 +17,13 @@ from diffusers import AutoencoderKLWan
 from diffusion_flops import SPEC, flops_of_pass, random_wan
 
 from flex4d.cameras import load_rig, orbit_camera
-from flex4d.devices import free_memory
 from flex4d.generation.diffusion.codecs import WanCodec
 from flex4d.generation.diffusion.compiling import compile_blocks
 from flex4d.generation.diffusion.memory import Load
 from flex4d.generation.diffusion.rollout import Rollout
 from flex4d.generation.diffusion.sampling import Sampling
 from flex4d.generation.diffusion.schedule import view_groups
+from flex4d.runtime.devices import free_memory
 from flex4d.settings import DiffusionSettings
 
 CUDA = torch.device("cuda")

@@ -5,9 +5,9 @@ import numpy as np
 import flex4d
 from flex4d.cameras import orbit_camera
 from flex4d.cameras.records import camera_fields
-from flex4d.files import write_json
+from flex4d.media.encode import write_video
+from flex4d.storage.files import write_json
 from flex4d.training.synth import synth
-from flex4d.views.encode import write_video
 
 SEED = 2026  # a person whom nothing was tuned on
 

@@ -7,8 +7,8 @@ import cv2
 from measure import FLEX4D, measure
 
 from flex4d import open_views
-from flex4d.views.encode import write_video
-from flex4d.views.pictures import resize
+from flex4d.media.encode import write_video
+from flex4d.media.pictures import resize
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("video", type=Path, help="a few seconds, no wider than 16:9")

@@ -9,12 +9,12 @@ import torch
 
 import flex4d
 from flex4d.cameras import orbit_camera
-from flex4d.lanes import aligned, load, store
-from flex4d.splats.fit import optimiser_cpu
-from flex4d.splats.raster import groups
-from flex4d.splats.raster.blend import SIDE, STATE, blend, blend_backward
-from flex4d.splats.raster.project import camera_table
-from flex4d.splats.raster.tiles import sort_into_tiles
+from flex4d.fitting.backends import numba_optimiser as optimiser_cpu
+from flex4d.runtime.simd import aligned, load, store
+from flex4d.splats.raster.cpu import groups
+from flex4d.splats.raster.cpu.blend import SIDE, STATE, blend, blend_backward
+from flex4d.splats.raster.cpu.project import camera_table
+from flex4d.splats.raster.cpu.tiles import sort_into_tiles
 
 FORWARD, BACKWARD = 32, 19  # vector instructions for one block, counted in the AVX-512 code
 

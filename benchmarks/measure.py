@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from flex4d.cameras import orbit_camera
+from flex4d.media.encode import over
 from flex4d.splats.raster import draw
-from flex4d.views.encode import over
 
 FLEX4D = (sys.executable, "-m", "flex4d")
 # A process inherits its parent's peak memory, so a small one starts the command and reports on it.

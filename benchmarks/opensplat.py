@@ -22,11 +22,11 @@ from plyfile import PlyData, PlyElement
 
 import flex4d
 from flex4d.cameras.records import camera_fields
-from flex4d.splats.fit.hull import hull_points
-from flex4d.splats.fit.targets import load_frame
+from flex4d.fitting.data import load_frame
+from flex4d.fitting.init.hull import hull_points
+from flex4d.media.encode import over
+from flex4d.media.pictures import alpha_box, crop, grown, read_picture
 from flex4d.splats.raster import draw
-from flex4d.views.encode import over
-from flex4d.views.pictures import alpha_box, crop, grown, read_picture
 
 BACKDROP = (156, 2, 101)  # as its --val-render shows
 # Its defaults suit 30,000 steps: 3,000 at a quarter of the size, and splits that cost a short run more than they give.

@@ -16,12 +16,12 @@ import torch
 from torch.nn.functional import conv2d
 
 import flex4d
-from flex4d.devices import pick_device
 from flex4d.evaluation.metrics import score_picture
-from flex4d.splats.fit.hull import hull_points
-from flex4d.splats.fit.plan import Plan
-from flex4d.splats.fit.seeds import seed_gaussians
-from flex4d.splats.fit.targets import load_frame
+from flex4d.fitting.data import load_frame
+from flex4d.fitting.init.hull import hull_points
+from flex4d.fitting.init.seeds import seed_gaussians
+from flex4d.fitting.plan import Plan
+from flex4d.runtime.devices import pick_device
 from flex4d.splats.gaussians import Gaussians, concatenate
 from flex4d.splats.raster import draw, rasterise
 

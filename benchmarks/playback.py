@@ -7,15 +7,15 @@ import time
 from functools import partial
 from pathlib import Path
 
-from flex4d.devices import pick_device
+from flex4d import export
+from flex4d.media.encode import write_video
+from flex4d.rendering.scene import Stage
+from flex4d.rendering.shots import Timing, orbit
+from flex4d.rendering.stage import render
+from flex4d.runtime.devices import pick_device
 from flex4d.splats.actor import Actor
 from flex4d.splats.formats import FORMATS
 from flex4d.splats.raster import draw
-from flex4d.splats.render import render
-from flex4d.splats.scene import Stage
-from flex4d.splats.shots import Timing, orbit
-from flex4d.viewer import export
-from flex4d.views.encode import write_video
 
 
 def measure(name, job, out):

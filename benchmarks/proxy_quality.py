@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from flex4d.evaluation import evaluate
 from flex4d import generate
+from flex4d.evaluation import evaluate
 from flex4d.views import open_views
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

@@ -15,18 +15,18 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
+from flex4d.calibration.placement import locate_subject
 from flex4d.cameras import convergence
-from flex4d.devices import pick_device
 from flex4d.evaluation import score_picture
 from flex4d.generation.diffusion import DiffusionGenerator
 from flex4d.generation.diffusion.schedule import chunks
 from flex4d.generation.protocol import Job
-from flex4d.matting.placement import locate_subject
-from flex4d.progress import silent
+from flex4d.media.pictures import premultiplied
+from flex4d.runtime.devices import pick_device
+from flex4d.runtime.progress import silent
 from flex4d.settings import DiffusionSettings
 from flex4d.views import open_views
 from flex4d.views.layouts import find_captures
-from flex4d.views.pictures import premultiplied
 
 
 class Pictures(dict):

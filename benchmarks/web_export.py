@@ -15,13 +15,13 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from flex4d import export
 from flex4d.evaluation import score_picture
+from flex4d.media.encode import WHITE, over
 from flex4d.splats.actor import Actor
 from flex4d.splats.raster import draw
-from flex4d.viewer import export
 from flex4d.viewer.server import serve
 from flex4d.views import open_views
-from flex4d.views.encode import WHITE, over
 
 FLAGS = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-quic"]
 SHOWN = "time => Math.abs(document.querySelector('canvas').dataset.time - time) < 1e-5"

@@ -5,10 +5,10 @@ from tempfile import TemporaryDirectory
 
 from flex4d.cameras import Rig, orbit_camera
 from flex4d.cameras.records import camera_fields
+from flex4d.media.encode import write_video
+from flex4d.media.pictures import resize
 from flex4d.training.synth import synth
 from flex4d.views import open_views
-from flex4d.views.encode import write_video
-from flex4d.views.pictures import resize
 
 WIDTH, HEIGHT = 512, 640
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from flex4d.media.encode import write_video
+from flex4d.media.pictures import resize
 from flex4d.views import open_views
-from flex4d.views.encode import write_video
-from flex4d.views.pictures import resize
 
 HEIGHT = 320
 

@@ -20,9 +20,10 @@ _MODULES = {
     "flex4d.pipeline": ["fit", "generate", "lift", "matte"],
     "flex4d.settings": ["DiffusionSettings", "MatteSettings"],
     "flex4d.splats.actor": ["Actor"],
-    "flex4d.splats.render": ["render"],
-    "flex4d.splats.scene": ["Scene"],
-    "flex4d.viewer": ["export", "view"],
+    "flex4d.rendering.stage": ["render"],
+    "flex4d.rendering.scene": ["Scene"],
+    "flex4d.exporting.stage": ["export"],
+    "flex4d.viewer": ["view"],
     "flex4d.views": ["Views", "ViewsWriter", "open_views"],
     "flex4d.views.rigs": ["open_rig"],
 }
@@ -56,14 +57,15 @@ if TYPE_CHECKING:
     from flex4d.cameras import Camera, Rig
     from flex4d.errors import InputError
     from flex4d.evaluation import evaluate
+    from flex4d.exporting.stage import export
     from flex4d.generation.protocol import Generator, Job
     from flex4d.generation.stage import pick_generator
     from flex4d.pipeline import fit, generate, lift, matte
+    from flex4d.rendering.scene import Scene
+    from flex4d.rendering.stage import render
     from flex4d.settings import DiffusionSettings, MatteSettings
     from flex4d.splats.actor import Actor
-    from flex4d.splats.render import render
-    from flex4d.splats.scene import Scene
-    from flex4d.viewer import export, view
+    from flex4d.viewer import view
     from flex4d.views import Views, ViewsWriter, open_views
     from flex4d.views.rigs import open_rig
 else:

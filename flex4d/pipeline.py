@@ -4,18 +4,18 @@ from pathlib import Path
 
 import torch
 
-from flex4d.devices import gpu_note, pick_device
 from flex4d.errors import InputError
+from flex4d.fitting.plan import pick_plan
+from flex4d.fitting.stage import FitStage
 from flex4d.generation.protocol import Generator
 from flex4d.generation.stage import GenerateStage, pick_generator
 from flex4d.matting.stage import MatteStage, masked
-from flex4d.progress import Progress, notify, silent
+from flex4d.runtime.devices import gpu_note, pick_device
+from flex4d.runtime.progress import Progress, notify, silent
 from flex4d.settings import MatteSettings, Quality
 from flex4d.splats.actor import Actor
-from flex4d.splats.fit.plan import pick_plan
-from flex4d.splats.fit.stage import FitStage
 from flex4d.splats.raster import device_note, pick_raster_device
-from flex4d.stages import run_stages
+from flex4d.stages import Stage, run_stages
 from flex4d.views import Source, Views, open_views
 from flex4d.views.rigs import RigSource, open_rig
 
@@ -48,7 +48,7 @@ def lift(
     generate_stage = GenerateStage(rig, generator, footage, quality, pick_device(device), seed)
     recorded = {"cameras": len(rig.labels), "generator": repr(generator)}
     fit_stage = _fit_stage(quality, sh_degree, device, seed, recorded, progress)
-    earlier = {"input": matte_stage, "views": generate_stage}
+    earlier: dict[str, Stage] = {"input": matte_stage, "views": generate_stage}
     run_stages(views, earlier, fit_stage, Path(out), keep=True, overwrite=overwrite, progress=progress)
     return Actor(out)
 

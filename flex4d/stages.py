@@ -5,10 +5,10 @@ from pathlib import Path
 from time import perf_counter
 from typing import Protocol
 
-from flex4d.keys import Key, fingerprint
-from flex4d.outputs import Output, output_folder
-from flex4d.progress import Progress, notify
-from flex4d.resources import Needs, check_disk, check_memory
+from flex4d.runtime.progress import Progress, notify
+from flex4d.runtime.resources import Needs, check_disk, check_memory
+from flex4d.storage.keys import Key, fingerprint
+from flex4d.storage.outputs import Output, output_folder
 from flex4d.views import Views, open_views
 
 _LONG = 30  # seconds from which a run says what it will take

@@ -13,7 +13,7 @@ from flex4d.generation.diffusion.checkpoint import save_checkpoint
 from flex4d.generation.diffusion.positions import Bands
 from flex4d.generation.diffusion.spec import WAN, Spec
 from flex4d.generation.protocol import Job
-from flex4d.progress import silent
+from flex4d.runtime.progress import silent
 from flex4d.settings import DiffusionSettings
 from flex4d.views import Track, Views, ViewsWriter
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from flex4d.hub import DETECTOR, FEATURES, SEGMENTER
+from flex4d.runtime.hub import DETECTOR, FEATURES, SEGMENTER
 
 
 def save_random_models(folder):

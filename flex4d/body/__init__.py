@@ -1,5 +1,1 @@
-"""The human body that the synthetic people and the proxy generator share."""
-
-from flex4d.body.model import STATURE, TRAITS, Body, Bones, load_body, prepare_body
-
-__all__ = ["STATURE", "TRAITS", "Body", "Bones", "load_body", "prepare_body"]
+"""Holds one documented name. The body models are in `flex4d.bodies`."""

@@ -7,7 +7,7 @@ import numpy as np
 import trimesh
 
 from flex4d.cameras.camera import WORLD_TO_Y_UP, Camera
-from flex4d.files import write_bytes
+from flex4d.storage.files import write_bytes
 
 _FACES = [(0, 2, 1), (0, 3, 2), (0, 4, 3), (0, 1, 4), (1, 2, 3), (1, 3, 4)]
 

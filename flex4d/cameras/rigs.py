@@ -13,8 +13,8 @@ from flex4d.cameras.keys import check_keys
 from flex4d.cameras.records import CameraRecord, Side
 from flex4d.cameras.units import length_unit
 from flex4d.errors import InputError
-from flex4d.files import read_json
 from flex4d.settings import MAX_CAMERAS
+from flex4d.storage.files import read_json
 
 _PACKAGE = Path(__file__).parent.parent
 _SHIPPED = _PACKAGE / "rigs" if (_PACKAGE / "rigs").is_dir() else _PACKAGE.parent / "rigs"  # a wheel, or a checkout

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from flex4d.progress import Progress
+from flex4d.runtime.progress import Progress
 
 _STEPS = 4  # of a stage, each of which gets a plain line
 

@@ -8,7 +8,7 @@ from typer import Option
 from flex4d.errors import InputError
 
 if TYPE_CHECKING:
-    from flex4d.splats.scene import Scene
+    from flex4d.rendering.scene import Scene
 
 File = Annotated[Path | None, Option("--scene", help="A .ply, .splat, .spz or SOG world to stand the actor in.")]
 Position = Annotated[str, Option("--scene-position", help="X,Y,Z of the scene's origin, in metres with +Z up.")]
@@ -21,7 +21,7 @@ ORIGIN = "0,0,0"
 
 
 def placed(file: Path | None, position: str, yaw: float, scale: float, up: str | None) -> "Scene | None":
-    from flex4d.splats.scene import Scene
+    from flex4d.rendering.scene import Scene
 
     try:
         x, y, z = map(float, position.split(","))

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import flex4d
-from flex4d import team
 from flex4d.cli.display import notices, progress_bars
 from flex4d.cli.options import labels
 from flex4d.cli.summary import Report
-from flex4d.progress import silent
+from flex4d.runtime import distributed
+from flex4d.runtime.progress import silent
 from flex4d.settings import DiffusionSettings, MatteSettings
 
 
@@ -35,8 +35,8 @@ def run_stage(name: str, parameters: Mapping[str, Any], show: Callable[[Report, 
         options["generator"] = flex4d.pick_generator(
             options["generator"], take(DiffusionSettings), options.pop("meshes")
         )
-    team.join()
-    if team.place()[0] > 0:
+    distributed.initialise()
+    if distributed.rank() > 0:
         getattr(flex4d, name)(views, out, **options, progress=silent)
         return
     report = Report(out)

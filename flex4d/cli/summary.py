@@ -18,7 +18,7 @@ class Report:
     """Made before a run, so that it can tell what the run did to its output."""
 
     def __init__(self, out: Path) -> None:
-        from flex4d.records import folder_status
+        from flex4d.storage.records import folder_status
 
         self._out = out
         self._before = folder_status(out)
@@ -47,7 +47,7 @@ class Report:
         )
 
     def _headline(self, contents: str) -> list[str]:
-        from flex4d.records import folder_status
+        from flex4d.storage.records import folder_status
 
         before, after = self._before, folder_status(self._out)
         self._is_new = not (before and after and before.record.written == after.record.written)

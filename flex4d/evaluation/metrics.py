@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from flex4d.views.pictures import alpha_box, crop, grown
+from flex4d.media.pictures import alpha_box, crop, grown
 
 METRICS = ("psnr", "ssim", "lpips", "psnr_fg", "ssim_fg", "lpips_fg", "iou")
 Perceptual = Callable[[np.ndarray, np.ndarray], float]

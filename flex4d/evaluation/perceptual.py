@@ -8,7 +8,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from flex4d.errors import InputError
-from flex4d.hub import model_folder
+from flex4d.runtime.hub import model_folder
 
 BACKBONE = "timm/vgg16.tv_in1k"
 """torchvision's ImageNet weights, as safetensors."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from flex4d.evaluation.metrics import METRICS
-from flex4d.files import atomic
+from flex4d.storage.files import atomic
 
 
 def write_plot(path: Path, views: Mapping[str, Mapping[str, float | None]]) -> None:

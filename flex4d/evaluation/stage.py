@@ -10,9 +10,9 @@ import numpy as np
 
 from flex4d.errors import InputError
 from flex4d.evaluation.metrics import METRICS, Perceptual, score_picture
-from flex4d.progress import Progress, silent, track
+from flex4d.runtime.progress import Progress, silent, track
+from flex4d.runtime.threads import write_behind
 from flex4d.views import Source, Views, open_views
-from flex4d.views.threads import write_behind
 from flex4d.views.views import nearest_frames
 
 Scores = dict[str, float | None]
@@ -146,8 +146,8 @@ def _perceptual(
     """The LPIPS network, and which of the pictures it sees."""
     if choice == "none":
         return None, ()
-    from flex4d.devices import pick_device
     from flex4d.evaluation.perceptual import Lpips
+    from flex4d.runtime.devices import pick_device
 
     place = pick_device(device)
     try:

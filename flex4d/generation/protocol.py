@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from flex4d.cameras import Camera
-from flex4d.progress import Progress
+from flex4d.runtime.progress import Progress
 from flex4d.settings import Quality
 from flex4d.views import Views, ViewsWriter
 

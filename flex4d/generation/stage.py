@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from flex4d.calibration.placement import locate_subject
 from flex4d.cameras import Camera, Rig, convergence
 from flex4d.cameras.camera import azimuth_of
 from flex4d.errors import InputError
 from flex4d.generation.protocol import Generator, Job
-from flex4d.hub import DETECTOR, FEATURES, model_revision
-from flex4d.keys import Key, code_digest, fingerprint
 from flex4d.matting.classify import classified
-from flex4d.matting.placement import locate_subject
-from flex4d.outputs import Output
-from flex4d.progress import Progress
-from flex4d.resources import Needs, picture_bytes
+from flex4d.runtime.distributed import barrier, main_process_only, shard
+from flex4d.runtime.hub import DETECTOR, FEATURES, model_revision
+from flex4d.runtime.progress import Progress
+from flex4d.runtime.resources import Needs, picture_bytes
 from flex4d.settings import DiffusionSettings, GeneratorName, Quality, for_quality
-from flex4d.team import alone, my_share, wait
+from flex4d.storage.keys import Key, code_digest, fingerprint
+from flex4d.storage.outputs import Output
 from flex4d.views import Views, ViewsWriter
 from flex4d.views.provenance import keep_source
 from flex4d.views.rigs import rig_cameras
@@ -85,12 +85,12 @@ class GenerateStage:
             job = replace(job, references=_with_backdrop(references, self.backdrop))
         writer = ViewsWriter(output.work, cameras, views.times, views.fps)
         method = self.generator.generate(job, writer, progress)
-        frames = my_share(range(len(views)))
+        frames = shard(range(len(views)))
         for label, reference in real.items():
             job.references.tracks[reference].each(partial(writer.write, label), frames)
-        wait()
-        with alone() as is_leader:
-            if is_leader:
+        barrier()
+        with main_process_only() as is_main:
+            if is_main:
                 origin = keep_source(references, output.work).but(generator=self.generator.name, method=method)
                 if isinstance(self.rig, Views):  # such as that its units were converted
                     origin = origin.but(*(f"The rig: {n}" for n in self.rig.origin.notes if n not in origin.notes))

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from flex4d.matting.detect import Detector, box_iou
-from flex4d.progress import Progress, silent
+from flex4d.media.pictures import alpha_box, crop, grown
+from flex4d.runtime.progress import Progress, silent
 from flex4d.settings import HEIGHTS
 from flex4d.views import Views
-from flex4d.views.pictures import alpha_box, crop, grown
 
 _VOTERS = 3  # pictures that the detector is shown
 _SAMPLE_POSITIONS = (0, 0.5, 1, 0.25, 0.75, 0.125, 0.375, 0.625, 0.875)  # through the clip, in order of use

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from flex4d.hub import DETECTOR, reading
+from flex4d.media.pictures import resize
 from flex4d.networks.detr import Detr
 from flex4d.networks.layers import Weights
-from flex4d.views.pictures import resize
+from flex4d.runtime.hub import DETECTOR, reading
 
 _SIDE = 640
 _MIN_SCORE = 0.5

@@ -4,8 +4,8 @@ import cv2
 import numba
 import numpy as np
 
-from flex4d.kernels import fast_math_kernel
-from flex4d.views.pictures import Box, crop, grown, resize
+from flex4d.media.pictures import Box, crop, grown, resize
+from flex4d.runtime.kernels import fast_math_kernel
 
 _MAX_SIDE = 1280  # larger subjects have their edge found at this size
 _FRONT, _BACK = 0, 5  # where each side's count, red, green, blue and squares lie among a window's sums

@@ -15,14 +15,14 @@ import numpy as np
 import torch
 from safetensors.torch import load, save
 
-from flex4d.files import write_bytes
 from flex4d.matting.choose import Anchor
 from flex4d.matting.edges import cut_out
 from flex4d.matting.segment import Segmenter
+from flex4d.media.flow import optical_flow, pull
+from flex4d.media.pictures import Box, crop, resize
+from flex4d.runtime.threads import prefetched
+from flex4d.storage.files import write_bytes
 from flex4d.views import Track
-from flex4d.views.flow import optical_flow, pull
-from flex4d.views.pictures import Box, crop, resize
-from flex4d.views.threads import ahead
 
 _GRID = 256  # side of the square on which logits are kept and flow is found
 _SURE = 12.0
@@ -86,7 +86,7 @@ def follow(
             continue
         with (
             closing(tracked(belief, frames, done)) as steps,
-            ahead(finish, _in_bursts(chain(first, steps)), track.threads) as finished,
+            prefetched(finish, _in_bursts(chain(first, steps)), track.threads) as finished,
         ):
             for frame, state in finished:
                 report(frame)
@@ -115,7 +115,7 @@ def _read(track: Track, frames: range) -> Generator[tuple[int, np.ndarray], None
     """Videos only decode forwards, so going backwards reads a block at a time."""
     size = 1 if frames.step > 0 else _REVERSE_BLOCK
     blocks = [frames[start : start + size] for start in range(0, len(frames), size)]
-    with ahead(
+    with prefetched(
         lambda block: [(frame, track.read(frame)) for frame in sorted(block)], blocks, 1, 2 * (size == 1)
     ) as read:
         for block in read:

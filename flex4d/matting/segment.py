@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from flex4d.hub import SEGMENTER
+from flex4d.media.pictures import resize
 from flex4d.networks.layers import Weights
 from flex4d.networks.sam import Memory, Sam
-from flex4d.views.pictures import resize
+from flex4d.runtime.hub import SEGMENTER
 
 _RECENT = 1  # pictures remembered beside the first; the model takes up to 6, but 3 scored no better
 

@@ -8,24 +8,24 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from flex4d.calibration.placement import place_camera
+from flex4d.calibration.steadiness import Steadiness, measure_steadiness
 from flex4d.errors import InputError
-from flex4d.hub import DETECTOR, SEGMENTER, model_revision
-from flex4d.keys import Key, code_digest, fingerprint
 from flex4d.matting.choose import Anchor, choose_subject, nearby_anchors
 from flex4d.matting.classify import classified
 from flex4d.matting.detect import Detector
 from flex4d.matting.follow import clearest, follow
 from flex4d.matting.masks import apply_mask
-from flex4d.matting.placement import place_camera
 from flex4d.matting.segment import Segmenter
-from flex4d.matting.steadiness import Steadiness, measure_steadiness
-from flex4d.outputs import Output
-from flex4d.progress import Progress
-from flex4d.resources import Needs, picture_bytes
+from flex4d.media.pictures import alpha_box, read_picture
+from flex4d.runtime.distributed import main_process_only
+from flex4d.runtime.hub import DETECTOR, SEGMENTER, model_revision
+from flex4d.runtime.progress import Progress
+from flex4d.runtime.resources import Needs, picture_bytes
 from flex4d.settings import MatteSettings, Quality, for_quality
-from flex4d.team import alone
+from flex4d.storage.keys import Key, code_digest, fingerprint
+from flex4d.storage.outputs import Output
 from flex4d.views import Views, ViewsWriter
-from flex4d.views.pictures import alpha_box, read_picture
 from flex4d.views.provenance import keep_source
 
 # The segmenter's side in pixels, and the seconds for which optical flow may stand in for it.
@@ -68,8 +68,8 @@ class MatteStage:
             return False
 
     def run(self, views: Views, output: Output, seconds: Mapping[str, float], progress: Progress) -> None:
-        with alone() as is_leader:
-            if is_leader:
+        with main_process_only() as is_main:
+            if is_main:
                 _matte(views, output, self.settings, self.quality, self.device, progress)
 
 

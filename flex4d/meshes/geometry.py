@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from flex4d.meshes import _kernels
+from flex4d.meshes import kernels as _kernels
 
 
 def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:

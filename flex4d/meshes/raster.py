@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from flex4d.meshes import _kernels
+from flex4d.meshes import kernels as _kernels
 from flex4d.meshes.lattice import Lattice
 
 if TYPE_CHECKING:

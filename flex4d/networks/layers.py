@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from flex4d.devices import inference_dtype
-from flex4d.hub import damaged, model_folder, reading
+from flex4d.runtime.devices import inference_dtype
+from flex4d.runtime.hub import damaged, model_folder, reading
 
 Activation = Literal["none", "relu", "gelu"]
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"none": lambda x: x, "relu": F.relu_, "gelu": F.gelu}

@@ -14,14 +14,14 @@ from safetensors.torch import save
 
 from flex4d.cameras.paths import steady_path
 from flex4d.errors import InputError
-from flex4d.files import atomic, validate, write_bytes
-from flex4d.records import VIEWS_MANIFEST
+from flex4d.media.soundtrack import Soundtrack
 from flex4d.settings import MAX_FRAMES
 from flex4d.splats.gaussians import Gaussians, concatenate, shapes
 from flex4d.splats.splats import Splats
+from flex4d.storage.files import atomic, validate, write_bytes
+from flex4d.storage.records import VIEWS_MANIFEST
 from flex4d.views import Origin, open_views
 from flex4d.views.provenance import soundtrack_of
-from flex4d.views.soundtrack import Soundtrack
 from flex4d.views.views import nearest_frames
 
 VERSION = 1

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from flex4d.calibration.placement import Extent, locate_subject
 from flex4d.cameras import convergence
 from flex4d.errors import InputError
 from flex4d.generation.diffusion.framing import frame
 from flex4d.generation.diffusion.schedule import ordered
-from flex4d.matting.placement import Extent, locate_subject
 from flex4d.training.curriculum import Config, Stage
 from flex4d.training.embeddings import Embeddings
 from flex4d.training.sequences import Sequences

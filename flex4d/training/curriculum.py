@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from flex4d.errors import InputError
-from flex4d.files import validate
 from flex4d.generation.diffusion.spec import Spec
+from flex4d.storage.files import validate
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

@@ -8,14 +8,14 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from flex4d import team
-from flex4d.files import write_bytes
 from flex4d.generation.diffusion.rollout import from_all_ranks
 from flex4d.generation.diffusion.spec import Spec
 from flex4d.generation.diffusion.text import embed_texts, padded
-from flex4d.hub import model_revision
-from flex4d.keys import code_digest, fingerprint
-from flex4d.progress import Progress, track
+from flex4d.runtime import distributed
+from flex4d.runtime.hub import model_revision
+from flex4d.runtime.progress import Progress, track
+from flex4d.storage.files import write_bytes
+from flex4d.storage.keys import code_digest, fingerprint
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def embed_captions(
     code = code_digest("flex4d.generation.diffusion.text")
     encoder = fingerprint(model_revision(spec.text_encoder), code) if texts else ""
     embeddings = Embeddings(folder, spec, text_dim, from_all_ranks(encoder)[0])  # machines may hold their own copies
-    if missing := [text for text in team.my_share(texts) if not embeddings.path(text).exists()]:
+    if missing := [text for text in distributed.shard(texts) if not embeddings.path(text).exists()]:
         made = embed_texts(missing, spec, text_dim, device)
         for text, embedding in zip(track(missing, "Embedding captions", progress), made, strict=True):
             write_bytes(embeddings.path(text), save({"embedding": embedding}))

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import RootModel
 
 from flex4d.errors import InputError
-from flex4d.files import read_json
 from flex4d.generation.diffusion.checkpoint import open_checkpoint
 from flex4d.generation.diffusion.positions import Bands
 from flex4d.generation.diffusion.spec import WAN, Spec
+from flex4d.storage.files import read_json
 from flex4d.training.curriculum import Architecture, Config, Stage
 
 

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from flex4d.errors import InputError
-from flex4d.files import read_json, write_json
+from flex4d.storage.files import read_json, write_json
 from flex4d.training.curriculum import Config
 from flex4d.training.state import State
 

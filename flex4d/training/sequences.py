@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from flex4d.resources import free_host_memory
+from flex4d.runtime.resources import free_host_memory
 from flex4d.training.curriculum import Config
 from flex4d.training.subjects import Subject
 from flex4d.views import Views

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flex4d import team
 from flex4d.errors import InputError
 from flex4d.generation.diffusion.rollout import from_all_ranks
-from flex4d.progress import Progress, track
+from flex4d.runtime import distributed
+from flex4d.runtime.progress import Progress, track
 from flex4d.training.captions import read_captions
 from flex4d.training.curriculum import Config
 from flex4d.views import Views, open_views
@@ -59,7 +59,7 @@ def _checked(folders: Sequence[Path], progress: Progress) -> list[Subject]:
     """Each process opens its share, one at a time. All of them get every subject, or the same refusal."""
     own, refusal = {}, None
     try:
-        for folder in track(team.my_share(folders), "Checking data", progress):
+        for folder in track(distributed.shard(folders), "Checking data", progress):
             own[folder] = _subject(folder)
     except InputError as error:
         refusal = str(error)

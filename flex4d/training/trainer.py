@@ -15,14 +15,14 @@ from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from flex4d.devices import inference_dtype, pick_device
 from flex4d.errors import InputError
 from flex4d.generation.diffusion.checkpoint import Checkpoint, check_match, from_wan, open_checkpoint, save_checkpoint
 from flex4d.generation.diffusion.codecs import Codec, load_codec
 from flex4d.generation.diffusion.compiling import compile_blocks
 from flex4d.generation.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
 from flex4d.generation.diffusion.sampling import Network
-from flex4d.progress import Progress, silent
+from flex4d.runtime.devices import inference_dtype, pick_device
+from flex4d.runtime.progress import Progress, silent
 from flex4d.training.clips import Batch, Clips
 from flex4d.training.curriculum import Config
 from flex4d.training.embeddings import embed_captions

@@ -1,6 +1,5 @@
-"""Actors for other programs: the browser player, and the export stage that writes it or a splat sequence."""
+"""The browser player, as a static site and on a local server."""
 
-from flex4d.viewer.publish import Exported, export
 from flex4d.viewer.server import Viewer, view
 
-__all__ = ["Exported", "Viewer", "export", "view"]
+__all__ = ["Viewer", "view"]

@@ -15,11 +15,11 @@ import numpy as np
 import torch
 
 from flex4d.errors import InputError
-from flex4d.files import atomic
-from flex4d.progress import Progress
+from flex4d.runtime.progress import Progress
 from flex4d.splats.actor import Actor
 from flex4d.splats.formats.fields import spatial_order
 from flex4d.splats.gaussians import Gaussians
+from flex4d.storage.files import atomic
 
 VERSION = 1
 MAX_TEXELS = 4096 * 8192

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from flex4d.errors import InputError
-from flex4d.files import cache_folder
+from flex4d.runtime.cache import cache_folder
 
 VERSIONS = {"three": "0.188.0", "@sparkjsdev/spark": "2.4.0"}
 CDN = "https://cdn.jsdelivr.net/npm/"

@@ -13,10 +13,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from flex4d.errors import InputError
-from flex4d.progress import Progress, silent
+from flex4d.rendering.scene import SceneSource, open_scene
+from flex4d.rendering.shots import Timing
+from flex4d.runtime.progress import Progress, silent
 from flex4d.splats.actor import ActorSource, open_actor
-from flex4d.splats.scene import SceneSource, open_scene
-from flex4d.splats.shots import Timing
 from flex4d.viewer.site import Site
 
 _TYPES = {

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from flex4d.cameras import orbit_camera
-from flex4d.files import write_bytes, write_json
-from flex4d.progress import Progress
+from flex4d.media.encode import parse_colour
+from flex4d.rendering.scene import Scene
+from flex4d.rendering.shots import FOCAL, PITCH, Timing, orbit_distance, standing_extent
+from flex4d.runtime.progress import Progress
 from flex4d.splats.actor import Actor
 from flex4d.splats.formats import FORMATS, write_splats
-from flex4d.splats.scene import Scene
-from flex4d.splats.shots import FOCAL, PITCH, Timing, orbit_distance, standing_extent
+from flex4d.storage.files import write_bytes, write_json
 from flex4d.viewer.compact import write_compact
 from flex4d.viewer.libraries import copy_libraries, import_map
-from flex4d.views.encode import parse_colour
 
 _PLAYER = Path(__file__).parent / "player"
 _ROOM = 1.15  # so that the controls do not cover the feet

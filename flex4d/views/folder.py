@@ -13,10 +13,10 @@ from flex4d.cameras.distortion import DistortionRecord, check_lens_keys
 from flex4d.cameras.keys import check_keys
 from flex4d.cameras.records import CameraRecord
 from flex4d.errors import InputError
-from flex4d.files import read_json
+from flex4d.media.pictures import PICTURE_ENDINGS
+from flex4d.media.soundtrack import Soundtrack
+from flex4d.storage.files import read_json
 from flex4d.views.clocks import mean_rate
-from flex4d.views.pictures import PICTURE_ENDINGS
-from flex4d.views.soundtrack import Soundtrack
 from flex4d.views.tracks import picture_track, synchronised, undistorted, video_clocks, video_track
 from flex4d.views.views import Origin, Track, Views
 from flex4d.views.world import in_our_world

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from flex4d.errors import InputError
-from flex4d.views.pictures import is_cut_out, resize, spread_frames
+from flex4d.media.pictures import is_cut_out, resize, spread_frames
 from flex4d.views.views import Track
 
 _NOISE = 40  # levels of 255 by which compression may move black or grey; the darkest usual label colour is 64

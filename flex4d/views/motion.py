@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from flex4d.cameras import Camera
-from flex4d.views.flow import optical_flow
-from flex4d.views.pictures import alpha_box, grown, resize
+from flex4d.media.flow import optical_flow
+from flex4d.media.pictures import alpha_box, grown, resize
 
 _FLOW_SIDE = 256
 

@@ -8,7 +8,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from flex4d.errors import InputError
-from flex4d.files import write_bytes
+from flex4d.storage.files import write_bytes
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from flex4d.errors import InputError
-from flex4d.keys import file_digest
-from flex4d.views.soundtrack import Soundtrack
-from flex4d.views.video import Video
+from flex4d.media.soundtrack import Soundtrack
+from flex4d.media.video import Video
+from flex4d.storage.keys import file_digest
 from flex4d.views.views import Origin, Views, nearest_frames
 
 _SAME_PICTURE = 2  # the median difference, in levels, between a matted picture and the frame that it was cut from

@@ -8,14 +8,14 @@ import numpy as np
 
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.errors import InputError
+from flex4d.media.bars import size_inside_bars
+from flex4d.media.pictures import PICTURE_ENDINGS, is_cut_out, pictures_in, read_picture, spread_frames
+from flex4d.media.soundtrack import Soundtrack
+from flex4d.media.video import Video
 from flex4d.settings import MAX_FRAMES
-from flex4d.views.bars import size_inside_bars
 from flex4d.views.folder import DEFAULT_FPS
 from flex4d.views.layouts import CAMERA_FILES, read_capture
-from flex4d.views.pictures import PICTURE_ENDINGS, is_cut_out, pictures_in, read_picture, spread_frames
-from flex4d.views.soundtrack import Soundtrack
 from flex4d.views.tracks import picture_track, synchronised
-from flex4d.views.video import Video
 from flex4d.views.views import Origin, Track, Views, nearest_frames
 
 Source = str | Path | Views

@@ -10,11 +10,11 @@ import numpy as np
 from flex4d.cameras import Camera
 from flex4d.cameras.distortion import Distortion
 from flex4d.errors import InputError
+from flex4d.media.pictures import is_cut_out, premultiplied, read_picture, straight
+from flex4d.media.video import Video
 from flex4d.settings import MAX_CAMERAS
 from flex4d.views.clocks import SIMILAR_RATE, matched
 from flex4d.views.masks import with_masks
-from flex4d.views.pictures import is_cut_out, premultiplied, read_picture, straight
-from flex4d.views.video import Video
 from flex4d.views.views import Track, Views
 
 _SAME_RATE = 0.002  # the share by which 29.97 and 30 may differ

@@ -14,11 +14,11 @@ from pydantic import BaseModel, ConfigDict, field_serializer
 from flex4d.cameras import Camera
 from flex4d.cameras.distortion import Distortion
 from flex4d.errors import InputError
-from flex4d.keys import file_digest
-from flex4d.views.pictures import PICTURE_ENDINGS
+from flex4d.media.pictures import PICTURE_ENDINGS
+from flex4d.media.soundtrack import Soundtrack
+from flex4d.runtime.threads import prefetched, thread_count
+from flex4d.storage.keys import file_digest
 from flex4d.views.points import Points
-from flex4d.views.soundtrack import Soundtrack
-from flex4d.views.threads import ahead, thread_count
 
 T = TypeVar("T")
 
@@ -79,8 +79,10 @@ class Track:
         """Gives `function(frame, picture)` for the frames in order, which threads read and compute ahead."""
         readers = 1 if any(path.suffix.lower() not in PICTURE_ENDINGS for path in self.files) else self.threads
         with (
-            ahead(lambda frame: (frame, self.read(frame)), frames, readers) as pictures,  # a video decodes in order
-            ahead(lambda pair: function(*pair), pictures, self.threads) as results,
+            prefetched(
+                lambda frame: (frame, self.read(frame)), frames, readers
+            ) as pictures,  # a video decodes in order
+            prefetched(lambda pair: function(*pair), pictures, self.threads) as results,
         ):
             yield results
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from flex4d.cameras import Camera
 from flex4d.cameras.records import camera_fields
-from flex4d.files import write_json
+from flex4d.media.pictures import read_picture, write_picture
+from flex4d.storage.files import write_json
 from flex4d.views.folder import VERSION, points_file
-from flex4d.views.pictures import read_picture, write_picture
 from flex4d.views.points import Points
 from flex4d.views.views import Origin
 

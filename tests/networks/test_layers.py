@@ -5,8 +5,8 @@ from functools import cache
 import pytest
 import torch
 
-from flex4d.devices import inference_dtype
 from flex4d.networks import layers
+from flex4d.runtime.devices import inference_dtype
 
 CPU = torch.device("cpu")
 FAULTS = {

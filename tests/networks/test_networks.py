@@ -9,12 +9,12 @@ import transformers
 from safetensors.torch import save_file
 
 from flex4d import InputError, open_views
-from flex4d.devices import inference_dtype
-from flex4d.hub import DETECTOR, SEGMENTER, load_pretrained
+from flex4d.media.pictures import resize
 from flex4d.networks.detr import Detr
 from flex4d.networks.layers import Weights
 from flex4d.networks.sam import Sam
-from flex4d.views.pictures import resize
+from flex4d.runtime.devices import inference_dtype
+from flex4d.runtime.hub import DETECTOR, SEGMENTER, load_pretrained
 
 CPU, SIDE = torch.device("cpu"), 256
 # The dtype, and the mean error that it may leave in a logit.

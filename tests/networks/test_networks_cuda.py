@@ -5,14 +5,14 @@ import pytest
 import torch
 from network_samples import save_random_models
 
+from flex4d.avatar.perception.crop import crop_subject
+from flex4d.avatar.perception.predictor import Reader
 from flex4d.cameras import orbit_camera
-from flex4d.generation.proxy.crop import crop_subject
-from flex4d.generation.proxy.reader import Reader
-from flex4d.hub import DETECTOR
 from flex4d.matting.segment import Segmenter
+from flex4d.media.pictures import resize
 from flex4d.networks import layers
 from flex4d.networks.detr import Detr
-from flex4d.views.pictures import resize
+from flex4d.runtime.hub import DETECTOR
 
 pytestmark = pytest.mark.cuda
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")

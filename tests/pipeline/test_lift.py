@@ -18,13 +18,14 @@ from plyfile import PlyData
 from sounds import pitches, with_tone
 
 import flex4d
-from flex4d import InputError, MatteSettings, Rig, cli, lift, resources
+from flex4d import InputError, MatteSettings, Rig, cli, lift
 from flex4d.cameras import orbit_camera
-from flex4d.splats.fit import plan, stage
+from flex4d.fitting import plan, stage
+from flex4d.media.encode import write_video
+from flex4d.media.sound import Sound
+from flex4d.runtime import resources
 from flex4d.splats.raster import draw
 from flex4d.views import Origin
-from flex4d.views.encode import write_video
-from flex4d.views.sound import Sound
 
 ROOT = Path(__file__).parents[2]
 RIG = Rig(size=48, rings=[{"count": 6}])
@@ -287,7 +288,7 @@ def test_two_processes_fit_the_same_actor_as_one(tmp_path, monkeypatch):
     views = flex4d.matte(capture(24, count=6, size=32), tmp_path / "views")
     script = tmp_path / "fit.py"
     script.write_text(
-        "from flex4d import cli\nfrom flex4d.splats.fit import stage\nfrom flex4d.splats.fit.plan import PLANS, Plan\n"
+        "from flex4d import cli\nfrom flex4d.fitting import stage\nfrom flex4d.fitting.plan import PLANS, Plan\n"
         f"PLANS['draft'] = {SMALL!r}\nstage.write_preview = lambda *_: None\ncli.main()\n"
     )
     launch = [

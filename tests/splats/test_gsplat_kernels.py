@@ -6,7 +6,7 @@ import pytest
 from filelock import FileLock, Timeout
 
 from flex4d import InputError
-from flex4d.splats.raster import gsplat_kernels
+from flex4d.splats.raster import gsplat_backend as gsplat_kernels
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import torch
 
 from flex4d.cameras.camera import nearest_to_rays
 from flex4d.errors import InputError
-from flex4d.progress import silent
+from flex4d.runtime.progress import silent
 from flex4d.training.clips import Clips
 from flex4d.training.subjects import find_subjects
 

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 
 from flex4d.errors import InputError
 from flex4d.generation.diffusion.spec import WAN
-from flex4d.progress import silent
+from flex4d.runtime.progress import silent
 from flex4d.training import subjects as subjects_module
 from flex4d.training.clips import Clips
 from flex4d.training.embeddings import embed_captions

@@ -9,14 +9,14 @@ from splat_samples import random_gaussians, random_splats, save_actor
 from tool_samples import BLUE, GREEN, RED, figure, on_white, psnr, run, where
 
 from flex4d.cameras import orbit_camera
+from flex4d.media.pictures import read_picture
+from flex4d.rendering.scene import Scene
+from flex4d.rendering.stage import render
 from flex4d.splats.formats import write_splats
 from flex4d.splats.raster import draw
-from flex4d.splats.render import render
-from flex4d.splats.scene import Scene
 from flex4d.viewer import view
 from flex4d.viewer.libraries import CDN, copy_libraries
 from flex4d.viewer.server import serve
-from flex4d.views.pictures import read_picture
 
 
 def screenshot(page, time=None):

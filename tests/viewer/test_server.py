@@ -8,8 +8,9 @@ import psutil
 import pytest
 from tool_samples import figure
 
+from flex4d import export
 from flex4d.errors import InputError
-from flex4d.viewer import compact, export, view
+from flex4d.viewer import compact, view
 
 
 def status(url, path, **headers):

@@ -5,7 +5,7 @@ from flex4d.cli.display import progress_bars, say
 
 def doctor() -> None:
     """Check the device, kernels, models and codecs."""
-    from flex4d.diagnosis import diagnose
+    from flex4d.cli.diagnosis import diagnose
 
     with progress_bars() as progress:
         findings = list(diagnose(progress))

@@ -29,11 +29,11 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write an actor as a splat sequence, or as a web page to publish."""
-    from flex4d import viewer
+    import flex4d
 
     report = Report(out)
     with progress_bars() as progress:
-        result = viewer.export(
+        result = flex4d.export(
             actor,
             out,
             format=format,

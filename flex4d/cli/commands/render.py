@@ -33,7 +33,7 @@ def render(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Film an actor again: an orbit, a camera path, or every camera of a rig."""
-    from flex4d.splats.render import render as film
+    from flex4d.rendering.stage import render as film
 
     report = Report(out)
     with notices(), progress_bars() as progress:

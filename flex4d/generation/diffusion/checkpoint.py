@@ -16,11 +16,11 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from flex4d.errors import InputError
-from flex4d.files import atomic, read_json, write_bytes, write_json
 from flex4d.generation.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
 from flex4d.generation.diffusion.spec import WAN, Spec
-from flex4d.hub import load_pretrained, model_folder, stored_model
-from flex4d.keys import file_digest
+from flex4d.runtime.hub import load_pretrained, model_folder, stored_model
+from flex4d.storage.files import atomic, read_json, write_bytes, write_json
+from flex4d.storage.keys import file_digest
 
 SPEC_FILE = "flex4d.json"
 CONFIG_FILE = Path("transformer", "config.json")

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from flex4d.errors import InputError
 from flex4d.generation.diffusion.network import LATENT_CHANNELS
 from flex4d.generation.diffusion.spec import Spec
-from flex4d.hub import load_pretrained
+from flex4d.runtime.hub import load_pretrained
 
 _FAINT = 0.06  # alpha below this is the model's error rather than the subject
 _VAE_PIXELS = 4 * 512**2  # in one batch

@@ -12,7 +12,7 @@ import numpy as np
 
 from flex4d.cameras import Camera
 from flex4d.generation.diffusion.spec import Spec
-from flex4d.views.pictures import premultiplied, resize, straight
+from flex4d.media.pictures import premultiplied, resize, straight
 
 _TO_INDICES = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])  # OpenCV has pixel centres at whole numbers
 

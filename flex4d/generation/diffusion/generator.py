@@ -12,10 +12,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from flex4d import team
-from flex4d.devices import free_memory, inference_dtype
 from flex4d.errors import InputError
-from flex4d.files import atomic
 from flex4d.generation.diffusion.checkpoint import CONFIG_FILE, open_checkpoint
 from flex4d.generation.diffusion.codecs import Codec, load_codec
 from flex4d.generation.diffusion.compiling import compile_blocks
@@ -27,10 +24,13 @@ from flex4d.generation.diffusion.sampling import Network, Sampling
 from flex4d.generation.diffusion.schedule import chunks, view_groups
 from flex4d.generation.diffusion.text import embed_texts, padded
 from flex4d.generation.protocol import Job
-from flex4d.hub import model_revision
-from flex4d.keys import file_digest
-from flex4d.progress import Progress
+from flex4d.runtime import distributed
+from flex4d.runtime.devices import free_memory, inference_dtype
+from flex4d.runtime.hub import model_revision
+from flex4d.runtime.progress import Progress
 from flex4d.settings import DiffusionSettings
+from flex4d.storage.files import atomic
+from flex4d.storage.keys import file_digest
 from flex4d.views import ViewsWriter
 
 MAX_REFERENCES = 15
@@ -97,7 +97,7 @@ class DiffusionGenerator:
     def generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
         references, targets = sorted(job.references.labels), sorted(job.targets)
         spans = chunks(len(job.references), self.sampling.chunk, self.sampling.overlap)
-        state_file, is_writer = job.scratch / "rollout.safetensors", team.place()[0] == 0
+        state_file, is_writer = job.scratch / "rollout.safetensors", distributed.rank() == 0
         side = self.spec.size // self.spec.stride
         state = _State(
             0,

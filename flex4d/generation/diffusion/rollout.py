@@ -9,16 +9,16 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from flex4d import team
 from flex4d.generation.diffusion.sampling import Network, Sampling, denoise
 from flex4d.generation.diffusion.schedule import Group
+from flex4d.runtime import distributed
 
 T = TypeVar("T")
 
 
 def from_all_ranks(value: T) -> list[T]:
     """Every process's value, in the order of their ranks."""
-    values = [value] * team.place()[1]
+    values = [value] * distributed.world_size()
     if len(values) > 1:
         dist.all_gather_object(values, value)
     return values
@@ -34,7 +34,7 @@ class Rollout:
 
     def own_groups(self) -> list[int]:
         """Each process makes the anchors, as it would only wait for them otherwise, and its share of the rest."""
-        rank, size = team.place()
+        rank, size = distributed.rank(), distributed.world_size()
         return [0, *range(1 + rank, len(self.groups), size)]
 
     def chunk(
@@ -48,7 +48,7 @@ class Rollout:
         latents = references.new_zeros(len(poses), *references.shape[1:])
         latents[:count], latents[count:, : history.shape[1]] = references, history
         made = torch.zeros_like(latents)
-        rank, size = team.place()
+        rank, size = distributed.rank(), distributed.world_size()
         for index in self.own_groups():
             group = self.groups[index]
             known = torch.ones(len(group.views), latents.shape[1], dtype=torch.bool)

@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flex4d.devices import free_memory, inference_dtype
 from flex4d.errors import InputError
 from flex4d.generation.diffusion.spec import Spec
-from flex4d.hub import load_pretrained, reading
+from flex4d.runtime.devices import free_memory, inference_dtype
+from flex4d.runtime.hub import load_pretrained, reading
 
 _BATCH = 16
 _PEAK_OVER_WEIGHTS = 1.2  # room for a batch's activations

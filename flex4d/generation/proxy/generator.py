@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from flex4d import team
+from flex4d.avatar.pose.tracking import spread_over
+from flex4d.avatar.surface.dressed_body import Person
+from flex4d.avatar.surface.inflate import Inflated
 from flex4d.cameras import convergence
 from flex4d.generation.protocol import Job
-from flex4d.generation.proxy.inflate import Inflated
-from flex4d.generation.proxy.person import Person
-from flex4d.generation.proxy.track import spread_over
-from flex4d.progress import Progress, track
+from flex4d.runtime import distributed
+from flex4d.runtime.progress import Progress, track
+from flex4d.runtime.threads import prefetched
 from flex4d.views import Points, ViewsWriter
-from flex4d.views.threads import ahead
 
 _DETAIL = {"draft": 3, "standard": 4, "high": 7}  # colour samples along an edge of the surface
 _POINTS = 20_000
@@ -36,8 +36,8 @@ class ProxyGenerator:
 
     def generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
         # Frames are shared among threads. BLAS's own would gain nothing on such small matrices, and spin while idle.
-        with team.alone() as is_leader, threadpool_limits(1, "blas"):
-            return self._generate(job, out, progress) if is_leader else ""
+        with distributed.main_process_only() as is_main, threadpool_limits(1, "blas"):
+            return self._generate(job, out, progress) if is_main else ""
 
     def _generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
         labels, detail = job.references.labels, _DETAIL[job.quality]
@@ -60,7 +60,7 @@ class ProxyGenerator:
                 out.write(label, frame, surface.picture(camera) if surface else np.zeros(blank, np.uint8))
 
         frames = range(len(job.references))
-        with ahead(make, frames, job.references.threads) as made:
+        with prefetched(make, frames, job.references.threads) as made:
             for _ in track(frames, "Drawing the views", progress):
                 next(made)
         return "fitted body" if person else "inflated silhouette"

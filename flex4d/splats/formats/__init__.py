@@ -10,9 +10,9 @@ from plyfile import PlyParseError
 
 from flex4d.cameras.camera import WORLD_TO_SPLAT_FILE, WORLD_TO_Y_UP
 from flex4d.errors import InputError
-from flex4d.files import atomic
 from flex4d.splats.formats import packed, ply, sog, splat, spz
 from flex4d.splats.splats import Splats
+from flex4d.storage.files import atomic
 
 WORLD_TO_FILE = {"-y": WORLD_TO_SPLAT_FILE, "y": WORLD_TO_Y_UP, "z": np.eye(3), "-z": np.diag([1.0, -1, -1])}
 """By the axis that is up in the file."""

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from flex4d.errors import InputError
-from flex4d.resources import free_host_memory
+from flex4d.runtime.resources import free_host_memory
 from flex4d.splats.splats import Splats
 
 _SPREAD = np.array([int(f"{value:b}", 8) for value in range(1024)], np.uint64)  # two zeros between the bits

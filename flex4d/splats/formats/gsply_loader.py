@@ -4,7 +4,7 @@ import threading
 from importlib import import_module
 from types import ModuleType
 
-from flex4d.files import cache_folder
+from flex4d.runtime.cache import cache_folder
 
 _IMPORTING = threading.Lock()
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from flex4d.cameras import Camera, orbit_camera
-from flex4d.devices import cause_of, gpu_note, is_automatic, pick_device, send
-from flex4d.progress import Progress, silent
-from flex4d.splats.raster.gsplat_kernels import GsplatError, gsplat_fix, load_gsplat
+from flex4d.media.pictures import straight
+from flex4d.runtime.devices import cause_of, gpu_note, is_automatic, pick_device, send
+from flex4d.runtime.progress import Progress, silent
+from flex4d.splats.raster.gsplat_backend import GsplatError, gsplat_fix, load_gsplat
 from flex4d.splats.splats import Splats
-from flex4d.views.pictures import straight
 
 
 def pick_raster_device(name: str | torch.device | None = None, progress: Progress = silent) -> torch.device:
@@ -68,7 +68,7 @@ def _trial(device: torch.device) -> None:
 def rasterise(splats: Splats, camera: Camera) -> Tensor:
     """float32 [4, height, width]: RGB multiplied by alpha, then alpha. Differentiable in every field of `splats`."""
     if not splats.means.is_cuda:
-        from flex4d.splats.raster.cpu import Rasterise
+        from flex4d.splats.raster.cpu.autograd import Rasterise
 
         return Rasterise.apply(camera, *splats)
     if not len(splats.means):

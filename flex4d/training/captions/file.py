@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from flex4d.files import read_json, write_json
+from flex4d.storage.files import read_json, write_json
 
 VERSION = 1
 CAPTIONS_FILE = "captions.json"

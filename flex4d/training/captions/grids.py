@@ -4,9 +4,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from flex4d.cameras import orbit_camera
+from flex4d.media.encode import over
+from flex4d.media.pictures import alpha_box, crop, resize
 from flex4d.views import Views
-from flex4d.views.encode import over
-from flex4d.views.pictures import alpha_box, crop, resize
 
 CELL = 512
 GREY = (128, 128, 128)  # white or black would swallow clothes of that colour

@@ -11,14 +11,14 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from flex4d.errors import InputError
-from flex4d.progress import Progress, silent, track
-from flex4d.records import STATE
+from flex4d.runtime.progress import Progress, silent, track
+from flex4d.runtime.threads import write_behind
+from flex4d.storage.records import STATE
 from flex4d.training.captions.endpoint import PROMPTS, Endpoint
 from flex4d.training.captions.file import Window, read_captions, write_captions
 from flex4d.training.captions.grids import grid
 from flex4d.views import Views, open_views
 from flex4d.views.layouts import find_captures
-from flex4d.views.threads import write_behind
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flex4d.body import load_body
+from flex4d.avatar.perception.crop import CELLS, GRID, PATCH, Crop, crop_subject
+from flex4d.bodies.human import load_body
 from flex4d.cameras import Camera, orbit_camera
-from flex4d.generation.proxy.crop import CELLS, GRID, PATCH, Crop, crop_subject
+from flex4d.media.pictures import alpha_box, crop, grown, resize
 from flex4d.meshes import draw, rasterise
 from flex4d.training.synth.bvh import Capture
 from flex4d.training.synth.motion import random_motion
 from flex4d.training.synth.person import Person, Posed
 from flex4d.training.synth.scene import Light
-from flex4d.views.pictures import alpha_box, crop, grown, resize
 
 _POSES, _VIEWS = 3, 2  # of each person, and of each pose
 

@@ -13,17 +13,17 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from flex4d.body import prepare_body
-from flex4d.body.skeleton import PART
-from flex4d.devices import inference_dtype, pick_device
+from flex4d.avatar.perception.crop import TOKENS
+from flex4d.avatar.perception.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Head, Prediction
+from flex4d.bodies.human import prepare_body
+from flex4d.bodies.human.skeleton import PART
 from flex4d.errors import InputError
-from flex4d.files import atomic, write_json
-from flex4d.generation.proxy.crop import TOKENS
-from flex4d.generation.proxy.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Head, Prediction
-from flex4d.hub import FEATURES, model_revision
-from flex4d.keys import Key, code_digest, file_digest, fingerprint
-from flex4d.outputs import output_folder
-from flex4d.progress import Progress, silent
+from flex4d.runtime.devices import inference_dtype, pick_device
+from flex4d.runtime.hub import FEATURES, model_revision
+from flex4d.runtime.progress import Progress, silent
+from flex4d.storage.files import atomic, write_json
+from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
+from flex4d.storage.outputs import output_folder
 from flex4d.training.surface.examples import examples as draw_examples
 from flex4d.training.synth.bvh import Capture, capture_files, read_capture
 

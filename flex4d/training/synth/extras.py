@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flex4d.body import load_body
-from flex4d.body.skeleton import JOINT
+from flex4d.bodies.human import load_body
+from flex4d.bodies.human.skeleton import JOINT
 from flex4d.meshes import tube_faces
 from flex4d.training.synth.wardrobe import Cloth, Look
 

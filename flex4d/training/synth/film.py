@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from flex4d.body import load_body, prepare_body
+from flex4d.bodies.human import load_body, prepare_body
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.errors import InputError
-from flex4d.files import atomic, write_json
-from flex4d.keys import Key, code_digest, file_digest, fingerprint
 from flex4d.meshes import draw, rasterise
-from flex4d.outputs import output_folder
-from flex4d.progress import Progress, silent, track
+from flex4d.runtime.progress import Progress, silent, track
 from flex4d.settings import MAX_CAMERAS, MAX_FRAMES
+from flex4d.storage.files import atomic, write_json
+from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
+from flex4d.storage.outputs import output_folder
 from flex4d.training.synth.bvh import Capture, capture_files, read_capture
 from flex4d.training.synth.motion import pelvis_path, random_motion
 from flex4d.training.synth.person import Person

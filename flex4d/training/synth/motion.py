@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flex4d.body import load_body
-from flex4d.body.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR, other_sides, turn_onto
+from flex4d.bodies.human import load_body
+from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR, other_sides, turn_onto
 from flex4d.training.synth.bvh import Capture
 
 _ARM, _LEG = ("collar", "shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flex4d.body import load_body
-from flex4d.body.skeleton import JOINT
+from flex4d.bodies.human import load_body
+from flex4d.bodies.human.skeleton import JOINT
 from flex4d.meshes import smooth, unit, vertex_normals
 from flex4d.training.synth.paint import fabric, face, noise, shade_of, strands
 from flex4d.training.synth.wardrobe import COLOURS, HAIR_COLOURS, SKIN_TONES, Look

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flex4d.body import load_body
+from flex4d.bodies.human import load_body
 from flex4d.training.synth.wardrobe import COLOURS, HAIR_COLOURS, Cloth, Look
 
 

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from scipy import sparse
 
-from flex4d.body import STATURE, TRAITS, Bones, load_body
-from flex4d.body.skeleton import JOINT, PART
-from flex4d.body.skirt import AROUND, RINGS, Skirt
+from flex4d.bodies.human import STATURE, TRAITS, Bones, load_body
+from flex4d.bodies.human.skeleton import JOINT, PART
+from flex4d.bodies.human.skirt import AROUND, RINGS, Skirt
 from flex4d.meshes import Fragments, Lattice, neighbour_mean
 from flex4d.training.synth import extras
 from flex4d.training.synth.outfit import Outfit

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from flex4d.body import load_body
+from flex4d.bodies.human import load_body
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from flex4d.cameras import Camera
 from flex4d.cameras.records import Label, Side
 from flex4d.errors import InputError
-from flex4d.files import validate
+from flex4d.storage.files import validate
 from flex4d.views.layouts import common
 from flex4d.views.layouts.common import Bounded
 from flex4d.views.views import Views

@@ -12,9 +12,9 @@ from flex4d.cameras import Camera
 from flex4d.cameras.distortion import Distortion, check_lens_keys
 from flex4d.cameras.records import Centre, Focal, Pose, Side
 from flex4d.errors import InputError
-from flex4d.files import validate
+from flex4d.media.pictures import pictures_in, read_picture
 from flex4d.settings import MAX_CAMERAS
-from flex4d.views.pictures import pictures_in, read_picture
+from flex4d.storage.files import validate
 from flex4d.views.tracks import picture_track, synchronised, undistorted
 from flex4d.views.views import Track, Views
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from flex4d.errors import InputError
+from flex4d.media.pictures import pictures_in
 from flex4d.views.layouts import common
-from flex4d.views.pictures import pictures_in
 from flex4d.views.views import Views
 from flex4d.views.world import in_our_world
 

@@ -13,11 +13,11 @@ from flex4d.cameras import Camera
 from flex4d.cameras.distortion import Distortion
 from flex4d.cameras.records import Label
 from flex4d.errors import InputError
-from flex4d.files import validate
+from flex4d.media.video import Video
+from flex4d.storage.files import validate
 from flex4d.views.folder import DEFAULT_FPS
 from flex4d.views.layouts import common
 from flex4d.views.tracks import synchronised, undistorted, video_track
-from flex4d.views.video import Video
 from flex4d.views.views import Views
 from flex4d.views.world import in_our_world
 

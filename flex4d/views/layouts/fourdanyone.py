@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, Field
 
 from flex4d.cameras.camera import WORLD_TO_Y_UP
-from flex4d.files import read_json
+from flex4d.storage.files import read_json
 from flex4d.views.layouts.common import Calibration, Pinhole, check_labels
 from flex4d.views.tracks import synchronised, video_clocks, video_track
 from flex4d.views.views import Views

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from flex4d.files import read_json
+from flex4d.media.pictures import PICTURE_ENDINGS
+from flex4d.storage.files import read_json
 from flex4d.views.folder import Transforms, read_views_folder
 from flex4d.views.layouts.common import check_labels, frames_in, numbered_track, numbered_views
-from flex4d.views.pictures import PICTURE_ENDINGS
 from flex4d.views.views import Views
 from flex4d.views.world import in_our_world
 

@@ -1,0 +1,1 @@
+"""A model of one subject, fitted to its pictures."""

@@ -1,0 +1,1 @@
+"""The parts of a subject that no picture shows."""

@@ -1,0 +1,1 @@
+"""What networks and mattes say of each picture."""

@@ -1,0 +1,109 @@
+"""The surface network: a small head on frozen DINOv2 that says which part of a body each pixel shows, and how deep.
+
+Places and depths are in patches of the crop. Depth is measured from the pelvis, away from the camera.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from flex4d.avatar.perception.crop import CELLS, GRID, PATCH
+from flex4d.bodies.human.skeleton import PARTS
+from flex4d.networks.dino import dino_layers
+from flex4d.networks.layers import Weights, attend
+from flex4d.runtime.hub import FEATURES
+
+WEIGHTS, WEIGHTS_VERSION = Path(__file__).with_name("surface.safetensors"), "1"
+KEYPOINTS = 34
+_LAYERS, _WIDTH = (6, 9, 12), 384
+_LEVELS = 24  # int8 steps in one standard deviation of a feature
+_PIXELS = (PATCH // 2) ** 2 * 4
+
+
+class Backbone(nn.Module):
+    """DINOv2 on chosen patches only, each with the position embedding of its place."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self._weights = Weights.load(FEATURES, device)
+
+    @torch.no_grad()
+    def forward(self, patches: Tensor, places: Tensor) -> Tensor:
+        """uint8 patches (B, N, PATCH, PATCH, 4) at places (B, N, 2) to the head's input: int8 (B, N, C).
+
+        Training stores these, and int8 makes that small.
+        """
+        layers = dino_layers(self._weights, patches[..., :3], places[..., 1] * GRID + places[..., 0])
+        features = [F.layer_norm(x, (_WIDTH,)).float() for depth, x in enumerate(layers, 1) if depth in _LAYERS]
+        pixels = patches.float() / 255
+        # DINOv2 blurs where edges lie, so the head also gets the pixels.
+        coarse = F.avg_pool2d(pixels.flatten(0, 1).permute(0, 3, 1, 2), 2).reshape(*pixels.shape[:2], _PIXELS)
+        return (torch.cat([*features, 3 * coarse - 1.5], -1) * _LEVELS).round().clamp(-127, 127).to(torch.int8)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    parts: Tensor  # (B, N, CELLS², len(PARTS)) logits
+    rest: Tensor  # (B, N, CELLS², 3) the place on the template, metres
+    rest_spread: Tensor  # (B, N, CELLS²) its expected error
+    depth: Tensor  # (B, N, CELLS²)
+    heat: Tensor  # (B, N, K) log of how much each patch's vote counts for a keypoint
+    keypoints: Tensor  # (B, K, 3) x, y and depth
+    spread: Tensor  # (B, K, 2) their expected error across the view, and in depth
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.heads = width // 48
+        self.norms = nn.ModuleList([nn.LayerNorm(width), nn.LayerNorm(width)])
+        self.qkv, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.mix(attend(*self.qkv(self.norms[0](x)).chunk(3, -1), heads=self.heads))
+        return x + self.down(F.relu(self.up(self.norms[1](x))))
+
+
+class Head(nn.Module):
+    def __init__(self, width: int = 192, depth: int = 4) -> None:
+        super().__init__()
+        self.features = nn.Linear(len(_LAYERS) * _WIDTH + _PIXELS, width)
+        self.position = nn.Linear(34, width)
+        self.blocks = nn.Sequential(*(_Block(width) for _ in range(depth)))
+        self.neck = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU())
+        self.dense = nn.Linear(2 * width, CELLS**2 * (len(PARTS) + 5))
+        self.votes = nn.Linear(2 * width, KEYPOINTS * 6)
+
+    def forward(self, features: Tensor, places: Tensor) -> Prediction:
+        """Takes the backbone's output, or that as floats."""
+        centred, dtype = places - (GRID - 1) / 2, self.features.weight.dtype
+        angles = (centred[..., None] * 0.08 * 1.6 ** torch.arange(8, device=places.device)).flatten(2)
+        where = torch.cat([angles.sin(), angles.cos(), centred / 8], -1)
+        x = self.features(features.to(dtype) / _LEVELS) + self.position(where.to(dtype))
+        x = self.neck(self.blocks(x))
+        parts, rest, rest_spread, depth = (
+            self.dense(x).float().unflatten(-1, (CELLS**2, -1)).split([len(PARTS), 3, 1, 1], -1)
+        )
+        heat, offsets, spread = self.votes(x).float().unflatten(-1, (6, KEYPOINTS)).split([1, 3, 2], -2)
+        heat = heat.log_softmax(1)
+        say, votes = heat.exp(), 2 * offsets + F.pad(places + 0.5, (0, 1))[..., None]
+        return Prediction(
+            parts=parts,
+            rest=0.2 * rest + 0.9 * (torch.arange(3, device=rest.device) == 2),
+            rest_spread=0.05 * rest_spread[..., 0].clamp(-3, 3).exp(),
+            depth=2 * depth[..., 0],
+            heat=heat[:, :, 0],
+            keypoints=(say * votes).sum(1).mT,
+            spread=(say * spread).sum(1).mT.clamp(-3, 3).exp(),
+        )
+
+
+def load_head(device: torch.device, path: Path = WEIGHTS) -> Head:
+    head = Head()
+    head.load_state_dict(load_file(path))
+    return head.to(device).eval()

@@ -1,0 +1,117 @@
+"""What the surface network makes of each reference picture. Sightings wait on disk, so a clip of any length fits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, product
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from flex4d.avatar.perception.crop import CELLS, PATCH, Crop, crop_subject
+from flex4d.avatar.perception.predictor import Reader, Reading, decode
+from flex4d.avatar.perception.silhouette import Silhouette, nearest
+from flex4d.bodies.human.skeleton import PART
+from flex4d.cameras import Camera
+from flex4d.runtime.progress import Progress, track
+from flex4d.runtime.threads import prefetched
+from flex4d.storage.files import write_bytes
+from flex4d.views import Views
+
+_OUTLINE_POINTS = 240
+_Prepared = tuple[tuple[str, int], Crop | None, Silhouette | None]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Places are in the pixels of `camera`. Depths count from the pelvis, in the width of a pixel there."""
+
+    camera: Camera
+    keypoints: np.ndarray  # (K, 3)
+    spread: np.ndarray  # (K, 2) expected error across the view and in depth
+    vertices: np.ndarray  # (M,) some of the body's vertices that show...
+    places: np.ndarray  # (M, 3) ...where they do...
+    doubts: np.ndarray  # (M,) ...and the expected error of that match, in metres
+    parts: np.ndarray  # (GRID × CELLS)² int8 indices into PARTS, continued outwards past the outline
+    silhouette: Silhouette
+
+    def parts_at(self, points: np.ndarray) -> np.ndarray:
+        """The part that the picture shows where world points (N, 3) fall in it."""
+        return nearest(self.parts, self.camera.project(points) * (CELLS / PATCH))
+
+    @cached_property
+    def body_outline(self) -> np.ndarray:
+        """(N, 4) some points of the silhouette's outline, and the way out, except on a skirt or an object."""
+        points = self.silhouette.outline[:: len(self.silhouette.outline) // _OUTLINE_POINTS + 1]
+        parts = self.parts_at(self.silhouette.camera.unproject(points, np.ones(len(points))))
+        points = points[(parts != PART["skirt"]) & (parts != PART["object"])]
+        return np.hstack([points, self.silhouette.at(points)[1]], dtype=np.float32)
+
+
+class Sightings:
+    """Indexed by frame, it gives a sighting for each camera that shows the subject then."""
+
+    def __init__(self, views: Views, folder: Path) -> None:
+        self.views, self._folder = views, folder
+        self.aims = {label: np.eye(3) for label in views.labels}
+        """A small turn for each camera, in its own axes, that corrects its calibration."""
+        self.tilt = 0.0
+        """Depth to add for each unit of height above the pelvis, where the camera's pitch is only a guess."""
+
+    def __getitem__(self, frame: int) -> dict[str, Sighting]:
+        found = {}
+        for label in self.views.labels:
+            if stored := load(self._path(label, frame).read_bytes()):
+                camera, outline_camera = (self.corrected(label, frame, _camera(n)) for n in stored.pop("cameras"))
+                for name in ("places", "keypoints"):
+                    rise = stored["keypoints"][0, 1] - stored[name][:, 1:2]
+                    stored[name] = stored[name] + rise * (0, 0, self.tilt)
+                silhouette = Silhouette(outline_camera, stored.pop("alpha"))
+                found[label] = Sighting(camera=camera, silhouette=silhouette, **stored)
+        return found
+
+    def corrected(self, label: str, frame: int, camera: Camera | None = None) -> Camera:
+        """A reference camera, or another at its place, after the correction."""
+        real = self.views.camera(label, frame)
+        axes, pose = real.camera_to_world[:3, :3], (camera or real).camera_to_world.copy()
+        pose[:3, :3] = axes @ self.aims[label] @ axes.T @ pose[:3, :3]
+        return replace(camera or real, camera_to_world=pose)
+
+    def look(self, frames: Sequence[int], reader: Reader, progress: Progress, *, twice: bool) -> None:
+        """Run the network on those of the frames' pictures that it has not seen."""
+        todo = [key for key in product(self.views.labels, frames) if not self._path(*key).exists()]
+        if not todo:
+            return
+
+        def prepare(key: tuple[str, int]) -> _Prepared:
+            picture, camera = self.views.picture(*key), self.views.camera(*key)
+            return key, crop_subject(picture, camera), Silhouette.of(picture, camera, 288)
+
+        def read(prepared: Iterator[_Prepared]) -> Iterator[tuple[_Prepared, Reading | None]]:
+            while batch := list(islice(prepared, reader.batch)):
+                readings = iter(reader.read([crop for _, crop, _ in batch if crop], twice))
+                yield from ((item, next(readings) if item[1] else None) for item in batch)
+
+        def store(item: tuple[_Prepared, Reading | None]) -> None:
+            ((key, crop, silhouette), reading), arrays = item, {}
+            if crop and silhouette and reading:
+                cameras = np.stack([crop.camera.numbers, silhouette.camera.numbers])
+                arrays = decode(crop, reading) | {"cameras": cameras, "alpha": silhouette.alpha}
+            write_bytes(self._path(*key), save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
+
+        threads = self.views.threads
+        with (
+            prefetched(prepare, todo, threads, reader.batch) as prepared,
+            prefetched(store, read(prepared), threads) as stored,
+        ):
+            for _ in track(todo, "Reading the pose", progress):
+                next(stored)
+
+    def _path(self, label: str, frame: int) -> Path:
+        return self._folder / f"{self.views.labels.index(label)}-{frame:06d}.safetensors"
+
+
+def _camera(numbers: np.ndarray) -> Camera:
+    fx, fy, cx, cy, width, height = numbers[16:].tolist()
+    return Camera(numbers[:16].reshape(4, 4), fx, fy, cx, cy, int(width), int(height))

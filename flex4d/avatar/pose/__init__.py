@@ -1,0 +1,1 @@
+"""The body fit: one shape for the clip, and a pose for each frame."""

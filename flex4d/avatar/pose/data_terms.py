@@ -1,0 +1,177 @@
+"""What one sighting says about where the body is, as linear wishes about its points.
+
+A wish wants a handle to move by `-error` metres along a direction d, with the weight 1 / variance. Wishes are added to
+sums [2, handles, 3, 4] as weight × d ⊗ (d, error). The second half is for places relative to the pelvis.
+"""
+
+import numpy as np
+
+from flex4d.avatar.perception.observations import Sighting
+from flex4d.avatar.perception.silhouette import field_at
+from flex4d.avatar.pose.kinematics import handles
+from flex4d.cameras import Camera
+from flex4d.runtime.kernels import fast_math_kernel
+
+# How many independent measurements each kind is worth. Neighbouring pixels share most of their error.
+_MATCHES, _MATCH_DEPTHS, _OUTLINE_POINT = 60, 30, 400 / 240
+_OUTLINE_ERROR = 0.012  # metres
+
+
+def no_wishes() -> np.ndarray:
+    return np.zeros((2, len(handles().rest), 3, 4))
+
+
+def robust(errors: np.ndarray, deviation: np.ndarray | float) -> np.ndarray:
+    """The weight of a residual under a heavy-tailed distribution: 1 / variance, less for outliers."""
+    return 1 / (np.square(deviation) + np.square(errors) / 4)
+
+
+_robust = fast_math_kernel(robust)
+
+
+def from_network(sums: np.ndarray, sighting: Sighting, keypoints: np.ndarray, vertices: np.ndarray | None) -> None:
+    """Add the keypoints' wishes and, given the posed vertices, the dense matches'."""
+    view = _view(sighting.camera)
+    root = _project(view, keypoints[0])[2]
+    spread = sighting.spread.astype(float) * (max(root, 0.1) / sighting.camera.fx)
+    _pin(sums, view, root, np.arange(len(keypoints)), keypoints, sighting.keypoints, spread, 1.0, 1.0)
+    if vertices is not None and len(matched := sighting.vertices):
+        spread, count = sighting.doubts[:, None] * (1, 0.7) + (0, 0.02), max(len(matched), 200)
+        held, points = handles().of_vertex[matched], vertices[matched].astype(float)
+        _pin(sums, view, root, held, points, sighting.places, spread, _MATCHES / count, _MATCH_DEPTHS / count)
+
+
+def from_outline(sums: np.ndarray, sighting: Sighting, vertices: np.ndarray, normals: np.ndarray) -> None:
+    """The body should stay inside the silhouette, and reach its outline except where that is a skirt's or a ball's."""
+    silhouette, held = sighting.silhouette, handles().of_vertex
+    view = _view(silhouette.camera)
+    rim, seen = _keep_inside(sums, view, held, vertices, normals, silhouette.field, silhouette.cuts)
+    if len(rim):
+        turn = (
+            0.05 * silhouette.camera.fx / np.median(seen[2, : len(rim)])
+        )  # facing the wrong way counts as being 10 cm off
+        _reach_out(sums, view, held[rim], seen, turn, sighting.body_outline)
+
+
+def _view(camera: Camera) -> np.ndarray:
+    """[6, 3]: the camera's right, down and forward, its position, its focal lengths and its centre."""
+    return np.array([*camera.camera_to_world[:3].T, (camera.fx, camera.fy, 0), (camera.cx, camera.cy, 0)])
+
+
+@fast_math_kernel
+def _along(view: np.ndarray, axis: int, x: float, y: float, z: float) -> float:
+    return view[axis, 0] * x + view[axis, 1] * y + view[axis, 2] * z
+
+
+@fast_math_kernel
+def _project(view: np.ndarray, point: np.ndarray) -> tuple[float, float, float]:
+    x, y, z = point[0] - view[3, 0], point[1] - view[3, 1], point[2] - view[3, 2]
+    depth = _along(view, 2, x, y, z)
+    scale = 1 / (depth if abs(depth) > 1e-9 else 1e-9)
+    column = _along(view, 0, x, y, z) * scale * view[4, 0] + view[5, 0]
+    return column, _along(view, 1, x, y, z) * scale * view[4, 1] + view[5, 1], depth
+
+
+@fast_math_kernel
+def _wish(sums: np.ndarray, view: np.ndarray, local: tuple[float, float, float], error: float, weight: float) -> None:
+    """Add to one handle's sums [3, 4] a wish whose direction is in the camera's axes."""
+    x = view[0, 0] * local[0] + view[1, 0] * local[1] + view[2, 0] * local[2]
+    y = view[0, 1] * local[0] + view[1, 1] * local[1] + view[2, 1] * local[2]
+    z = view[0, 2] * local[0] + view[1, 2] * local[1] + view[2, 2] * local[2]
+    for i, a in enumerate((x, y, z)):
+        for j, b in enumerate((x, y, z, error)):
+            sums[i, j] += weight * a * b
+
+
+@fast_math_kernel
+def _across(view: np.ndarray, x: float, y: float, right: float, down: float) -> tuple[float, float, float]:
+    """The direction, in the camera's axes, that moves a point at a pixel right and down in the picture."""
+    return right, down, -right * (x - view[5, 0]) / view[4, 0] - down * (y - view[5, 1]) / view[4, 1]
+
+
+@fast_math_kernel
+def _pin(
+    sums: np.ndarray,
+    view: np.ndarray,
+    root: float,
+    held: np.ndarray,
+    points: np.ndarray,
+    places: np.ndarray,
+    spread: np.ndarray,
+    worth: float,
+    depth_worth: float,
+) -> None:
+    """Points should project to their places (N, 3), and lie at those depths behind the pelvis, which is at `root`."""
+    for n in range(len(held)):
+        x, y, depth = _project(view, points[n])
+        right, down = (x - places[n, 0]) * depth / view[4, 0], (y - places[n, 1]) * depth / view[4, 0]
+        weight = worth * _robust(np.sqrt(right**2 + down**2), spread[n, 0])
+        _wish(sums[0, held[n]], view, _across(view, x, y, 1.0, 0.0), right, weight)
+        _wish(sums[0, held[n]], view, _across(view, x, y, 0.0, 1.0), down, weight)
+        deep = depth - root - places[n, 2] * root / view[4, 0]
+        _wish(sums[1, held[n]], view, (0.0, 0.0, 1.0), deep, depth_worth * _robust(deep, spread[n, 1] + 0.005))
+
+
+@fast_math_kernel
+def _keep_inside(
+    sums: np.ndarray,
+    view: np.ndarray,
+    held: np.ndarray,
+    vertices: np.ndarray,
+    normals: np.ndarray,
+    field: np.ndarray,
+    cuts: tuple,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the vertices that are seen edge-on, and in as many columns their pixel, depth and 2D normal."""
+    rim, seen, count = np.empty(len(vertices), np.int64), np.empty((5, len(vertices)), np.float32), 0
+    for n in range(len(vertices)):
+        dx, dy, dz = vertices[n, 0] - view[3, 0], vertices[n, 1] - view[3, 1], vertices[n, 2] - view[3, 2]
+        nx, ny, nz = normals[n, 0], normals[n, 1], normals[n, 2]
+        if (dx * nx + dy * ny + dz * nz) ** 2 >= 0.3**2 * (dx**2 + dy**2 + dz**2):
+            continue
+        x, y, depth = _project(view, vertices[n])
+        distance, right, down = field_at(field, cuts, x, y)
+        error = distance * depth / view[4, 0]
+        if distance > 0 and error < 0.12:
+            weight = 0.5 * _OUTLINE_POINT * _robust(error, _OUTLINE_ERROR)
+            _wish(sums[0, held[n]], view, _across(view, x, y, right, down), error, weight)
+        right, down = _along(view, 0, nx, ny, nz), _along(view, 1, nx, ny, nz)
+        length = np.sqrt(right**2 + down**2) + 1e-20
+        for k, value in enumerate((x, y, depth, right / length, down / length)):
+            seen[k, count] = value
+        rim[count], count = n, count + 1
+    return rim[:count], seen
+
+
+@fast_math_kernel
+def _reach_out(
+    sums: np.ndarray, view: np.ndarray, held: np.ndarray, seen: np.ndarray, turn: float, outline: np.ndarray
+) -> None:
+    """Each point of the outline, with its outward direction, draws a vertex that is near it and faces the same way."""
+    gaps, squared_turn = np.empty(len(held), np.float32), np.float32(turn**2)
+    nearest, least = np.empty(3, np.int64), np.empty(3, np.float32)
+    for point in range(len(outline)):
+        x, y, right, down = outline[point, 0], outline[point, 1], outline[point, 2], outline[point, 3]
+        for n in range(len(gaps)):
+            turned = (seen[3, n] - right) ** 2 + (seen[4, n] - down) ** 2
+            gaps[n] = (seen[0, n] - x) ** 2 + (seen[1, n] - y) ** 2 + squared_turn * turned
+        # Of the three nearest, the outermost is the one on the body's own outline.
+        nearest[:], least[:] = 0, 1e30
+        for n in range(len(gaps)):
+            if gaps[n] < least[2]:
+                place = 2
+                while place and gaps[n] < least[place - 1]:
+                    nearest[place], least[place] = nearest[place - 1], least[place - 1]
+                    place -= 1
+                nearest[place], least[place] = n, gaps[n]
+        match, beyond = nearest[0], -1e9
+        for vertex in nearest:
+            out = (seen[0, vertex] - x) * right + (seen[1, vertex] - y) * down
+            if out > beyond:
+                match, beyond = vertex, out
+        error = beyond * seen[2, match] / view[4, 0]
+        if least[0] < 4 * squared_turn and error < 0:
+            direction = _across(
+                view, np.float64(seen[0, match]), np.float64(seen[1, match]), np.float64(right), np.float64(down)
+            )
+            _wish(sums[0, held[match]], view, direction, error, _OUTLINE_POINT * _robust(2 * error, _OUTLINE_ERROR))

@@ -1,0 +1,91 @@
+"""A first pose for every frame, straight from the network's keypoints, and which sightings to believe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from flex4d.avatar.perception.observations import Sighting, Sightings
+from flex4d.avatar.pose.kinematics import Motion
+from flex4d.bodies.human import load_body
+from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST
+from flex4d.meshes import unit
+from flex4d.views.views import nearest_frames
+
+_TRUNK = ("pelvis", "waist", "ribs", "chest", "neck", "hip", "shoulder", "breast", "back", "belly", "seat")
+_FLIP, _NEIGHBOURHOOD = np.radians(75), 0.35  # and seconds
+
+
+@dataclass(frozen=True)
+class Guess:
+    motion: Motion
+    trusted: list[set[str]]  # for each frame, the cameras whose sightings agree with their neighbours'
+
+
+def first_guess(sightings: Sightings) -> Guess | None:
+    """None if the subject never shows. A frame without a trusted sighting starts from the nearest that has one."""
+    times, frames, labels, rows = np.array(sightings.views.times), [], [], []
+    for frame in range(len(times)):
+        for label, sighting in sightings[frame].items():
+            frames.append(frame)
+            labels.append(label)
+            rows.append((*_pose_from(sighting), sighting.spread.mean()))
+    if not rows:
+        return None
+    pelvis, root, angles, doubts = (np.array(column) for column in zip(*rows, strict=True))
+    agrees = steady(times[frames], root, 1 / doubts)
+    trusted: list[set[str]] = [set() for _ in times]
+    best: dict[int, int] = {}
+    for index in np.argsort(-doubts):
+        if agrees[index]:
+            trusted[frames[index]].add(labels[index])
+            best[frames[index]] = index
+    known = sorted(best)
+    chosen = np.array([best[frame] for frame in known])[nearest_frames(times[known], times)]
+    return Guess(Motion(pelvis[chosen], root[chosen], angles[chosen]), trusted)
+
+
+def steady(times: np.ndarray, rotations: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Which rotations (N, 3, 3), at rising times, are near the most central of their neighbours.
+
+    A front taken for a back, or a left for a right, is half a turn away from it.
+    """
+    flat, agrees = rotations.reshape(-1, 9), np.zeros(len(times), bool)
+    for index, (start, end) in enumerate(np.searchsorted(times, times[:, None] + [-_NEIGHBOURHOOD, _NEIGHBOURHOOD])):
+        apart = np.arccos(((flat[start:end] @ flat[start:end].T - 1) / 2).clip(-1, 1))
+        say = weights[start:end] * (1.2 - np.abs(times[start:end] - times[index]) / _NEIGHBOURHOOD / 2)
+        agrees[index] = apart[index - start, (apart @ say).argmin()] < _FLIP
+    return agrees if agrees.any() else ~agrees
+
+
+def _pose_from(sighting: Sighting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    body, camera = load_body(), sighting.camera
+    names = [*JOINTS, *body.landmarks]
+    rest, points = body.keypoints(body.vertices, body.joints), sighting.keypoints @ camera.camera_to_world[:3, :3].T
+    trunk = [index for index, name in enumerate(names) if name.split("_")[-1] in _TRUNK]
+    seen, template = (p[trunk] - p[trunk].mean(0) for p in (points, rest))
+    root = _align(seen, template)
+    pixels_per_metre = max(float(np.linalg.norm(seen) / np.linalg.norm(template)), 1)
+    pelvis = camera.unproject(sighting.keypoints[0, :2], camera.fx / pixels_per_metre)
+
+    angles, local = np.zeros((len(JOINTS), 3)), points @ root
+    for side, x in (("left", 1), ("right", -1)):
+        # The limb's joints, its direction in the T-pose, the way that it folds, and the hinge's axis.
+        for chain, along, fold, hinge in (
+            (("shoulder", "elbow", "wrist"), (x, 0, 0), (0, -1, 0), (0, 0, -x)),
+            (("hip", "knee", "ankle"), (0, 0, -1), (0, 1, 0), (1, 0, 0)),
+        ):
+            top, middle, end = (JOINT[f"{side}_{name}"] for name in chain)
+            upper, lower = unit(local[middle] - local[top]), unit(local[end] - local[middle])
+            bend = lower - upper * (lower @ upper)
+            turn = _align([10 * upper, bend * np.linalg.norm(bend), 0.15 * np.array(fold)], [along, fold, fold])
+            angles[top] = Rotation.from_matrix(turn).as_rotvec()
+            angles[middle] = np.multiply(hinge, np.arccos(np.clip(lower @ upper, -1, 1)))
+    return pelvis, root, angles.clip(LOWEST, HIGHEST)[1:]
+
+
+def _align(targets: Sequence | np.ndarray, sources: Sequence | np.ndarray) -> np.ndarray:
+    """The rotation that best takes the source vectors to the targets. Unlike SciPy's, it accepts any, silently."""
+    u, _, vt = np.linalg.svd(np.transpose(targets) @ np.asarray(sources))
+    return u * (1, 1, np.linalg.det(u @ vt)) @ vt

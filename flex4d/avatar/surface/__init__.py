@@ -1,0 +1,1 @@
+"""The coloured surface of each frame."""

@@ -1,0 +1,68 @@
+"""Reading a surface's colours out of a reference picture."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from flex4d.avatar.perception.silhouette import Silhouette, nearest, sample, subject_window
+from flex4d.cameras import Camera
+from flex4d.media.pictures import premultiplied
+from flex4d.meshes import Lattice, rasterise, unit, vertex_normals
+
+
+@dataclass(frozen=True)
+class Look:
+    """What one photo shows of a surface."""
+
+    colours: np.ndarray  # (N, 3) behind each of the lattice's points, whether or not the point itself shows
+    visible: np.ndarray  # (N,) from 0 to 1
+    facing: np.ndarray  # (V,) the cosine between each vertex's normal and the way to the camera
+
+
+@dataclass(frozen=True)
+class Photo:
+    pixels: np.ndarray  # premultiplied RGBA
+    camera: Camera
+    silhouette: Silhouette
+
+    @classmethod
+    def of(cls, picture: np.ndarray, camera: Camera, silhouette: Silhouette, longest: int) -> "Photo":
+        """The subject's part of a picture, at no more than `longest` pixels a side, so that sampling cannot alias."""
+        return cls(*subject_window(picture, camera, longest, premultiplied), silhouette)
+
+    def look(self, vertices: np.ndarray, faces: np.ndarray, lattice: Lattice, margin: float = 0) -> Look:
+        """Points within `margin` metres of the edge of something in front count as hidden."""
+        camera, seen = self.camera, self.camera.project(vertices)
+        pixels_a_metre = camera.fx / max(np.median(seen[:, 2]), 0.1)
+        inside = ((seen[:, :2] >= 0) & (seen[:, :2] <= (camera.width, camera.height))).all(1)
+        # The outline's own pixels may hold some backdrop, so sample a little inside it.
+        distance, outward = self.silhouette.at(self.silhouette.camera.project(vertices))
+        inward = distance * camera.fx / self.silhouette.camera.fx + max(1.5, 0.005 * pixels_a_metre)
+        seen[:, :2] -= outward * inward.clip(0, 2 + 0.02 * pixels_a_metre)[:, None]
+        points = lattice.spread(np.c_[seen, inside])
+
+        reach = 2 * int(min(margin * pixels_a_metre, 40)) + 1
+        depth = rasterise(vertices, faces, camera, side="front").depth.clip(max=1e6)
+        front = cv2.erode(depth, np.ones((reach, reach), np.uint8))
+        clear = ramp(nearest(front, points) - points[:, 2], -0.06 - margin, -0.03 - margin)
+        pixels = sample(self.pixels, points).astype(np.float32)
+        colours = (pixels[:, :3] * (255 / (pixels[:, 3:] + 0.01))).clip(0, 255)
+        facing = (unit(camera.position - vertices) * vertex_normals(vertices, faces)).sum(1)
+        return Look(colours, clear * ramp(pixels[:, 3], 100, 200) * (points[:, 3] > 0.99), facing)
+
+
+def ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return ((values - low) / (high - low)).clip(0, 1)
+
+
+def painted_over(under: np.ndarray, lattice: Lattice, looks: list[Look]) -> np.ndarray:
+    """Colours (N, 3) with each look laid over them where it shows; where several do, the most square-on leads."""
+    total = np.zeros_like(under)
+    weight, cover = np.full((2, len(under)), 1e-12, np.float32)
+    for look in looks:
+        usable = ramp(look.facing, 0.08, 0.38)
+        shown, say = lattice.spread(np.c_[usable, usable * look.facing**4]).T * look.visible
+        total += look.colours * say[:, None]
+        weight, cover = weight + say, np.maximum(cover, shown)
+    return total * (cover / weight)[:, None] + under * (1 - cover)[:, None]

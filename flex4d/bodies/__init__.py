@@ -1,0 +1,1 @@
+"""Posable body models."""

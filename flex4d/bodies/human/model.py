@@ -1,0 +1,179 @@
+"""A posable human body, distilled from Anny (NAVER, Apache-2.0; built on MakeHuman's CC0 assets)."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+from scipy import sparse
+
+from flex4d.bodies.human.skeleton import JOINT, JOINTS, LIMBS, PARENTS, PART, PART_OF_JOINT, chain, turn_onto
+from flex4d.errors import InputError
+from flex4d.meshes import neighbour_mean, unit, vertex_normals
+from flex4d.runtime.cache import cache_entry
+from flex4d.runtime.progress import Progress, silent
+from flex4d.storage.files import atomic
+
+_TABLE_VERSION = 1
+STATURE = 1.7  # metres, of the template
+TRAITS = ("gender", "age", "muscle", "weight", "stature")  # Anny's 0..1 (gender 1 is female), then metres
+
+
+@dataclass(frozen=True)
+class Bones:
+    """A posed skeleton. A rest point x that follows joint j goes to `rotations[j] @ x + shifts[j]`."""
+
+    world: np.ndarray  # (..., J, 3, 3) each joint's rotation away from the T-pose
+    rotations: np.ndarray  # (..., J, 3, 3)
+    shifts: np.ndarray  # (..., J, 3)
+    joints: np.ndarray  # (..., J, 3)
+
+    def __getitem__(self, index: int | slice | np.ndarray) -> "Bones":
+        return Bones(self.world[index], self.rotations[index], self.shifts[index], self.joints[index])
+
+    def blend(self, weights: np.ndarray) -> np.ndarray:
+        """The affine map (..., N, 3, 4) of each point with skinning weights (..., N, J)."""
+        maps = np.concatenate([self.rotations, self.shifts[..., None]], -1).astype(weights.dtype)
+        blended = weights @ maps.reshape(*maps.shape[:-2], 12)
+        return blended.reshape(*blended.shape[:-1], 3, 4)
+
+    def skin(self, rest: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Rest points (..., N, 3) in this pose."""
+        maps = self.blend(weights)
+        return np.einsum("...ab,...b->...a", maps[..., :3], rest.astype(maps.dtype)) + maps[..., 3]
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """The template at rest (arms half lowered, feet on z = 0), and how it varies, in standard deviations."""
+
+    vertices: np.ndarray  # (V, 3)
+    vertex_basis: np.ndarray  # (V, K, 3)
+    joints: np.ndarray  # (J, 3)
+    joint_basis: np.ndarray  # (J, K, 3)
+    weights: np.ndarray  # (V, J)
+    faces: np.ndarray  # (F, 3), closed
+    eye: np.ndarray  # (3,) the left one
+    people_shapes: np.ndarray  # (N, k) the leading components of Anny's own people
+    people_traits: np.ndarray  # (N, len(TRAITS))
+
+    @property
+    def shape_count(self) -> int:
+        return self.vertex_basis.shape[1]
+
+    def shaped(self, shape: np.ndarray, scale: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """The vertices and joints of one person at rest."""
+        shape, size = shape.astype(np.float32), np.float32(scale)
+        return size * (self.vertices + shape @ self.vertex_basis), size * (self.joints + shape @ self.joint_basis)
+
+    def pose(self, rest_joints: np.ndarray, local: np.ndarray, pelvis: np.ndarray) -> Bones:
+        """The skeleton with joint rotations `local` (..., J, 3, 3) and its pelvis at `pelvis` (..., 3)."""
+        world = chain(local)
+        rotations = world @ self.to_t_pose
+        joints = np.empty(world.shape[:-1])
+        joints[..., 0, :] = pelvis
+        for joint in range(1, len(JOINTS)):
+            parent = PARENTS[joint]
+            bone = rotations[..., parent, :, :] @ (rest_joints[joint] - rest_joints[parent])
+            joints[..., joint, :] = joints[..., parent, :] + bone
+        return Bones(world, rotations, joints - (rotations @ rest_joints[..., None])[..., 0], joints)
+
+    @cached_property
+    def to_t_pose(self) -> np.ndarray:
+        """(J, 3, 3) the world rotation that takes each bone from rest to the T-pose."""
+        turns = np.tile(np.eye(3), (len(JOINTS), 1, 1))
+        for joint, (end, direction) in LIMBS.items():
+            above = turns[PARENTS[joint]]
+            turns[joint] = turn_onto(above @ (self.joints[end] - self.joints[joint]), direction) @ above
+        for side in ("left", "right"):
+            turns[JOINT[f"{side}_wrist"]] = turns[JOINT[f"{side}_elbow"]]
+        return turns
+
+    @cached_property
+    def t_pose(self) -> np.ndarray:
+        """The template's vertices with its arms level, where a sleeve ends at one x and a hem at one z."""
+        bones = self.pose(self.joints, np.tile(np.eye(3), (len(JOINTS), 1, 1)), self.joints[0])
+        return bones.skin(self.vertices, self.weights)
+
+    def hairline(self, y: np.ndarray, fringe: float) -> np.ndarray:
+        """The height above which the template's head has hair, from `fringe` metres over the eyes to the nape."""
+        return self.eye[2] + np.interp(y - self.eye[1], (0.02, 0.05, 0.1, 0.13), (fringe, 0.015, 0.005, -0.065))
+
+    @cached_property
+    def parts(self) -> np.ndarray:
+        """(V,) each vertex's index in `PARTS`."""
+        return (self.weights @ np.eye(len(PART))[PART_OF_JOINT]).argmax(1)
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        return vertex_normals(self.vertices, self.faces)
+
+    @cached_property
+    def neighbour_mean(self) -> sparse.csr_array:
+        return neighbour_mean(self.faces, len(self.vertices))
+
+    def share(self, *names: str) -> np.ndarray:
+        """(V,) how much each vertex follows the named joints; a name without a side means both."""
+        return self.weights[:, [i for i, n in enumerate(JOINTS) if n in names or n.split("_")[-1] in names]].sum(1)
+
+    @cached_property
+    def landmarks(self) -> dict[str, int]:
+        """Vertices that show what the joints cannot: which way the head, trunk, hands and feet turn."""
+        v, eye = self.vertices, self.eye
+
+        def nearest(joint: str, place: np.ndarray) -> int:
+            return int(np.argmin(np.linalg.norm(v - place, axis=1) + 10 * (self.share(joint) < 0.5)))
+
+        def trunk(joint: str, y: float) -> int:
+            return int(np.argmin(np.linalg.norm((v - self.joints[JOINT[joint]] - [0, y, 0]) * [4, 1, 4], axis=1)))
+
+        marks = {"nose": nearest("head", [0, -0.3, -0.03] + eye * [0, 1, 1]), "crown": int(v[:, 2].argmax())}
+        marks |= {"breast": trunk("chest", -0.2), "back": trunk("chest", 0.15)}
+        marks |= {"belly": trunk("pelvis", -0.15), "seat": trunk("pelvis", 0.15)}
+        for side, x in (("left", 1), ("right", -1)):
+            elbow, wrist, ankle = (self.joints[JOINT[f"{side}_{name}"]] for name in ("elbow", "wrist", "ankle"))
+            marks[f"{side}_ear"] = nearest("head", np.array([0.15 * x, eye[1] + 0.09, eye[2]]))
+            marks[f"{side}_fingers"] = nearest(f"{side}_wrist", wrist + 0.25 * unit(wrist - elbow))
+            marks[f"{side}_toes"] = nearest(f"{side}_ankle", np.array([ankle[0], -0.3, -0.05]))
+            marks[f"{side}_heel"] = nearest(f"{side}_ankle", np.array([ankle[0], 0.1, -0.05]))
+        return marks
+
+    def keypoints(self, vertices: np.ndarray, joints: np.ndarray) -> np.ndarray:
+        """The joints and then the landmarks, of any per-vertex and per-joint values."""
+        return np.concatenate([joints, vertices[list(self.landmarks.values())]])
+
+
+def table_path() -> Path:
+    """Where the baked body is kept."""
+    return cache_entry(f"body-{_TABLE_VERSION}-anny-{version('anny')}.safetensors")
+
+
+def prepare_body(progress: Progress = silent) -> Path:
+    """Bake the body from Anny unless that has been done on this machine."""
+    path, stage = table_path(), "Preparing the body model (first run only)"
+    if not path.exists():
+        progress(stage, 0, 0)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                # In a process of its own, which gives back the memory that Anny takes.
+                with atomic(path) as partial:
+                    subprocess.run([sys.executable, "-P", "-m", "flex4d.bodies.human.bake", partial], check=True)
+        progress(stage, 1, 1)
+    return path
+
+
+@cache
+def load_body() -> Body:
+    try:
+        table = {name: array.astype(np.float32) for name, array in load_file(prepare_body()).items()}
+    except SafetensorError as error:
+        raise InputError(f"The body model in {table_path()} is damaged. Delete it to have it made again.") from error
+    table["weights"] /= table["weights"].sum(1, keepdims=True)
+    return Body(**table | {"faces": table["faces"].astype(np.int32)})

@@ -1,0 +1,81 @@
+"""The body's 20 joints. The body faces -Y with +Z up, so its left hand is towards +X.
+
+A pose is one rotation per joint, relative to its parent, away from a T-pose with the palms down.
+"""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+# name, parent, the part that its skin belongs to, and the least and greatest rotation vector in degrees
+_MIDDLE = [
+    ("pelvis", "", "torso", (-1e4, -1e4, -1e4), (1e4, 1e4, 1e4)),
+    ("waist", "pelvis", "torso", (-20, -20, -15), (40, 20, 15)),
+    ("ribs", "waist", "torso", (-15, -15, -20), (25, 15, 20)),
+    ("chest", "ribs", "torso", (-15, -15, -20), (20, 15, 20)),
+    ("neck", "chest", "head", (-25, -20, -35), (35, 20, 35)),
+    ("head", "neck", "head", (-35, -20, -45), (30, 20, 45)),
+]
+_LEFT = [
+    ("collar", "chest", "torso", (-10, -35, -25), (10, 15, 20)),
+    ("shoulder", "collar", "upper_arm", (-110, -90, -135), (90, 100, 50)),
+    ("elbow", "shoulder", "forearm", (-50, -15, -150), (50, 15, 0)),
+    ("wrist", "elbow", "hand", (-70, -65, -25), (60, 65, 25)),
+    ("hip", "pelvis", "thigh", (-130, -75, -40), (35, 25, 55)),
+    ("knee", "hip", "shin", (0, -4, -12), (150, 4, 12)),
+    ("ankle", "knee", "foot", (-35, -20, -25), (55, 20, 25)),
+]
+MIRROR = np.array([1, -1, -1])  # turns a left joint's rotation vector into the right one's
+
+
+def _rows() -> list[tuple]:
+    rows: list[tuple] = list(_MIDDLE)
+    for side, flip in (("left", np.ones(3)), ("right", MIRROR)):
+        for name, parent, part, *limits in _LEFT:
+            ends = np.array(limits) * flip
+            parent = parent if parent in ("chest", "pelvis") else f"{side}_{parent}"
+            part = part if part == "torso" else f"{side}_{part}"
+            rows.append((f"{side}_{name}", parent, part, ends.min(0), ends.max(0)))
+    return rows
+
+
+_ROWS = _rows()
+JOINTS: list[str] = [row[0] for row in _ROWS]
+JOINT = {name: index for index, name in enumerate(JOINTS)}
+PARENTS = np.array([JOINT.get(row[1], -1) for row in _ROWS])
+LOWEST, HIGHEST = (np.radians([row[column] for row in _ROWS]) for column in (3, 4))
+
+# What a pixel of a person can show: the parts that the joints move, then what hangs off the body.
+BODY_PARTS: list[str] = list(dict.fromkeys(row[2] for row in _ROWS))
+PARTS = [*BODY_PARTS, "skirt", "hair", "object"]
+PART = {name: index for index, name in enumerate(PARTS)}
+PART_OF_JOINT = np.array([PART[row[2]] for row in _ROWS])
+
+# Each limb bone: the joint where it ends, and where it points in the T-pose.
+LIMBS = {
+    JOINT[f"{side}_{start}"]: (JOINT[f"{side}_{end}"], np.array(direction, float))
+    for side, x in (("left", 1), ("right", -1))
+    for start, end, direction in (
+        ("shoulder", "elbow", (x, 0, 0)),
+        ("elbow", "wrist", (x, 0, 0)),
+        ("hip", "knee", (0, 0, -1)),
+        ("knee", "ankle", (0, 0, -1)),
+    )
+}
+
+
+def other_sides(names: list[str]) -> list[int]:
+    """For each name, the index of its mirror image."""
+    return [names.index(n.replace("left", "right") if "left" in n else n.replace("right", "left")) for n in names]
+
+
+def turn_onto(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The least rotation (3, 3) that points `source` along `target`."""
+    return Rotation.align_vectors(target, source)[0].as_matrix()
+
+
+def chain(local: np.ndarray) -> np.ndarray:
+    """World rotations (..., J, 3, 3) from rotations relative to the parents."""
+    world = local.copy()
+    for joint in range(1, len(JOINTS)):
+        world[..., joint, :, :] = world[..., PARENTS[joint], :, :] @ local[..., joint, :, :]
+    return world

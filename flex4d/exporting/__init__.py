@@ -1,0 +1,1 @@
+"""Writing an actor for other programs."""

@@ -1,0 +1,49 @@
+"""An actor as one splat file for each frame."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from flex4d.runtime.progress import Progress, silent, track
+from flex4d.runtime.threads import write_behind
+from flex4d.splats.actor import Actor
+from flex4d.splats.formats import FORMATS, sequence_bytes_per_splat, write_splats
+
+
+def write_sequence(
+    actor: Actor, folder: Path, format: str, fps: float | None = None, progress: Progress = silent
+) -> None:
+    """Write frame_000000.ply and so on into a plain folder. Frames that are already there are kept."""
+    write_moments(actor, folder, format, actor.frame_times(fps), progress)
+
+
+def sequence_bytes(actor: Actor, format: str, times: Sequence[float], sh_degree: int | None = None) -> float:
+    """An estimate of a sequence's size, from a few of its frames."""
+    sample = times[len(times) // 10 :: len(times) // 5 + 1]
+    alive = sum(len(actor.at(time).means) for time in sample) / len(sample)
+    return len(times) * alive * sequence_bytes_per_splat(format, actor.sh_degree, sh_degree)
+
+
+def write_moments(
+    actor: Actor, folder: Path, format: str, times: Sequence[float], progress: Progress, sh_degree: int | None = None
+) -> None:
+    def write(path: Path, time: float) -> None:
+        write_splats(path, actor.at(time), format, sh_degree)
+
+    with _unshared_operations() as threads, write_behind(min(threads, 8)) as submit:
+        for frame, time in enumerate(track(times, f"Export {format}", progress)):
+            if not (path := folder / f"frame_{frame:06d}{FORMATS[format].ending}").exists():
+                submit(write, path, time)
+
+
+@contextmanager
+def _unshared_operations() -> Iterator[int]:
+    """Gives torch's number of threads, and holds it to one: a frame is too small to share out among them."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield threads
+    finally:
+        torch.set_num_threads(threads)

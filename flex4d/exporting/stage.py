@@ -1,0 +1,74 @@
+"""The export stage."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from flex4d.errors import InputError
+from flex4d.exporting.sequence import sequence_bytes, write_moments
+from flex4d.media.encode import check_rate
+from flex4d.rendering.destinations import check_target
+from flex4d.rendering.scene import SceneSource, open_scene
+from flex4d.rendering.shots import Timing
+from flex4d.runtime.progress import Progress, silent
+from flex4d.runtime.resources import check_disk
+from flex4d.splats.actor import ActorSource, open_actor
+from flex4d.splats.formats import FORMATS
+from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
+from flex4d.storage.outputs import output_folder
+from flex4d.storage.records import STATE
+from flex4d.viewer.site import Site
+
+
+@dataclass(frozen=True)
+class Exported:
+    folder: Path
+    frames: int
+    fps: float
+    bytes: int
+
+
+def export(
+    actor: ActorSource,
+    out: str | Path,
+    *,
+    format: str = "ply",
+    fps: float | None = None,
+    sh_degree: int | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    scene: SceneSource | None = None,
+    background: str | None = None,
+    offline: bool = False,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Exported:
+    """Write an actor as a "ply", "splat", "compressed-ply" or "spz" sequence, or as a "web" page that plays it.
+
+    Only a sequence takes `fps`. Only a page takes `scene`, `background` and `offline`, which puts its libraries in it.
+    `sh_degree` drops the harmonics above it. Unless it is 0, "ply" and "spz" are padded with zeros to degree 3.
+    """
+    if format not in (*FORMATS, "web"):
+        raise InputError(f"There is no format {format!r}. Choose one of {', '.join(FORMATS)} or web.")
+    if format == "web" and fps is not None:
+        raise InputError("The web player has no frame rate: it draws every moment. Leave out --fps.")
+    if format != "web" and (scene or background or offline):
+        raise InputError("--scene, --background and --offline are only for --format web. Leave them out.")
+    if sh_degree not in (None, 0, 1, 2, 3):
+        raise InputError(f"There is no --sh-degree {sh_degree}. Choose 0, 1, 2 or 3.")
+    if format == "splat" and sh_degree:
+        raise InputError("A .splat file holds no view-dependent colour. Leave out --sh-degree, or use --format ply.")
+    check_rate(fps)
+    actor, out, scene, timing = open_actor(actor), Path(out), open_scene(scene), Timing(start, end)
+    check_target(out, actor, scene.path if scene else None)
+    times = timing.within(actor, actor.frame_times(fps))
+    key = fingerprint(
+        "export", file_digest(actor.path), format, sh_degree, times, scene and scene.key(), background, offline
+    )
+    with output_folder(out, "export", Key(key, code_digest(__name__)), overwrite=overwrite) as output:
+        if not output.finished and format == "web":
+            Site(actor, timing, scene, background, offline, sh_degree).write(output.work, progress)
+        elif not output.finished:
+            check_disk(out, sequence_bytes(actor, format, times, sh_degree))
+            write_moments(actor, output.work, format, times, progress, sh_degree)
+    size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file() and path.parent.name != STATE)
+    return Exported(out, len(times), fps or actor.fps, size)

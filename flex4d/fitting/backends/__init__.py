@@ -1,0 +1,1 @@
+"""The loss and the optimiser: numba kernels for a CPU, and torch for a GPU."""

@@ -1,0 +1,1 @@
+"""Filming an actor again."""

@@ -1,0 +1,1 @@
+"""The CPU rasteriser: numba kernels with gsplat's conventions."""

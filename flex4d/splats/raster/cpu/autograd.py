@@ -1,0 +1,128 @@
+"""The CPU back end: shares the kernels out among threads, and joins them to autograd."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from flex4d.cameras import Camera
+from flex4d.runtime.kernels import inline, kernel, parallel_kernel
+from flex4d.runtime.simd import BLOCK, WIDTH, aligned, claim, load, load_block, lowest_bit, share, store, store_block
+from flex4d.splats.raster.cpu import groups
+from flex4d.splats.raster.cpu.blend import SIDE, STATE, blend, blend_backward, blocks_inside, locate
+from flex4d.splats.raster.cpu.project import MEAN, PEAK, QUAT, SCALE, SH, camera_table
+from flex4d.splats.raster.cpu.tiles import sort_into_tiles
+
+Array = np.ndarray
+_COLUMNS = MEAN, QUAT, SCALE, PEAK, SH  # of the fields of Splats
+
+
+@inline
+def _read(fields: Any, row: int, group: Array) -> None:
+    for index in range(len(fields)):
+        field, first = fields[index], _COLUMNS[index]
+        for k in range(min(WIDTH, len(field) - row)):
+            for column in range(field.shape[1]):
+                group[np.uint64((first + column) * WIDTH + k)] = field[np.uint64(row + k), column]
+
+
+@inline
+def _write(fields: Any, row: int, group: Array) -> None:
+    for index in range(len(fields)):
+        field, first = fields[index], _COLUMNS[index]
+        for k in range(min(WIDTH, len(field) - row)):
+            for column in range(field.shape[1]):
+                field[np.uint64(row + k), column] = group[np.uint64((first + column) * WIDTH + k)]
+
+
+@kernel
+def _project_rows(fields: Any, camera: Array, ellipses: Array, own: Array, start: int, stop: int) -> None:
+    splats, spare = own[0], own[1]
+    for row in range(start, stop, WIDTH):
+        _read(fields, row, splats)
+        groups.forward(splats, fields[4].shape[1] // 3, camera, spare, ellipses, row)
+
+
+@kernel
+def _project_rows_backward(
+    fields: Any, camera: Array, tiles: Any, d_slots: Array, d_fields: Any, own: Array, start: int, stop: int
+) -> None:
+    splats, d_splats, spares = own[0], own[1], (own[2], own[3])
+    for row in range(start, stop, WIDTH):
+        _read(fields, row, splats)
+        groups.backward(splats, fields[4].shape[1] // 3, camera, spares, tiles, d_slots, row, d_splats)
+        _write(d_fields, row, d_splats)
+
+
+@kernel
+def _blend_tiles(tiles: Any, counter: Array, image: Array, d_slots: Array) -> None:
+    """Draw `image`; or, if there are slots, take it as the picture's gradient and fill them."""
+    state, plane, stride, is_backward = aligned(SIDE * SIDE * STATE), image[0].size, image.shape[2], len(d_slots) > 0
+    while True:
+        tile = claim(counter, 0)
+        if tile >= len(tiles.starts) - 1:
+            return
+        (covers, record), blocks = blend(tiles, tile, state, 0.0, is_backward), blocks_inside(tiles, tile)
+        while blocks:
+            (at, pixel), blocks = locate(tiles, tile, lowest_bit(blocks), stride), blocks & (blocks - 1)
+            for channel in range(4):
+                if is_backward:
+                    store(state, at + channel * WIDTH, load_block(image, channel * plane + pixel, stride))
+                else:
+                    store_block(image, channel * plane + pixel, stride, load(state, at + channel * WIDTH))
+        if is_backward:
+            blend_backward(tiles, tile, state, covers, record, d_slots)
+
+
+@parallel_kernel
+def _project(fields: Any, camera: Array, ellipses: Array, spare: Array) -> None:
+    for thread in prange(len(spare)):
+        start, stop = share(len(ellipses), thread, len(spare))
+        _project_rows(fields, camera, ellipses, spare[thread], start, stop)
+
+
+@parallel_kernel
+def _project_backward(fields: Any, camera: Array, tiles: Any, d_slots: Array, d_fields: Any, spare: Array) -> None:
+    for thread in prange(len(spare)):
+        start, stop = share(len(tiles.ellipses), thread, len(spare))
+        _project_rows_backward(fields, camera, tiles, d_slots, d_fields, spare[thread], start, stop)
+
+
+@parallel_kernel
+def _blend(tiles: Any, counter: Array, image: Array, d_slots: Array, threads: int) -> None:
+    for _ in prange(threads):
+        _blend_tiles(tiles, counter, image, d_slots)
+
+
+def _matrix(tensor: Tensor) -> Array:
+    return np.ascontiguousarray(tensor.detach()[..., None].flatten(1).numpy(), np.float32)
+
+
+class Rasterise(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, camera: Camera, *splats: Tensor) -> Tensor:
+        count, shapes, threads = len(splats[0]), [tuple(field.shape) for field in splats], torch.get_num_threads()
+        if shapes[:4] != [(count, 3), (count, 4), (count, 3), (count,)]:
+            raise ValueError("the splats' fields do not have the shapes that Splats states")
+        if shapes[4] not in [(count, coefficients, 3) for coefficients in (1, 4, 9, 16)]:
+            raise ValueError(f"sh must be [{count}, 1 | 4 | 9 | 16, 3], not {shapes[4]}")
+        fields, table, ellipses = tuple(map(_matrix, splats)), camera_table(camera), groups.new_rows(count)
+        _project(fields, table, ellipses, groups.new_groups(threads))
+        tiles = sort_into_tiles(ellipses, camera, threads)
+        image = torch.empty(4, camera.height + -camera.height % BLOCK, camera.width + -camera.width % BLOCK)
+        _blend(tiles, np.zeros(1, np.int64), image.numpy(), groups.new_rows(0), threads)
+        context.kept = fields, table, tiles, shapes, threads
+        return image[:, : camera.height, : camera.width].contiguous()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        fields, table, tiles, shapes, threads = context.kept
+        d_slots, d_fields = groups.new_rows(len(tiles.pairs)), tuple(map(np.empty_like, fields))
+        padding = 0, -tiles.width % BLOCK, 0, -tiles.height % BLOCK
+        d_image = torch.nn.functional.pad(gradients[0], padding) if any(padding) else gradients[0]
+        if len(d_slots):
+            _blend(tiles, np.zeros(1, np.int64), d_image.float().contiguous().numpy(), d_slots, threads)
+        _project_backward(fields, table, tiles, d_slots, d_fields, groups.new_groups(threads))
+        return None, *(torch.from_numpy(field).view(shape) for field, shape in zip(d_fields, shapes, strict=True))

@@ -1,0 +1,1 @@
+"""Atomic files, output folders and cache keys."""

@@ -1,0 +1,149 @@
+"""The whole generator, with the shipped network, on synthetic subjects that it was not trained on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import trimesh
+from proxy_scenes import FPS, Dancer, camera_at, iou, views_of
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from flex4d.avatar.pose import tracking as track
+from flex4d.avatar.surface.inflate import Inflated
+from flex4d.cameras.camera import WORLD_TO_Y_UP
+from flex4d.generation.protocol import Job
+from flex4d.generation.proxy import ProxyGenerator
+from flex4d.meshes import draw
+from flex4d.runtime.progress import silent
+from flex4d.views import Origin, Points, ViewsWriter
+from flex4d.views.folder import points_file
+
+AZIMUTHS = (45, 90, 180)
+
+
+def run(views, folder, meshes=False):
+    targets = {str(azimuth): [camera_at(azimuth)] * len(views) for azimuth in AZIMUTHS}
+    centres, out = np.tile((0, 0, 0.9), (len(views), 1)), ViewsWriter(folder, targets, views.times, views.fps)
+    job = Job(
+        references=views,
+        targets=targets,
+        centres=centres,
+        reach=1.1,
+        scratch=folder,
+        device=torch.device("cpu"),
+        quality="draft",
+    )
+    return ProxyGenerator(meshes=meshes).generate(job, out, silent), out
+
+
+def overlap(out, dancer, frame, azimuth):
+    return iou(out.read(str(azimuth), frame), dancer.picture(camera_at(azimuth), frame))
+
+
+def colour_at(picture, azimuth, point):
+    x, y, _ = camera_at(azimuth).project(point).astype(int)
+    return np.median(picture[y - 2 : y + 3, x - 2 : x + 3], (0, 1))
+
+
+@pytest.fixture(scope="module")
+def dancer():
+    return Dancer(6)
+
+
+@pytest.fixture(scope="module")
+def from_the_front(dancer, tmp_path_factory):
+    return run(dancer.views([0]), tmp_path_factory.mktemp("front"), meshes=True)
+
+
+def test_a_person_gets_a_body_that_beats_the_inflated_silhouette_from_the_side(dancer, from_the_front):
+    method, out = from_the_front
+    pillow = Inflated(dancer.views([0]), np.tile((0, 0, 0.9), (6, 1)), 1.1, 2).surface(3).picture(camera_at(90))
+    assert method == "fitted body"
+    assert overlap(out, dancer, 3, 90) > max(0.65, iou(pillow, dancer.picture(camera_at(90), 3)) + 0.05)
+    assert overlap(out, dancer, 3, 180) > 0.85
+
+
+def test_the_unseen_back_has_hair_and_clothes_but_no_face(dancer, from_the_front):
+    back, keypoints = from_the_front[1].read("180", 0), dancer.posed[0].keypoints
+    head, chest = (colour_at(back, 180, point) for point in (keypoints[5] + (0, 0, 0.05), keypoints[3]))
+    assert head[3] == 255 and head[:3].max() < 70
+    assert chest[0] > 2 * chest[1:3].max()
+
+
+def test_points_and_meshes_follow_the_person(dancer, from_the_front):
+    folder = from_the_front[1].folder
+    points, true = Points.load(points_file(folder, 3)), dancer.posed[3].vertices
+    gaps, nearest = KDTree(true).query(points.positions)
+    assert len(gaps) > 15_000 and np.median(gaps) < 0.025
+    velocities = ((dancer.posed[4].vertices - dancer.posed[2].vertices) * FPS / 2)[nearest]
+    assert (
+        np.linalg.norm(points.velocities - velocities, axis=1).mean() < 0.7 * np.linalg.norm(velocities, axis=1).mean()
+    )
+    mesh = trimesh.load(folder / "meshes" / "frame_000003.glb", force="mesh", process=False)
+    assert np.median(KDTree(true @ WORLD_TO_Y_UP.T).query(mesh.vertices)[0]) < 0.03
+    assert np.ptp(mesh.visual.vertex_colors[:, 0]) > 100
+
+
+def test_a_rerun_draws_only_what_is_missing_and_draws_it_the_same(dancer, from_the_front):
+    out = from_the_front[1]
+    before, untouched = out.read("90", 2), out.path("90", 1).stat().st_mtime_ns
+    out.path("90", 2).unlink()
+    run(dancer.views([0]), out.folder, meshes=True)
+    np.testing.assert_array_equal(out.read("90", 2), before)
+    assert out.path("90", 1).stat().st_mtime_ns == untouched
+
+
+def test_more_references_help_even_when_one_is_miscalibrated(dancer, from_the_front, tmp_path):
+    views = dancer.views([0, 120, 240])
+    camera, turn = views.camera("120", 0), np.eye(4)
+    turn[:3, :3] = Rotation.from_euler("y", 0.5, degrees=True).as_matrix()  # 4 pixels
+    askew = replace(views.tracks["120"], cameras=[replace(camera, camera_to_world=camera.camera_to_world @ turn)] * 6)
+    _, out = run(replace(views, tracks={**views.tracks, "120": askew}), tmp_path)
+    assert overlap(out, dancer, 3, 90) > max(0.85, overlap(from_the_front[1], dancer, 3, 90))
+
+
+def test_a_frame_without_the_subject_is_carried_by_its_neighbours(dancer, tmp_path):
+    pictures = [dancer.picture(camera_at(0), frame) * np.uint8(frame != 3) for frame in range(6)]
+    _, out = run(views_of({"0": pictures}, {"0": camera_at(0)}), tmp_path)
+    assert overlap(out, dancer, 3, 180) > 0.7
+
+
+def test_one_photo_is_enough(dancer, tmp_path):
+    method, out = run(dancer.views([0]).select(frames=[0]), tmp_path)
+    assert method == "fitted body" and overlap(out, dancer, 0, 180) > 0.8
+
+
+def test_windows_join_without_a_jump(dancer, from_the_front, tmp_path, monkeypatch):
+    monkeypatch.setattr(track, "_WINDOW", 2)
+    monkeypatch.setattr(track, "_AHEAD", 2)
+    _, out = run(dancer.views([0]), tmp_path)
+    assert min(iou(out.read("90", frame), from_the_front[1].read("90", frame)) for frame in range(6)) > 0.85
+
+
+def test_a_dress_stays_a_dress_and_what_shows_later_is_used_at_the_start(tmp_path):
+    dancer = Dancer(10, turn=180, top="dress")
+    rest = dancer.person.lattice.spread(dancer.person.rest)
+    dancer.person.albedo[(rest[:, 1] > 0.05) & (np.abs(rest[:, 2] - 1.2) < 0.12) & (np.abs(rest[:, 0]) < 0.13)] = (
+        30,
+        220,
+        30,
+    )
+    _, out = run(dancer.views([0]), tmp_path)
+    back, keypoints = out.read("180", 0), dancer.posed[0].keypoints
+    patch, between_thighs = (
+        colour_at(back, 180, point) for point in (keypoints[2:4].mean(0), keypoints[0] - (0, 0, 0.3))
+    )
+    assert patch[1] > 2 * patch[0]
+    assert between_thighs[3] == 255 and between_thighs[0] > 2 * between_thighs[1]
+    assert overlap(out, dancer, 0, 90) > 0.65
+
+
+def test_anything_but_a_person_is_inflated(dancer, tmp_path):
+    legs = [trimesh.creation.box((0.08, 0.08, 0.5)).apply_translation((x, 0, 0.3)) for x in (-0.4, -0.25, 0.25, 0.4)]
+    beast = trimesh.util.concatenate([trimesh.creation.box((1, 0.3, 0.35)).apply_translation((0, 0, 0.7)), *legs])
+    picture = draw(beast.vertices, beast.faces, np.tile((150, 110, 70), (len(beast.vertices), 1)), camera_at(0))
+    assert run(views_of({"0": [picture]}, {"0": camera_at(0)}), tmp_path / "a")[0] == "inflated silhouette"
+    named = replace(dancer.views([0]).select(frames=[0]), origin=Origin(subject="bear"))
+    assert run(named, tmp_path / "b")[0] == "inflated silhouette"
