@@ -13,9 +13,9 @@ from scipy.spatial.transform import Rotation
 from flex4d.avatar.perception.crop import PATCH, crop_subject
 from flex4d.avatar.perception.silhouette import Silhouette, nearest
 from flex4d.avatar.pose.initialisation import steady
-from flex4d.avatar.pose.kinematics import POSE, Build, Motion, linearise
+from flex4d.avatar.pose.kinematics import POSE, Motion, Shape, linearise
 from flex4d.avatar.surface.inflate import Inflated
-from flex4d.avatar.surface.limb_correction import stray_moves
+from flex4d.avatar.surface.limb_correction import limb_correction
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.skeleton import PART
 from flex4d.cameras import orbit_camera
@@ -105,18 +105,18 @@ def test_a_crop_is_upright_and_centred_however_the_camera_is_held(roll, aside):
 @settings(max_examples=5)
 def test_the_fits_derivatives_agree_with_finite_differences(seed):
     rng, count = np.random.default_rng(seed), load_body().shape_count
-    build = Build(rng.normal(0, 1, count), 1.1)
+    shape = Shape(rng.normal(0, 1, count), 1.1)
     motion = Motion(rng.normal(size=(1, 3)), Rotation.random(1, rng).as_matrix(), rng.normal(0, 0.3, (1, 19, 3)))
 
-    def handles(build, motion):
-        return linearise(build, motion, motion.bones(build.rest()[1]), with_build=True)
+    def linearised(shape, motion):
+        return linearise(shape, motion, motion.bones(shape.rest()[1]), with_shape=True)
 
-    (points, slopes), step = handles(build, motion), rng.normal(0, 1e-3, POSE + count + 1)
-    moves = handles(build.stepped(step[POSE:]), motion.stepped(step[None, :POSE]))[0] - points
-    assert np.linalg.norm(moves - slopes @ step) < 0.03 * np.linalg.norm(moves)
+    (points, jacobian), step = linearised(shape, motion), rng.normal(0, 1e-3, POSE + count + 1)
+    moves = linearised(shape.stepped(step[POSE:]), motion.stepped(step[None, :POSE]))[0] - points
+    assert np.linalg.norm(moves - jacobian @ step) < 0.03 * np.linalg.norm(moves)
 
 
-def test_flipped_sightings_are_dropped_but_a_fast_turn_is_kept():
+def test_flipped_observations_are_dropped_but_a_fast_turn_is_kept():
     times, flipped = np.arange(30) / 15, np.isin(np.arange(30), (4, 15, 16, 17))
     rotations = Rotation.from_rotvec(np.outer(90 * times + 180 * flipped, (0, 0, 1)), degrees=True).as_matrix()
     np.testing.assert_array_equal(steady(times, rotations, np.ones(30)), ~flipped)
@@ -133,10 +133,10 @@ def test_a_leg_outside_the_matte_moves_only_if_the_picture_shows_it_elsewhere(is
     seen = rasterise(true, body.faces, camera)
     labels = np.where(seen.mask, body.parts[body.faces[seen.face, 0]], -1)
     shows = seen.mask & ~(is_hidden & (labels == PART["left_shin"]))
-    sighting = SimpleNamespace(
+    observation = SimpleNamespace(
         silhouette=Silhouette(camera, np.uint8(255 * shows)), parts_at=lambda p: nearest(labels, camera.project(p))
     )
-    moves = stray_moves(fitted, body.faces, body.parts, sighting)
+    moves = limb_correction(fitted, body.faces, body.parts, observation)
     assert np.median(moves[leg], 0) == pytest.approx((true - fitted)[leg][0], abs=0.03)
     assert not moves[~leg & (body.parts != PART["left_thigh"])].any()
     assert moves.any() != is_hidden

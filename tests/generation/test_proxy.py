@@ -10,7 +10,7 @@ from proxy_scenes import FPS, Dancer, camera_at, iou, views_of
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from flex4d.avatar.pose import tracking as track
+from flex4d.avatar.pose import tracking
 from flex4d.avatar.surface.inflate import Inflated
 from flex4d.cameras.camera import WORLD_TO_Y_UP
 from flex4d.generation.protocol import Job
@@ -116,8 +116,8 @@ def test_one_photo_is_enough(dancer, tmp_path):
 
 
 def test_windows_join_without_a_jump(dancer, from_the_front, tmp_path, monkeypatch):
-    monkeypatch.setattr(track, "_WINDOW", 2)
-    monkeypatch.setattr(track, "_AHEAD", 2)
+    monkeypatch.setattr(tracking, "_WINDOW", 2)
+    monkeypatch.setattr(tracking, "_AHEAD", 2)
     _, out = run(dancer.views([0]), tmp_path)
     assert min(iou(out.read("90", frame), from_the_front[1].read("90", frame)) for frame in range(6)) > 0.85
 

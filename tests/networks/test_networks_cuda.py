@@ -6,7 +6,7 @@ import torch
 from network_samples import save_random_models
 
 from flex4d.avatar.perception.crop import crop_subject
-from flex4d.avatar.perception.predictor import Reader
+from flex4d.avatar.perception.predictor import Predictor
 from flex4d.cameras import orbit_camera
 from flex4d.matting.segment import Segmenter
 from flex4d.media.pictures import resize
@@ -60,6 +60,6 @@ def test_the_surface_network():
     for picture in pictures:
         picture[..., 3] = np.pad(np.full((216, 70), 255), ((20, 20), (93, 93)))
     crops = [crop_subject(picture, orbit_camera(0, 0, 3, width=256)) for picture in pictures]
-    for found, wanted in zip(*(Reader(device).read(crops, twice=True) for device in (CUDA, CPU)), strict=True):
+    for found, wanted in zip(*(Predictor(device).predict(crops, twice=True) for device in (CUDA, CPU)), strict=True):
         assert error(found.keypoints, wanted.keypoints) < 0.02
         assert (found.parts == wanted.parts).mean() > 0.9

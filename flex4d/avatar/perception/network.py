@@ -49,11 +49,11 @@ class Backbone(nn.Module):
 class Prediction:
     parts: Tensor  # (B, N, CELLS², len(PARTS)) logits
     rest: Tensor  # (B, N, CELLS², 3) the place on the template, metres
-    rest_spread: Tensor  # (B, N, CELLS²) its expected error
+    rest_sigma: Tensor  # (B, N, CELLS²) its expected error
     depth: Tensor  # (B, N, CELLS²)
     heat: Tensor  # (B, N, K) log of how much each patch's vote counts for a keypoint
     keypoints: Tensor  # (B, K, 3) x, y and depth
-    spread: Tensor  # (B, K, 2) their expected error across the view, and in depth
+    sigma: Tensor  # (B, K, 2) their expected error across the view, and in depth
 
 
 class _Block(nn.Module):
@@ -86,20 +86,20 @@ class Head(nn.Module):
         where = torch.cat([angles.sin(), angles.cos(), centred / 8], -1)
         x = self.features(features.to(dtype) / _LEVELS) + self.position(where.to(dtype))
         x = self.neck(self.blocks(x))
-        parts, rest, rest_spread, depth = (
+        parts, rest, rest_sigma, depth = (
             self.dense(x).float().unflatten(-1, (CELLS**2, -1)).split([len(PARTS), 3, 1, 1], -1)
         )
-        heat, offsets, spread = self.votes(x).float().unflatten(-1, (6, KEYPOINTS)).split([1, 3, 2], -2)
+        heat, offsets, sigma = self.votes(x).float().unflatten(-1, (6, KEYPOINTS)).split([1, 3, 2], -2)
         heat = heat.log_softmax(1)
         say, votes = heat.exp(), 2 * offsets + F.pad(places + 0.5, (0, 1))[..., None]
         return Prediction(
             parts=parts,
             rest=0.2 * rest + 0.9 * (torch.arange(3, device=rest.device) == 2),
-            rest_spread=0.05 * rest_spread[..., 0].clamp(-3, 3).exp(),
+            rest_sigma=0.05 * rest_sigma[..., 0].clamp(-3, 3).exp(),
             depth=2 * depth[..., 0],
             heat=heat[:, :, 0],
             keypoints=(say * votes).sum(1).mT,
-            spread=(say * spread).sum(1).mT.clamp(-3, 3).exp(),
+            sigma=(say * sigma).sum(1).mT.clamp(-3, 3).exp(),
         )
 
 

@@ -1,4 +1,4 @@
-"""What the surface network makes of each reference picture. Sightings wait on disk, so a clip of any length fits."""
+"""What the surface network makes of each reference picture. Observations wait on disk, so a clip of any length fits."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from flex4d.avatar.perception.crop import CELLS, PATCH, Crop, crop_subject
-from flex4d.avatar.perception.predictor import Reader, Reading, decode
+from flex4d.avatar.perception.predictor import CropPrediction, Predictor, decode
 from flex4d.avatar.perception.silhouette import Silhouette, nearest
 from flex4d.bodies.human.skeleton import PART
 from flex4d.cameras import Camera
@@ -24,15 +24,15 @@ _Prepared = tuple[tuple[str, int], Crop | None, Silhouette | None]
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Observation:
     """Places are in the pixels of `camera`. Depths count from the pelvis, in the width of a pixel there."""
 
     camera: Camera
     keypoints: np.ndarray  # (K, 3)
-    spread: np.ndarray  # (K, 2) expected error across the view and in depth
+    sigma: np.ndarray  # (K, 2) expected error across the view and in depth
     vertices: np.ndarray  # (M,) some of the body's vertices that show...
     places: np.ndarray  # (M, 3) ...where they do...
-    doubts: np.ndarray  # (M,) ...and the expected error of that match, in metres
+    match_sigma: np.ndarray  # (M,) ...and the expected error of that match, in metres
     parts: np.ndarray  # (GRID × CELLS)² int8 indices into PARTS, continued outwards past the outline
     silhouette: Silhouette
 
@@ -49,8 +49,8 @@ class Sighting:
         return np.hstack([points, self.silhouette.at(points)[1]], dtype=np.float32)
 
 
-class Sightings:
-    """Indexed by frame, it gives a sighting for each camera that shows the subject then."""
+class Observations:
+    """Indexed by frame, it gives an observation for each camera that shows the subject then."""
 
     def __init__(self, views: Views, folder: Path) -> None:
         self.views, self._folder = views, folder
@@ -59,7 +59,7 @@ class Sightings:
         self.tilt = 0.0
         """Depth to add for each unit of height above the pelvis, where the camera's pitch is only a guess."""
 
-    def __getitem__(self, frame: int) -> dict[str, Sighting]:
+    def __getitem__(self, frame: int) -> dict[str, Observation]:
         found = {}
         for label in self.views.labels:
             if stored := load(self._path(label, frame).read_bytes()):
@@ -67,8 +67,10 @@ class Sightings:
                 for name in ("places", "keypoints"):
                     rise = stored["keypoints"][0, 1] - stored[name][:, 1:2]
                     stored[name] = stored[name] + rise * (0, 0, self.tilt)
+                stored["sigma"] = stored.pop("spread")
+                stored["match_sigma"] = stored.pop("doubts")
                 silhouette = Silhouette(outline_camera, stored.pop("alpha"))
-                found[label] = Sighting(camera=camera, silhouette=silhouette, **stored)
+                found[label] = Observation(camera=camera, silhouette=silhouette, **stored)
         return found
 
     def corrected(self, label: str, frame: int, camera: Camera | None = None) -> Camera:
@@ -78,7 +80,7 @@ class Sightings:
         pose[:3, :3] = axes @ self.aims[label] @ axes.T @ pose[:3, :3]
         return replace(camera or real, camera_to_world=pose)
 
-    def look(self, frames: Sequence[int], reader: Reader, progress: Progress, *, twice: bool) -> None:
+    def observe(self, frames: Sequence[int], predictor: Predictor, progress: Progress, *, twice: bool) -> None:
         """Run the network on those of the frames' pictures that it has not seen."""
         todo = [key for key in product(self.views.labels, frames) if not self._path(*key).exists()]
         if not todo:
@@ -88,22 +90,22 @@ class Sightings:
             picture, camera = self.views.picture(*key), self.views.camera(*key)
             return key, crop_subject(picture, camera), Silhouette.of(picture, camera, 288)
 
-        def read(prepared: Iterator[_Prepared]) -> Iterator[tuple[_Prepared, Reading | None]]:
-            while batch := list(islice(prepared, reader.batch)):
-                readings = iter(reader.read([crop for _, crop, _ in batch if crop], twice))
-                yield from ((item, next(readings) if item[1] else None) for item in batch)
+        def predict(prepared: Iterator[_Prepared]) -> Iterator[tuple[_Prepared, CropPrediction | None]]:
+            while batch := list(islice(prepared, predictor.batch)):
+                predictions = iter(predictor.predict([crop for _, crop, _ in batch if crop], twice))
+                yield from ((item, next(predictions) if item[1] else None) for item in batch)
 
-        def store(item: tuple[_Prepared, Reading | None]) -> None:
-            ((key, crop, silhouette), reading), arrays = item, {}
-            if crop and silhouette and reading:
+        def store(item: tuple[_Prepared, CropPrediction | None]) -> None:
+            ((key, crop, silhouette), prediction), arrays = item, {}
+            if crop and silhouette and prediction:
                 cameras = np.stack([crop.camera.numbers, silhouette.camera.numbers])
-                arrays = decode(crop, reading) | {"cameras": cameras, "alpha": silhouette.alpha}
+                arrays = decode(crop, prediction) | {"cameras": cameras, "alpha": silhouette.alpha}
             write_bytes(self._path(*key), save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
 
         threads = self.views.threads
         with (
-            prefetched(prepare, todo, threads, reader.batch) as prepared,
-            prefetched(store, read(prepared), threads) as stored,
+            prefetched(prepare, todo, threads, predictor.batch) as prepared,
+            prefetched(store, predict(prepared), threads) as stored,
         ):
             for _ in track(todo, "Reading the pose", progress):
                 next(stored)

@@ -18,19 +18,19 @@ from flex4d.runtime.devices import inference_dtype
 _MATCHES = 400
 
 
-class Reading(NamedTuple):
+class CropPrediction(NamedTuple):
     """What the network says of one crop. The first five have a row for each cell of each patch."""
 
     sureness: np.ndarray
     parts: np.ndarray
     rest: np.ndarray
-    rest_spread: np.ndarray
+    rest_sigma: np.ndarray
     depth: np.ndarray
     keypoints: np.ndarray
-    spread: np.ndarray
+    sigma: np.ndarray
 
 
-class Reader:
+class Predictor:
     """The network, loaded when it is first needed."""
 
     def __init__(self, device: torch.device) -> None:
@@ -43,7 +43,7 @@ class Reader:
         return Backbone(self._device), load_head(self._device).to(inference_dtype(self._device))
 
     @torch.no_grad()
-    def read(self, crops: Sequence[Crop], twice: bool) -> list[Reading]:
+    def predict(self, crops: Sequence[Crop], twice: bool) -> list[CropPrediction]:
         """`twice` reads each crop's mirror image too."""
         if not crops:
             return []
@@ -54,38 +54,38 @@ class Reader:
         if twice:
             places = torch.stack([GRID - 1 - places[..., 0], places[..., 1]], -1)
             prediction = _with_mirrored(prediction, head(backbone(patches.flip(3), places), places))
-        dense = *prediction.parts.softmax(-1).max(-1), prediction.rest, prediction.rest_spread, prediction.depth
-        columns = *(values.flatten(1, 2) for values in dense), prediction.keypoints, prediction.spread
-        return list(map(Reading, *(column.cpu().numpy() for column in columns)))
+        dense = *prediction.parts.softmax(-1).max(-1), prediction.rest, prediction.rest_sigma, prediction.depth
+        columns = *(values.flatten(1, 2) for values in dense), prediction.keypoints, prediction.sigma
+        return list(map(CropPrediction, *(column.cpu().numpy() for column in columns)))
 
 
 def _with_mirrored(plain: Prediction, mirrored: Prediction) -> Prediction:
     """The mean of both readings, each by its certainty. Where they disagree, the result is less certain."""
     swap = other_sides([*JOINTS, *load_body().landmarks])
     cells, flip = torch.arange(CELLS**2).view(CELLS, CELLS).flip(1).flatten(), plain.rest.new_tensor([-1, 1, 1])
-    keypoints, spread = mirrored.keypoints[:, swap] * flip + GRID * (flip < 0), mirrored.spread[:, swap]
-    share = plain.spread**2 / (plain.spread**2 + spread**2)
+    keypoints, sigma = mirrored.keypoints[:, swap] * flip + GRID * (flip < 0), mirrored.sigma[:, swap]
+    share = plain.sigma**2 / (plain.sigma**2 + sigma**2)
     apart = keypoints - plain.keypoints
     gaps = torch.stack([apart[..., :2].norm(dim=-1), apart[..., 2].abs()], -1)
-    rest, rest_spread = mirrored.rest[:, :, cells] * flip, mirrored.rest_spread[:, :, cells]
-    rest_share = plain.rest_spread**2 / (plain.rest_spread**2 + rest_spread**2)
+    rest, rest_sigma = mirrored.rest[:, :, cells] * flip, mirrored.rest_sigma[:, :, cells]
+    rest_share = plain.rest_sigma**2 / (plain.rest_sigma**2 + rest_sigma**2)
     return Prediction(
         parts=(plain.parts + mirrored.parts[:, :, cells][..., other_sides(PARTS)]) / 2,
         rest=plain.rest.lerp(rest, rest_share[..., None]),
-        rest_spread=torch.hypot(
-            0.85 * plain.rest_spread.lerp(rest_spread, rest_share), 0.5 * (rest - plain.rest).norm(dim=-1)
+        rest_sigma=torch.hypot(
+            0.85 * plain.rest_sigma.lerp(rest_sigma, rest_share), 0.5 * (rest - plain.rest).norm(dim=-1)
         ),
         depth=plain.depth.lerp(mirrored.depth[:, :, cells], rest_share),
         heat=plain.heat,
         keypoints=plain.keypoints + apart * share[..., [0, 0, 1]],
-        spread=torch.hypot(0.85 * plain.spread.lerp(spread, share), 0.5 * gaps),
+        sigma=torch.hypot(0.85 * plain.sigma.lerp(sigma, share), 0.5 * gaps),
     )
 
 
-def decode(crop: Crop, reading: Reading) -> dict[str, np.ndarray]:
-    """The arrays of a crop's `Sighting`."""
+def decode(crop: Crop, prediction: CropPrediction) -> dict[str, np.ndarray]:
+    """The arrays of a crop's `Observation`."""
     shown = crop.shown.ravel()
-    sureness, parts, rest, spread, depth = (values[shown] for values in reading[:5])
+    sureness, parts, rest, sigma, depth = (values[shown] for values in prediction[:5])
     within = np.stack(np.divmod(np.arange(CELLS**2), CELLS)[::-1], 1)
     cells = (crop.places[:, None] * CELLS + within).reshape(-1, 2)[shown]
     part_map = np.full((GRID * CELLS,) * 2, -1, np.int8)
@@ -98,11 +98,11 @@ def decode(crop: Crop, reading: Reading) -> dict[str, np.ndarray]:
     chosen = usable[np.unique(np.linspace(0, len(usable) - 1, min(len(usable), _MATCHES)).astype(int))]
     misses, vertices = _template_tree().query(np.c_[rest[chosen], parts[chosen]])
     return {
-        "keypoints": PATCH * reading.keypoints,
-        "spread": PATCH * reading.spread,
+        "keypoints": PATCH * prediction.keypoints,
+        "spread": PATCH * prediction.sigma,
         "vertices": vertices,
         "places": PATCH * np.c_[(cells[chosen] + 0.5) / CELLS, depth[chosen]],
-        "doubts": np.hypot(spread[chosen], misses) / sureness[chosen],
+        "doubts": np.hypot(sigma[chosen], misses) / sureness[chosen],
         "parts": part_map,
     }
 

@@ -1,4 +1,4 @@
-"""What one sighting says about where the body is, as linear wishes about its points.
+"""What one observation says about where the body is, as linear wishes about its points.
 
 A wish wants a handle to move by `-error` metres along a direction d, with the weight 1 / variance. Wishes are added to
 sums [2, handles, 3, 4] as weight × d ⊗ (d, error). The second half is for places relative to the pelvis.
@@ -6,9 +6,9 @@ sums [2, handles, 3, 4] as weight × d ⊗ (d, error). The second half is for pl
 
 import numpy as np
 
-from flex4d.avatar.perception.observations import Sighting
+from flex4d.avatar.perception.observations import Observation
 from flex4d.avatar.perception.silhouette import field_at
-from flex4d.avatar.pose.kinematics import handles
+from flex4d.avatar.pose.kinematics import control_points
 from flex4d.cameras import Camera
 from flex4d.runtime.kernels import fast_math_kernel
 
@@ -17,40 +17,42 @@ _MATCHES, _MATCH_DEPTHS, _OUTLINE_POINT = 60, 30, 400 / 240
 _OUTLINE_ERROR = 0.012  # metres
 
 
-def no_wishes() -> np.ndarray:
-    return np.zeros((2, len(handles().rest), 3, 4))
+def no_residuals() -> np.ndarray:
+    return np.zeros((2, len(control_points().rest), 3, 4))
 
 
-def robust(errors: np.ndarray, deviation: np.ndarray | float) -> np.ndarray:
+def robust_weight(errors: np.ndarray, deviation: np.ndarray | float) -> np.ndarray:
     """The weight of a residual under a heavy-tailed distribution: 1 / variance, less for outliers."""
     return 1 / (np.square(deviation) + np.square(errors) / 4)
 
 
-_robust = fast_math_kernel(robust)
+_robust_weight = fast_math_kernel(robust_weight)
 
 
-def from_network(sums: np.ndarray, sighting: Sighting, keypoints: np.ndarray, vertices: np.ndarray | None) -> None:
+def add_network_term(
+    sums: np.ndarray, observation: Observation, keypoints: np.ndarray, vertices: np.ndarray | None
+) -> None:
     """Add the keypoints' wishes and, given the posed vertices, the dense matches'."""
-    view = _view(sighting.camera)
+    view = _view(observation.camera)
     root = _project(view, keypoints[0])[2]
-    spread = sighting.spread.astype(float) * (max(root, 0.1) / sighting.camera.fx)
-    _pin(sums, view, root, np.arange(len(keypoints)), keypoints, sighting.keypoints, spread, 1.0, 1.0)
-    if vertices is not None and len(matched := sighting.vertices):
-        spread, count = sighting.doubts[:, None] * (1, 0.7) + (0, 0.02), max(len(matched), 200)
-        held, points = handles().of_vertex[matched], vertices[matched].astype(float)
-        _pin(sums, view, root, held, points, sighting.places, spread, _MATCHES / count, _MATCH_DEPTHS / count)
+    sigma = observation.sigma.astype(float) * (max(root, 0.1) / observation.camera.fx)
+    _pin(sums, view, root, np.arange(len(keypoints)), keypoints, observation.keypoints, sigma, 1.0, 1.0)
+    if vertices is not None and len(matched := observation.vertices):
+        sigma, count = observation.match_sigma[:, None] * (1, 0.7) + (0, 0.02), max(len(matched), 200)
+        held, points = control_points().of_vertex[matched], vertices[matched].astype(float)
+        _pin(sums, view, root, held, points, observation.places, sigma, _MATCHES / count, _MATCH_DEPTHS / count)
 
 
-def from_outline(sums: np.ndarray, sighting: Sighting, vertices: np.ndarray, normals: np.ndarray) -> None:
+def add_silhouette_term(sums: np.ndarray, observation: Observation, vertices: np.ndarray, normals: np.ndarray) -> None:
     """The body should stay inside the silhouette, and reach its outline except where that is a skirt's or a ball's."""
-    silhouette, held = sighting.silhouette, handles().of_vertex
+    silhouette, held = observation.silhouette, control_points().of_vertex
     view = _view(silhouette.camera)
     rim, seen = _keep_inside(sums, view, held, vertices, normals, silhouette.field, silhouette.cuts)
     if len(rim):
         turn = (
             0.05 * silhouette.camera.fx / np.median(seen[2, : len(rim)])
         )  # facing the wrong way counts as being 10 cm off
-        _reach_out(sums, view, held[rim], seen, turn, sighting.body_outline)
+        _reach_out(sums, view, held[rim], seen, turn, observation.body_outline)
 
 
 def _view(camera: Camera) -> np.ndarray:
@@ -73,7 +75,9 @@ def _project(view: np.ndarray, point: np.ndarray) -> tuple[float, float, float]:
 
 
 @fast_math_kernel
-def _wish(sums: np.ndarray, view: np.ndarray, local: tuple[float, float, float], error: float, weight: float) -> None:
+def _add_residual(
+    sums: np.ndarray, view: np.ndarray, local: tuple[float, float, float], error: float, weight: float
+) -> None:
     """Add to one handle's sums [3, 4] a wish whose direction is in the camera's axes."""
     x = view[0, 0] * local[0] + view[1, 0] * local[1] + view[2, 0] * local[2]
     y = view[0, 1] * local[0] + view[1, 1] * local[1] + view[2, 1] * local[2]
@@ -97,7 +101,7 @@ def _pin(
     held: np.ndarray,
     points: np.ndarray,
     places: np.ndarray,
-    spread: np.ndarray,
+    sigma: np.ndarray,
     worth: float,
     depth_worth: float,
 ) -> None:
@@ -105,11 +109,13 @@ def _pin(
     for n in range(len(held)):
         x, y, depth = _project(view, points[n])
         right, down = (x - places[n, 0]) * depth / view[4, 0], (y - places[n, 1]) * depth / view[4, 0]
-        weight = worth * _robust(np.sqrt(right**2 + down**2), spread[n, 0])
-        _wish(sums[0, held[n]], view, _across(view, x, y, 1.0, 0.0), right, weight)
-        _wish(sums[0, held[n]], view, _across(view, x, y, 0.0, 1.0), down, weight)
+        weight = worth * _robust_weight(np.sqrt(right**2 + down**2), sigma[n, 0])
+        _add_residual(sums[0, held[n]], view, _across(view, x, y, 1.0, 0.0), right, weight)
+        _add_residual(sums[0, held[n]], view, _across(view, x, y, 0.0, 1.0), down, weight)
         deep = depth - root - places[n, 2] * root / view[4, 0]
-        _wish(sums[1, held[n]], view, (0.0, 0.0, 1.0), deep, depth_worth * _robust(deep, spread[n, 1] + 0.005))
+        _add_residual(
+            sums[1, held[n]], view, (0.0, 0.0, 1.0), deep, depth_worth * _robust_weight(deep, sigma[n, 1] + 0.005)
+        )
 
 
 @fast_math_kernel
@@ -133,8 +139,8 @@ def _keep_inside(
         distance, right, down = field_at(field, cuts, x, y)
         error = distance * depth / view[4, 0]
         if distance > 0 and error < 0.12:
-            weight = 0.5 * _OUTLINE_POINT * _robust(error, _OUTLINE_ERROR)
-            _wish(sums[0, held[n]], view, _across(view, x, y, right, down), error, weight)
+            weight = 0.5 * _OUTLINE_POINT * _robust_weight(error, _OUTLINE_ERROR)
+            _add_residual(sums[0, held[n]], view, _across(view, x, y, right, down), error, weight)
         right, down = _along(view, 0, nx, ny, nz), _along(view, 1, nx, ny, nz)
         length = np.sqrt(right**2 + down**2) + 1e-20
         for k, value in enumerate((x, y, depth, right / length, down / length)):
@@ -174,4 +180,6 @@ def _reach_out(
             direction = _across(
                 view, np.float64(seen[0, match]), np.float64(seen[1, match]), np.float64(right), np.float64(down)
             )
-            _wish(sums[0, held[match]], view, direction, error, _OUTLINE_POINT * _robust(2 * error, _OUTLINE_ERROR))
+            _add_residual(
+                sums[0, held[match]], view, direction, error, _OUTLINE_POINT * _robust_weight(2 * error, _OUTLINE_ERROR)
+            )

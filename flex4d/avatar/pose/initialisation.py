@@ -1,4 +1,4 @@
-"""A first pose for every frame, straight from the network's keypoints, and which sightings to believe."""
+"""A first pose for every frame, straight from the network's keypoints, and which observations to believe."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flex4d.avatar.perception.observations import Sighting, Sightings
+from flex4d.avatar.perception.observations import Observation, Observations
 from flex4d.avatar.pose.kinematics import Motion
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST
@@ -18,32 +18,32 @@ _FLIP, _NEIGHBOURHOOD = np.radians(75), 0.35  # and seconds
 
 
 @dataclass(frozen=True)
-class Guess:
+class InitialPose:
     motion: Motion
-    trusted: list[set[str]]  # for each frame, the cameras whose sightings agree with their neighbours'
+    trusted: list[set[str]]  # for each frame, the cameras whose observations agree with their neighbours'
 
 
-def first_guess(sightings: Sightings) -> Guess | None:
-    """None if the subject never shows. A frame without a trusted sighting starts from the nearest that has one."""
-    times, frames, labels, rows = np.array(sightings.views.times), [], [], []
+def initial_pose(observations: Observations) -> InitialPose | None:
+    """None if the subject never shows. A frame without a trusted observation starts from the nearest that has one."""
+    times, frames, labels, rows = np.array(observations.views.times), [], [], []
     for frame in range(len(times)):
-        for label, sighting in sightings[frame].items():
+        for label, observation in observations[frame].items():
             frames.append(frame)
             labels.append(label)
-            rows.append((*_pose_from(sighting), sighting.spread.mean()))
+            rows.append((*_pose_from(observation), observation.sigma.mean()))
     if not rows:
         return None
-    pelvis, root, angles, doubts = (np.array(column) for column in zip(*rows, strict=True))
-    agrees = steady(times[frames], root, 1 / doubts)
+    pelvis, root, angles, sigmas = (np.array(column) for column in zip(*rows, strict=True))
+    agrees = steady(times[frames], root, 1 / sigmas)
     trusted: list[set[str]] = [set() for _ in times]
     best: dict[int, int] = {}
-    for index in np.argsort(-doubts):
+    for index in np.argsort(-sigmas):
         if agrees[index]:
             trusted[frames[index]].add(labels[index])
             best[frames[index]] = index
     known = sorted(best)
     chosen = np.array([best[frame] for frame in known])[nearest_frames(times[known], times)]
-    return Guess(Motion(pelvis[chosen], root[chosen], angles[chosen]), trusted)
+    return InitialPose(Motion(pelvis[chosen], root[chosen], angles[chosen]), trusted)
 
 
 def steady(times: np.ndarray, rotations: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -59,15 +59,15 @@ def steady(times: np.ndarray, rotations: np.ndarray, weights: np.ndarray) -> np.
     return agrees if agrees.any() else ~agrees
 
 
-def _pose_from(sighting: Sighting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    body, camera = load_body(), sighting.camera
+def _pose_from(observation: Observation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    body, camera = load_body(), observation.camera
     names = [*JOINTS, *body.landmarks]
-    rest, points = body.keypoints(body.vertices, body.joints), sighting.keypoints @ camera.camera_to_world[:3, :3].T
+    rest, points = body.keypoints(body.vertices, body.joints), observation.keypoints @ camera.camera_to_world[:3, :3].T
     trunk = [index for index, name in enumerate(names) if name.split("_")[-1] in _TRUNK]
     seen, template = (p[trunk] - p[trunk].mean(0) for p in (points, rest))
     root = _align(seen, template)
     pixels_per_metre = max(float(np.linalg.norm(seen) / np.linalg.norm(template)), 1)
-    pelvis = camera.unproject(sighting.keypoints[0, :2], camera.fx / pixels_per_metre)
+    pelvis = camera.unproject(observation.keypoints[0, :2], camera.fx / pixels_per_metre)
 
     angles, local = np.zeros((len(JOINTS), 3)), points @ root
     for side, x in (("left", 1), ("right", -1)):

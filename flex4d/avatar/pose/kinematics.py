@@ -15,16 +15,16 @@ _CLUSTERS = 160
 
 
 @dataclass(frozen=True)
-class Build:
-    shape: np.ndarray
+class Shape:
+    coefficients: np.ndarray
     scale: float = 1.0
 
     def rest(self) -> tuple[np.ndarray, np.ndarray]:
-        return load_body().shaped(self.shape, self.scale)
+        return load_body().shaped(self.coefficients, self.scale)
 
-    def stepped(self, step: np.ndarray) -> "Build":
+    def stepped(self, step: np.ndarray) -> "Shape":
         """`step` is the change of the shape, then of the scale's logarithm."""
-        return Build(self.shape + step[:-1], self.scale * float(np.exp(step[-1])))
+        return Shape(self.coefficients + step[:-1], self.scale * float(np.exp(step[-1])))
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Motion:
 
 
 @dataclass(frozen=True)
-class Handles:
+class ControlPoints:
     """The keypoints, then vertices spread over the body. Every vertex is taken to move as its nearest handle does."""
 
     rest: np.ndarray  # (P, 3)
@@ -66,7 +66,7 @@ class Handles:
 
 
 @cache
-def handles() -> Handles:
+def control_points() -> ControlPoints:
     body = load_body()
     spaced = np.c_[body.vertices, 0.15 * body.weights]
     chosen, distances = [], np.full(len(spaced), np.inf)
@@ -85,23 +85,23 @@ def handles() -> Handles:
     for joint in range(1, len(JOINTS)):
         below[joint] += below[PARENTS[joint]]
     count = len(rest) - _CLUSTERS
-    return Handles(rest, basis, weights, weights @ below, count + KDTree(spaced[chosen]).query(spaced)[1], count)
+    return ControlPoints(rest, basis, weights, weights @ below, count + KDTree(spaced[chosen]).query(spaced)[1], count)
 
 
-def keypoints_of(build: Build, motion: Motion) -> np.ndarray:
+def keypoints_of(shape: Shape, motion: Motion) -> np.ndarray:
     """(T, K, 3) the joints and landmarks."""
-    held, count = handles(), handles().keypoint_count
-    rest = build.scale * (held.rest + build.shape @ held.basis)
-    return motion.bones(build.rest()[1]).skin(rest[:count], held.weights[:count])
+    held, count = control_points(), control_points().keypoint_count
+    rest = shape.scale * (held.rest + shape.coefficients @ held.basis)
+    return motion.bones(shape.rest()[1]).skin(rest[:count], held.weights[:count])
 
 
-def linearise(build: Build, motion: Motion, bones: Bones, *, with_build: bool) -> tuple[np.ndarray, np.ndarray]:
+def linearise(shape: Shape, motion: Motion, bones: Bones, *, with_shape: bool) -> tuple[np.ndarray, np.ndarray]:
     """The handles (T, P, 3), and their derivatives (T, P, 3, N) by a step of the pose and then of the build."""
-    body, held = load_body(), handles()
-    points = bones.skin(build.scale * (held.rest + build.shape @ held.basis), held.weights)
-    size = POSE + with_build * (body.shape_count + 1)
-    slopes = np.zeros((*points.shape, size), np.float32)
-    slopes[..., :3] = np.eye(3)
+    body, held = load_body(), control_points()
+    points = bones.skin(shape.scale * (held.rest + shape.coefficients @ held.basis), held.weights)
+    size = POSE + with_shape * (body.shape_count + 1)
+    jacobian = np.zeros((*points.shape, size), np.float32)
+    jacobian[..., :3] = np.eye(3)
 
     # The world axis (T, xyz, 3 J) that each of a joint's three angles turns it about.
     axes = np.concatenate(
@@ -117,19 +117,19 @@ def linearise(build: Build, motion: Motion, bones: Bones, *, with_build: bool) -
     affine = np.concatenate([spin, -np.einsum("tjapx,tjp->tjax", spin, pivots)[:, :, :, None]], 3)
     affine = affine.transpose(0, 3, 4, 1, 2).reshape(len(motion), 4, -1).astype(np.float32)
     local = np.concatenate([points - motion.pelvis[:, None], np.ones((*points.shape[:2], 1))], -1).astype(np.float32)
-    slopes[..., 3:POSE] = (local @ affine).reshape(*points.shape, -1) * held.follows.repeat(3, 1)[:, None]
+    jacobian[..., 3:POSE] = (local @ affine).reshape(*points.shape, -1) * held.follows.repeat(3, 1)[:, None]
 
-    if with_build:
-        grown = build.scale * body.joint_basis.swapaxes(1, 2)
+    if with_shape:
+        grown = shape.scale * body.joint_basis.swapaxes(1, 2)
         moves = np.zeros((len(motion), *grown.shape))
         for joint in range(1, len(JOINTS)):
             parent = PARENTS[joint]
             moves[:, joint] = moves[:, parent] + bones.rotations[:, parent] @ (grown[joint] - grown[parent])
         shifts = held.weights @ (moves - bones.rotations @ grown).reshape(len(motion), len(JOINTS), -1)
-        turned = bones.blend(held.weights)[..., :3] @ (build.scale * held.basis.swapaxes(1, 2))
-        slopes[..., POSE:-1] = turned + shifts.reshape(turned.shape)
-        slopes[..., -1] = local[..., :3]
-    return points, slopes
+        turned = bones.blend(held.weights)[..., :3] @ (shape.scale * held.basis.swapaxes(1, 2))
+        jacobian[..., POSE:-1] = turned + shifts.reshape(turned.shape)
+        jacobian[..., -1] = local[..., :3]
+    return points, jacobian
 
 
 def _left_jacobian(vectors: np.ndarray) -> np.ndarray:

@@ -5,123 +5,123 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flex4d.avatar.perception.observations import Sightings
-from flex4d.avatar.pose.data_terms import from_outline, no_wishes
-from flex4d.avatar.pose.initialisation import Guess
-from flex4d.avatar.pose.kinematics import Build, Motion, keypoints_of
-from flex4d.avatar.pose.solver import Frames, overhang, soles, step_build, step_motion
+from flex4d.avatar.perception.observations import Observations
+from flex4d.avatar.pose.data_terms import add_silhouette_term, no_residuals
+from flex4d.avatar.pose.initialisation import InitialPose
+from flex4d.avatar.pose.kinematics import Motion, Shape, keypoints_of
+from flex4d.avatar.pose.solver import FrameData, overhang, soles, step_motion, step_shape
 from flex4d.bodies.human import load_body
 from flex4d.meshes import unit, vertex_normals
 from flex4d.runtime.progress import Progress, track
 
-_BUILD_FRAMES = 16
+_SHAPE_FRAMES = 16
 _WINDOW, _AHEAD = 48, 8  # frames kept from each solve, and frames beyond them that it looks at
-_BUILD_LEVELS = (0, 0, 0, 0, 1, 1, 2, 2, 2, 2, 2, 2)
+_SHAPE_LEVELS = (0, 0, 0, 0, 1, 1, 2, 2, 2, 2, 2, 2)
 _MOTION_LEVELS = (0, 0, 0, 1, 1, 2, 2, 2, 2, 2)
 _MOST_TILT = 0.3
 
 
 @dataclass(frozen=True)
-class Track:
-    build: Build
+class BodyFit:
+    shape: Shape
     motion: Motion
-    seen: list[int]  # the frames with a trusted sighting
+    seen: list[int]  # the frames with a trusted observation
 
 
 def spread_over(frames: list[int], count: int) -> list[int]:
     return [frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, count).round().astype(int))]
 
 
-def fit_body(sightings: Sightings, guess: Guess, centres: np.ndarray, progress: Progress) -> Track:
-    """Also sets the corrections in `sightings`: the aims of several cameras, or the tilt of a lone one."""
-    views, motion = sightings.views, guess.motion
-    times, seen = np.array(views.times), [frame for frame, labels in enumerate(guess.trusted) if labels]
-    is_lone = all(len(labels) < 2 for labels in guess.trusted)
-    label = min(guess.trusted[seen[0]])
+def fit_body(observations: Observations, initial: InitialPose, centres: np.ndarray, progress: Progress) -> BodyFit:
+    """Also sets the corrections in `observations`: the aims of several cameras, or the tilt of a lone one."""
+    views, motion = observations.views, initial.motion
+    times, seen = np.array(views.times), [frame for frame, labels in enumerate(initial.trusted) if labels]
+    is_lone = all(len(labels) < 2 for labels in initial.trusted)
+    label = min(initial.trusted[seen[0]])
     eyes = np.array([views.camera(label, frame).position for frame in range(len(views))])
 
-    def known(frames: list[int]) -> Frames:
-        trusted = [{k: s for k, s in sightings[frame].items() if k in guess.trusted[frame]} for frame in frames]
-        return Frames(times[frames], trusted, centres[frames])
+    def known(frames: list[int]) -> FrameData:
+        trusted = [{k: s for k, s in observations[frame].items() if k in initial.trusted[frame]} for frame in frames]
+        return FrameData(times[frames], trusted, centres[frames])
 
-    def gauged(build: Build) -> Build:
-        factor = _gauge(build, motion[keys], key_frames, eyes[keys], views.origin.placed) if is_lone else 1
+    def gauged(shape: Shape) -> Shape:
+        factor = _gauge(shape, motion[keys], key_frames, eyes[keys], views.origin.placed) if is_lone else 1
         motion.pelvis[:] = eyes + factor * (motion.pelvis - eyes)
-        return Build(build.shape, build.scale * factor)
+        return Shape(shape.coefficients, shape.scale * factor)
 
-    keys = spread_over(seen, _BUILD_FRAMES)
-    build, poses, key_frames = Build(np.zeros(load_body().shape_count)), motion[keys], known(keys)
-    for index in track(range(len(_BUILD_LEVELS)), "Fitting the body's build", progress):
-        build, poses = step_build(build, poses, key_frames, _BUILD_LEVELS[index])
-        if is_lone and views.origin.placed and 4 <= index < len(_BUILD_LEVELS) - 2:
-            sightings.tilt = np.clip(sightings.tilt - _lean(build, poses, eyes[keys]), -_MOST_TILT, _MOST_TILT)
-        elif not is_lone and _BUILD_LEVELS[index] == 2 and index < len(_BUILD_LEVELS) - 1:
-            _correct_aims(sightings, build, poses, key_frames, keys)
+    keys = spread_over(seen, _SHAPE_FRAMES)
+    shape, poses, key_frames = Shape(np.zeros(load_body().shape_count)), motion[keys], known(keys)
+    for index in track(range(len(_SHAPE_LEVELS)), "Fitting the body's build", progress):
+        shape, poses = step_shape(shape, poses, key_frames, _SHAPE_LEVELS[index])
+        if is_lone and views.origin.placed and 4 <= index < len(_SHAPE_LEVELS) - 2:
+            observations.tilt = np.clip(observations.tilt - _lean(shape, poses, eyes[keys]), -_MOST_TILT, _MOST_TILT)
+        elif not is_lone and _SHAPE_LEVELS[index] == 2 and index < len(_SHAPE_LEVELS) - 1:
+            _correct_aims(observations, shape, poses, key_frames, keys)
         motion.pelvis[:] += np.median(poses.pelvis - motion.pelvis[keys], 0)
         motion[keys] = poses
         key_frames = known(keys)
-    build = gauged(build)
-    floor = _floor(build, motion[keys], key_frames)
+    shape = gauged(shape)
+    floor = _floor(shape, motion[keys], key_frames)
 
     for start in track(range(0, len(times), _WINDOW), "Fitting the body's motion", progress):
         window = list(range(max(start - 2, 0), min(start + _WINDOW + _AHEAD, len(times))))
         poses, frames = motion[window], known(window)
         for level in _MOTION_LEVELS:
-            poses = step_motion(build, poses, frames, level, floor, start - window[0])
+            poses = step_motion(shape, poses, frames, level, floor, start - window[0])
         motion[window] = poses
-    return Track(gauged(build), motion, seen)
+    return BodyFit(gauged(shape), motion, seen)
 
 
-def _lean(build: Build, poses: Motion, eyes: np.ndarray) -> float:
+def _lean(shape: Shape, poses: Motion, eyes: np.ndarray) -> float:
     """The slope at which the subject usually leans away from the camera while standing.
 
     Nobody stands leaning for long, so it is the error in the pitch that was guessed for the camera.
     """
-    keypoints = keypoints_of(build, poses)
+    keypoints = keypoints_of(shape, poses)
     offsets, away = overhang() @ keypoints, unit((poses.pelvis - eyes) * (1, 1, 0))
-    standing = keypoints[:, 0, 2] - keypoints[:, soles(), 2].min(1) > 0.75 * build.scale
+    standing = keypoints[:, 0, 2] - keypoints[:, soles(), 2].min(1) > 0.75 * shape.scale
     return float(np.median((offsets * away).sum(1)[standing] / offsets[standing, 2].clip(0.5))) if standing.any() else 0
 
 
-def _gauge(build: Build, poses: Motion, frames: Frames, eyes: np.ndarray, placed: bool) -> float:
+def _gauge(shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarray, placed: bool) -> float:
     """One camera cannot tell large and far from small and near. This is how much larger and farther the body is.
 
     In a world that was placed from the video the feet stand on z = 0. Otherwise the pelvis is as deep as the centres.
     """
-    rays, floor = frames.centres - eyes, _floor(build, poses, frames)
+    rays, floor = frames.centres - eyes, _floor(shape, poses, frames)
     factor = np.linalg.norm(rays, axis=1).mean() / ((poses.pelvis - eyes) * unit(rays)).sum(1).mean()
     if placed and floor is not None and (height := eyes[:, 2].mean()) - floor > 0.1:
         return float(np.clip(height / (height - floor), 0.85 * factor, 1.15 * factor))
     return float(factor)
 
 
-def _floor(build: Build, poses: Motion, frames: Frames) -> float | None:
+def _floor(shape: Shape, poses: Motion, frames: FrameData) -> float | None:
     """The height of the ground, if the feet show."""
     heights = [
         feet[:, 2].min()
-        for feet, sightings in zip(keypoints_of(build, poses)[:, soles()], frames.sightings, strict=True)
-        if any(s.silhouette.knows(s.silhouette.camera.project(feet)).all() for s in sightings.values())
+        for feet, observations in zip(keypoints_of(shape, poses)[:, soles()], frames.observations, strict=True)
+        if any(s.silhouette.knows(s.silhouette.camera.project(feet)).all() for s in observations.values())
     ]
     return float(np.quantile(heights, 0.3)) if heights else None
 
 
-def _correct_aims(sightings: Sightings, build: Build, poses: Motion, frames: Frames, keys: list[int]) -> None:
+def _correct_aims(observations: Observations, shape: Shape, poses: Motion, frames: FrameData, keys: list[int]) -> None:
     """Turn each camera a little, so that its silhouettes lie on the body that all the cameras agree on."""
-    body, (rest, joints) = load_body(), build.rest()
-    bones, sums = poses.bones(joints), {label: np.zeros((2, 3)) for label in sightings.aims}
+    body, (rest, joints) = load_body(), shape.rest()
+    bones, sums = poses.bones(joints), {label: np.zeros((2, 3)) for label in observations.aims}
     for index, frame in enumerate(keys):
         vertices = bones[index].skin(rest, body.weights)
         normals = vertex_normals(vertices, body.faces)
-        for label, sighting in frames.sightings[index].items():
-            camera, wishes = sightings.corrected(label, frame), no_wishes()
-            from_outline(wishes, sighting, vertices, normals)
+        for label, observation in frames.observations[index].items():
+            camera, residuals = observations.corrected(label, frame), no_residuals()
+            add_silhouette_term(residuals, observation, vertices, normals)
             # Turning the camera by an angle moves the subject across its view by the angle times the distance.
             moves = camera.camera_to_world[:3, :2] * camera.project(poses.pelvis[index])[2]
-            pulls = moves.T @ wishes.sum((0, 1))
+            pulls = moves.T @ residuals.sum((0, 1))
             sums[label] += np.c_[pulls[:, :3] @ moves, pulls[:, 3]]
-    for label, aim in sightings.aims.items():
+    for label, aim in observations.aims.items():
         hessian, pull = sums[label][:, :2], sums[label][:, 2]
         # Most calibrations are good, so a correction needs evidence to stay.
         prior, (tilt, pan, _) = 0.15 * np.trace(hessian) / 2 + 1, Rotation.from_matrix(aim).as_rotvec()
         right, down = np.linalg.solve(hessian + prior * np.eye(2), pull - prior * np.array([pan, -tilt]))
-        sightings.aims[label] = aim @ Rotation.from_rotvec([-down, right, 0]).as_matrix()
+        observations.aims[label] = aim @ Rotation.from_rotvec([-down, right, 0]).as_matrix()

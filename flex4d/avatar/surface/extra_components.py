@@ -16,7 +16,7 @@ _THINNEST, _SMALLEST = 0.022, 0.0015  # metres, and square metres: anything less
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3, 3))
 
 
-def with_leftovers(body: Surface, photos: Sequence[Photo]) -> Surface:
+def with_extra_components(body: Surface, photos: Sequence[Photo]) -> Surface:
     """Each piece lies as deep as the body beside it, or where the other cameras see something too."""
     for photo in photos:
         silhouette, camera = photo.silhouette, photo.silhouette.camera
@@ -55,5 +55,5 @@ def _inflated(piece: Silhouette, body: Surface, photo: Photo, others: list[Silho
     vertices = balloon.placed(piece.camera, depth, 1.2)
     lattice = Lattice(balloon.faces, len(vertices), body.lattice.steps)
     velocities = np.tile(body.velocities[beside].mean(0), (len(vertices), 1))
-    colours = photo.look(vertices, balloon.faces, lattice).colours
+    colours = photo.project(vertices, balloon.faces, lattice).colours
     return Surface(vertices, balloon.faces, lattice, colours, velocities, np.ones(len(vertices), bool))

@@ -77,14 +77,14 @@ class Inflated:
         views, photos, pairs = self._views, [], []
         other = frame + 1 if frame + 1 < len(views) else frame - 1
         for label in self._labels:
-            now = motion.Sighting(views.camera(label, frame), views.picture(label, frame), views.times[frame])
+            now = motion.Snapshot(views.camera(label, frame), views.picture(label, frame), views.times[frame])
             if silhouette := Silhouette.of(now.picture, now.camera, _CELLS):
                 photos.append(Photo.of(now.picture, now.camera, silhouette, _CELLS * self._detail))
                 if other >= 0:
                     pairs.append(
                         (
                             now,
-                            motion.Sighting(
+                            motion.Snapshot(
                                 views.camera(label, other), views.picture(label, other), views.times[other]
                             ),
                         )
@@ -96,8 +96,12 @@ class Inflated:
         depths, fullness = _carved(balloon, camera, depths, self._reach, [photo.silhouette for photo in photos[1:]])
         vertices, faces = balloon.placed(camera, depths, fullness), balloon.faces
         lattice = Lattice(faces, len(vertices), self._detail)
-        looks = [photo.look(vertices, faces, lattice) for photo in photos]
-        colours = painted_over(looks[0].colours, lattice, looks) if len(looks) > 1 else looks[0].colours
+        projections = [photo.project(vertices, faces, lattice) for photo in photos]
+        colours = (
+            painted_over(projections[0].colours, lattice, projections)
+            if len(projections) > 1
+            else projections[0].colours
+        )
         # The back moves as the front does, which is all that its camera can see.
         front = Balloon(balloon.pixels, -np.abs(balloon.heights), faces).placed(camera, depths, fullness)
         normals = np.where(balloon.heights[:, None] >= 0, -camera.forward, vertex_normals(vertices, faces))

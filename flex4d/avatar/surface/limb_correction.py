@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from flex4d.avatar.perception.observations import Sighting
+from flex4d.avatar.perception.observations import Observation
 from flex4d.bodies.human.skeleton import PART
 from flex4d.meshes import rasterise
 
@@ -15,18 +15,18 @@ _MARGIN, _SMALLEST = 0.015, 0.004  # metres, and square metres: anything less is
 _FOUND, _FURTHEST = 0.5, 0.25  # of a stray limb's area, that the picture must show within this many metres
 
 
-def stray_moves(vertices: np.ndarray, faces: np.ndarray, parts: np.ndarray, sighting: Sighting) -> np.ndarray:
+def limb_correction(vertices: np.ndarray, faces: np.ndarray, parts: np.ndarray, observation: Observation) -> np.ndarray:
     """Moves (V, 3), across the view, that take what is outside the matte of each stray limb to the true limb.
 
     A limb outside the matte may just be hidden. It has strayed if the matte shows such a limb where the body has none.
     """
-    silhouette, camera = sighting.silhouette, sighting.silhouette.camera
+    silhouette, camera = observation.silhouette, observation.silhouette.camera
     drawn, seen = rasterise(vertices, faces, camera, side="front"), camera.project(vertices)
     metres = max(np.median(seen[:, 2]), 0.1) / camera.fx
     outside = drawn.mask & (silhouette.field[..., 0] * metres > _MARGIN)
     fitted, true = np.where(outside, parts[faces[drawn.face, 0]], -1), np.full(outside.shape, -1)
     rows, columns = np.nonzero(silhouette.mask & ~drawn.mask)
-    true[rows, columns] = sighting.parts_at(camera.unproject(np.c_[columns, rows] + 0.5, np.ones(len(rows))))
+    true[rows, columns] = observation.parts_at(camera.unproject(np.c_[columns, rows] + 0.5, np.ones(len(rows))))
     moves, reach = np.zeros_like(vertices), min(round(_FURTHEST / metres), max(outside.shape))
     for pair in _LIMBS:
         limb = max(pair, key=lambda limb: np.isin(fitted[outside], limb).sum())

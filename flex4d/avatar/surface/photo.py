@@ -12,7 +12,7 @@ from flex4d.meshes import Lattice, rasterise, unit, vertex_normals
 
 
 @dataclass(frozen=True)
-class Look:
+class Projection:
     """What one photo shows of a surface."""
 
     colours: np.ndarray  # (N, 3) behind each of the lattice's points, whether or not the point itself shows
@@ -31,7 +31,7 @@ class Photo:
         """The subject's part of a picture, at no more than `longest` pixels a side, so that sampling cannot alias."""
         return cls(*subject_window(picture, camera, longest, premultiplied), silhouette)
 
-    def look(self, vertices: np.ndarray, faces: np.ndarray, lattice: Lattice, margin: float = 0) -> Look:
+    def project(self, vertices: np.ndarray, faces: np.ndarray, lattice: Lattice, margin: float = 0) -> Projection:
         """Points within `margin` metres of the edge of something in front count as hidden."""
         camera, seen = self.camera, self.camera.project(vertices)
         pixels_a_metre = camera.fx / max(np.median(seen[:, 2]), 0.1)
@@ -49,20 +49,20 @@ class Photo:
         pixels = sample(self.pixels, points).astype(np.float32)
         colours = (pixels[:, :3] * (255 / (pixels[:, 3:] + 0.01))).clip(0, 255)
         facing = (unit(camera.position - vertices) * vertex_normals(vertices, faces)).sum(1)
-        return Look(colours, clear * ramp(pixels[:, 3], 100, 200) * (points[:, 3] > 0.99), facing)
+        return Projection(colours, clear * ramp(pixels[:, 3], 100, 200) * (points[:, 3] > 0.99), facing)
 
 
 def ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
     return ((values - low) / (high - low)).clip(0, 1)
 
 
-def painted_over(under: np.ndarray, lattice: Lattice, looks: list[Look]) -> np.ndarray:
+def painted_over(under: np.ndarray, lattice: Lattice, projections: list[Projection]) -> np.ndarray:
     """Colours (N, 3) with each look laid over them where it shows; where several do, the most square-on leads."""
     total = np.zeros_like(under)
     weight, cover = np.full((2, len(under)), 1e-12, np.float32)
-    for look in looks:
-        usable = ramp(look.facing, 0.08, 0.38)
-        shown, say = lattice.spread(np.c_[usable, usable * look.facing**4]).T * look.visible
-        total += look.colours * say[:, None]
+    for projection in projections:
+        usable = ramp(projection.facing, 0.08, 0.38)
+        shown, say = lattice.spread(np.c_[usable, usable * projection.facing**4]).T * projection.visible
+        total += projection.colours * say[:, None]
         weight, cover = weight + say, np.maximum(cover, shown)
     return total * (cover / weight)[:, None] + under * (1 - cover)[:, None]

@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from flex4d.avatar.completion.fill import fill_unseen, weighted_median
-from flex4d.avatar.perception.observations import Sighting
-from flex4d.avatar.surface.clothing import Tailor
+from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.surface.clothing import Clothing
 from flex4d.avatar.surface.photo import Photo, painted_over, ramp
 from flex4d.bodies.human.skeleton import PART, PARTS
 from flex4d.meshes import Lattice, smooth
 
-Shots = dict[str, tuple[Photo, Sighting]]
+FrameViews = dict[str, tuple[Photo, Observation]]
 """One frame as each camera saw it."""
 
 _SLACK = 0.02  # metres by which the fit may misplace the edge of a limb
 
 
-class Glimpse(NamedTuple):
+class TextureSample(NamedTuple):
     """What one picture showed of the surface."""
 
     label: str
@@ -30,24 +30,26 @@ class Glimpse(NamedTuple):
     is_hair: np.ndarray  # (V,)
 
 
-def glimpses_of(tailor: Tailor, lattice: Lattice, vertices: np.ndarray, shots: Shots) -> list[Glimpse]:
-    glimpses = []
-    for label, (photo, sighting) in shots.items():
-        look, parts = photo.look(vertices, tailor.faces, lattice, _SLACK), sighting.parts_at(vertices)
-        visible = look.visible * lattice.spread(smooth(_MAY_SHOW[tailor.parts, parts], tailor.mean, 1) ** 3)
+def texture_samples(
+    clothing: Clothing, lattice: Lattice, vertices: np.ndarray, frame_views: FrameViews
+) -> list[TextureSample]:
+    samples = []
+    for label, (photo, observation) in frame_views.items():
+        projection, parts = photo.project(vertices, clothing.faces, lattice, _SLACK), observation.parts_at(vertices)
+        visible = projection.visible * lattice.spread(smooth(_MAY_SHOW[clothing.parts, parts], clothing.mean, 1) ** 3)
         share = lattice.gather(visible)
-        tone = lattice.gather(look.colours * visible[:, None]) / (share[:, None] + 1e-6)
-        weight = ramp(tailor.mean @ look.facing, 0.2, 1) * share / lattice.points_about
-        fine = np.c_[look.colours, 255 * visible].round().astype(np.uint8)
-        glimpses.append(Glimpse(label, fine, tone, weight, parts == PART["hair"]))
-    return glimpses
+        tone = lattice.gather(projection.colours * visible[:, None]) / (share[:, None] + 1e-6)
+        weight = ramp(clothing.mean @ projection.facing, 0.2, 1) * share / lattice.points_about
+        fine = np.c_[projection.colours, 255 * visible].round().astype(np.uint8)
+        samples.append(TextureSample(label, fine, tone, weight, parts == PART["hair"]))
+    return samples
 
 
 class Texture:
-    def __init__(self, tailor: Tailor, lattice: Lattice, glimpses: Iterable[Glimpse]) -> None:
+    def __init__(self, clothing: Clothing, lattice: Lattice, samples: Iterable[TextureSample]) -> None:
         """Remember each point's colour from some frames, and invent the rest."""
-        self._tailor, self.lattice = tailor, lattice
-        labels, pictures, *coarse = zip(*glimpses, strict=True)
+        self._clothing, self.lattice = clothing, lattice
+        labels, pictures, *coarse = zip(*samples, strict=True)
         tones, weights, hair = (np.array(column) for column in coarse)
 
         usual, cameras = weighted_median(tones, weights[..., None] ** 2), np.array(labels)
@@ -56,7 +58,7 @@ class Texture:
         # Averaging frames that are a little out of line would blur a pattern, so each region takes its best few.
         # A frame that disagrees with the others there, as where a hand passed unnoticed, is not among them.
         oddness = np.square(tones * gains[:, None] - usual).sum(-1)
-        merits = smooth((weights / (1 + oddness / 45**2)).T, tailor.mean, 4).T
+        merits = smooth((weights / (1 + oddness / 45**2)).T, clothing.mean, 4).T
         says = (merits / (merits.max(0) + 1e-9)) ** 24 + 1e-3 * merits
         total, (say, known) = np.zeros((len(lattice), 3), np.float32), np.zeros((2, len(lattice)), np.float32)
         for picture, gain, *shares in zip(pictures, gains, says, weights, strict=True):
@@ -64,15 +66,17 @@ class Texture:
             total += picture[:, :3] * gain * own_say[:, None]
             say, known = say + own_say, np.maximum(known, own_weight)
         is_hair = lattice.spread((hair * weights).sum(0) / (weights.sum(0) + 1e-6))
-        self._remembered = fill_unseen(tailor, lattice, total / (say[:, None] + 1e-12), ramp(known, 0.03, 0.3), is_hair)
+        self._remembered = fill_unseen(
+            clothing, lattice, total / (say[:, None] + 1e-12), ramp(known, 0.03, 0.3), is_hair
+        )
 
-    def colours(self, vertices: np.ndarray, shots: Shots) -> np.ndarray:
+    def colours(self, vertices: np.ndarray, frame_views: FrameViews) -> np.ndarray:
         """The lattice's colours (N, 3) in one frame."""
-        looks = []
-        for label, (photo, _) in shots.items():
-            look = photo.look(vertices, self._tailor.faces, self.lattice)
-            looks.append(replace(look, colours=look.colours * self._gains.get(label, 1)))
-        return painted_over(self._remembered, self.lattice, looks)
+        projections = []
+        for label, (photo, _) in frame_views.items():
+            projection = photo.project(vertices, self._clothing.faces, self.lattice)
+            projections.append(replace(projection, colours=projection.colours * self._gains.get(label, 1)))
+        return painted_over(self._remembered, self.lattice, projections)
 
 
 def _gain(tones: np.ndarray, weights: np.ndarray, usual: np.ndarray) -> np.ndarray:

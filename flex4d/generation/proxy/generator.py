@@ -7,7 +7,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from flex4d.avatar.pose.tracking import spread_over
-from flex4d.avatar.surface.dressed_body import Person
+from flex4d.avatar.surface.dressed_body import DressedBody
 from flex4d.avatar.surface.inflate import Inflated
 from flex4d.cameras import convergence
 from flex4d.generation.protocol import Job
@@ -43,7 +43,7 @@ class ProxyGenerator:
         labels, detail = job.references.labels, _DETAIL[job.quality]
         used = [labels[index] for index in spread_over(list(range(len(labels))), _REFERENCES)]
         job = replace(job, references=job.references.select(used), centres=_standpoints(job))
-        person = Person.fitted(job, detail, progress)
+        person = DressedBody.fitted(job.references, job.centres, job.scratch, job.device, job.quality, detail, progress)
         subject = person or Inflated(job.references, job.centres, job.reach, detail)
 
         def make(frame: int) -> None:
