@@ -14,8 +14,17 @@ from flex4d.errors import InputError
 from flex4d.settings import HEIGHTS
 from flex4d.views import Views
 
-_UNKNOWN_LENGTH = 1.7
+_UNKNOWN_LENGTH = 1.7  # metres along the longer side of a subject of unknown kind
+_STANDING_QUANTILE = 0.75  # of the subject's sizes over the clip
 _CAMERA_HEIGHTS = (0.2, 2.0)  # metres at which a camera is usually held
+_DEPTH_SMOOTHING = 0.25  # seconds
+_PATH_SMOOTHING = 0.01  # seconds
+_FLOOR_FRAMES = 5  # the first frames, whose feet give the floor
+_MAX_CAMERAS = 8  # that are triangulated
+_RADIUS_PADDING = 1.08  # × the silhouette's radius
+_MIN_TRIANGULATION_ANGLE = 28  # degrees
+_OPPOSITE_COSINE = -0.5  # between the axes of cameras that face each other
+_HINT_TOLERANCE = 0.05  # share of the depth
 
 
 class Extent(NamedTuple):
@@ -26,7 +35,7 @@ class Extent(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Outlines:
+class _Silhouettes:
     """One camera's silhouettes, in pixels. Frames without the subject hold NaN."""
 
     middles: np.ndarray
@@ -48,9 +57,10 @@ class _Outlines:
         return self.middles + self.sizes * (0, 0.5)
 
 
-def _outlines(views: Views, label: str) -> _Outlines:
+def _silhouettes(views: Views, label: str) -> _Silhouettes:
     middles, sizes = np.full((2, len(views), 2), np.nan)
-    radii, is_whole = np.full(len(views), np.nan), np.zeros(len(views), bool)
+    radii = np.full(len(views), np.nan)
+    is_whole = np.zeros(len(views), bool)
 
     def measure(frame: int, picture: np.ndarray) -> None:
         mask = cv2.compare(cv2.extractChannel(picture, 3), 127, cv2.CMP_GT)
@@ -62,71 +72,76 @@ def _outlines(views: Views, label: str) -> _Outlines:
             is_whole[frame] = low[1] > 1 and high[1] < len(mask) - 1
 
     views.tracks[label].each(measure, range(len(views)))
-    return _Outlines(middles, sizes, radii, is_whole)
+    return _Silhouettes(middles, sizes, radii, is_whole)
 
 
 def _unproject(cameras: Sequence[Camera], pixels: np.ndarray, depths: np.ndarray) -> np.ndarray:
     return np.array([camera.unproject(*place) for camera, *place in zip(cameras, pixels, depths, strict=True)])
 
 
-def _relative_depths(cameras: Sequence[Camera], outlines: _Outlines, times: Sequence[float]) -> np.ndarray:
+def _relative_depths(cameras: Sequence[Camera], silhouettes: _Silhouettes, times: Sequence[float]) -> np.ndarray:
     """Each frame's depth as a multiple of that of the first frame that shows the subject.
 
     Walking away lifts the feet in the picture and shrinks the subject. A jump does only the first and a crouch only
     the second, so the depth changes as far as the two agree.
     """
-    first = outlines.best[0]
-    drops = np.array([c.position[2] for c in cameras]) - _unproject(cameras, outlines.feet, np.ones(len(times)))[:, 2]
-    drops, tall = np.maximum(drops, 1e-3), outlines.sizes[:, 1] / [camera.fy for camera in cameras]
-    change = np.median([np.zeros(len(times)), np.log(drops[first] / drops), np.log(tall[first] / tall)], 0)
-    change = np.where(outlines.is_whole, change, np.nan)
+    first = silhouettes.best[0]
+    feet_at_unit_depth = _unproject(cameras, silhouettes.feet, np.ones(len(times)))
+    drops = np.array([camera.position[2] for camera in cameras]) - feet_at_unit_depth[:, 2]
+    drops = np.maximum(drops, 1e-3)
+    heights = silhouettes.sizes[:, 1] / [camera.fy for camera in cameras]
+    change = np.median([np.zeros(len(times)), np.log(drops[first] / drops), np.log(heights[first] / heights)], 0)
+    change = np.where(silhouettes.is_whole, change, np.nan)
     change[first] = 0
-    change = smoothed(times, change[:, None], 0.25)[:, 0]
-    return np.exp(change - change[outlines.seen[0]])
+    change = smoothed(times, change[:, None], _DEPTH_SMOOTHING)[:, 0]
+    return np.exp(change - change[silhouettes.seen[0]])
 
 
 def _depth_from_size(
-    camera: Camera, outlines: _Outlines, depths: np.ndarray, kind: str | None, height: float | None
+    camera: Camera, silhouettes: _Silhouettes, depths: np.ndarray, kind: str | None, height: float | None
 ) -> float:
     """The first depth at which the subject, standing tall, has its given or its kind's usual height."""
-    spans = (outlines.sizes / (camera.fx, camera.fy) * depths[:, None])[outlines.best]
-    if height := height or HEIGHTS.get(kind or ""):
-        return float(height / np.quantile(spans[:, 1], 0.75))
-    return float(_UNKNOWN_LENGTH / np.quantile(spans.max(1), 0.75))
+    spans = (silhouettes.sizes / (camera.fx, camera.fy) * depths[:, None])[silhouettes.best]
+    height = height or HEIGHTS.get(kind or "")
+    if height:
+        return float(height / np.quantile(spans[:, 1], _STANDING_QUANTILE))
+    return float(_UNKNOWN_LENGTH / np.quantile(spans.max(1), _STANDING_QUANTILE))
 
 
-def _nobody() -> InputError:
+def _no_subject_error() -> InputError:
     return InputError("No frame shows a subject: the matte is empty throughout. Check --mask, --subject and the alpha.")
 
 
-def place_camera(views: Views, turns: np.ndarray, height: float | None = None) -> list[Camera]:
+def place_camera(views: Views, rotations: np.ndarray, height: float | None = None) -> list[Camera]:
     """Cameras for one matted, uncalibrated video, given how it turns [frames, 3, 3].
 
     The subject starts at the origin with its feet on z = 0, and the camera stands on −Y. The camera is taken to be
     level unless that would put it at an unlikely height.
     """
     label = views.labels[0]
-    outlines, lens = _outlines(views, label), views.camera(label, 0)
-    if not len(outlines.seen):
-        raise _nobody()
-    first, turned = outlines.seen[0], np.tile(np.eye(4), (len(views), 1, 1))
-    turned[:, :3, :3] = turns
+    silhouettes = _silhouettes(views, label)
+    lens = views.camera(label, 0)
+    if not len(silhouettes.seen):
+        raise _no_subject_error()
+    first = silhouettes.seen[0]
+    poses = np.tile(np.eye(4), (len(views), 1, 1))
+    poses[:, :3, :3] = rotations
 
     def placed(pitch: float) -> list[Camera]:
         tilt = orbit_camera(0, pitch, 0, (0, 0, 0)).camera_to_world
-        cameras = [replace(lens, camera_to_world=tilt @ turn) for turn in turned]
-        depths = _relative_depths(cameras, outlines, views.times)
-        depths *= _depth_from_size(lens, outlines, depths, views.origin.subject, height)
-        x, y, _ = cameras[first].unproject(outlines.middles[first], depths[first])
-        floor = np.median(_unproject(cameras, outlines.feet, depths)[outlines.best[:5], 2])
+        cameras = [replace(lens, camera_to_world=tilt @ pose) for pose in poses]
+        depths = _relative_depths(cameras, silhouettes, views.times)
+        depths *= _depth_from_size(lens, silhouettes, depths, views.origin.subject, height)
+        x, y, _ = cameras[first].unproject(silhouettes.middles[first], depths[first])
+        floor = np.median(_unproject(cameras, silhouettes.feet, depths)[silhouettes.best[:_FLOOR_FRAMES], 2])
         distance = np.hypot(x, y)
-        move = [
+        to_world = [
             [y / distance, -x / distance, 0, 0],
             [x / distance, y / distance, 0, -distance],
             [0, 0, 1, -floor],
             [0, 0, 0, 1],
         ]
-        return [camera.moved(np.array(move)) for camera in cameras]
+        return [camera.moved(np.array(to_world)) for camera in cameras]
 
     level = placed(0)
     _, y, z = level[0].position
@@ -139,53 +154,59 @@ def locate_subject(views: Views, hint: np.ndarray | None = None) -> Extent:
 
     One camera cannot give depth. Then the subject starts as deep as `hint`, or failing that where its size is usual.
     """
-    outlines = {label: _outlines(views, label) for label in views.labels[:: -(-len(views.labels) // 8)]}
-    outlines = {label: outline for label, outline in outlines.items() if len(outline.seen)}
-    if not outlines:
-        raise _nobody()
-    middles = np.array([_triangulate(views, outlines, frame) for frame in range(len(views))])
+    stride = -(-len(views.labels) // _MAX_CAMERAS)
+    silhouettes = {label: _silhouettes(views, label) for label in views.labels[::stride]}
+    silhouettes = {label: silhouette for label, silhouette in silhouettes.items() if len(silhouette.seen)}
+    if not silhouettes:
+        raise _no_subject_error()
+    middles = np.array([_triangulate(views, silhouettes, frame) for frame in range(len(views))])
     if np.isnan(middles).all():
-        middles = _lone_middles(views, outlines, hint)
-    middles = smoothed(views.times, middles, 0.01)
+        middles = _monocular_middles(views, silhouettes, hint)
+    middles = smoothed(views.times, middles, _PATH_SMOOTHING)
     radii = np.zeros(len(views))
-    for label, outline in outlines.items():
-        for frame in outline.seen:
+    for label, silhouette in silhouettes.items():
+        for frame in silhouette.seen:
             camera = views.camera(label, frame)
             *pixel, depth = camera.project(middles[frame])
-            pixels = outline.radii[frame] + np.linalg.norm(outline.middles[frame] - pixel)
+            pixels = silhouette.radii[frame] + np.linalg.norm(silhouette.middles[frame] - pixel)
             radii[frame] = max(radii[frame], pixels * depth / camera.fy)
-    return Extent(*steady_path(views.times, middles, 1.08 * radii))
+    return Extent(*steady_path(views.times, middles, _RADIUS_PADDING * radii))
 
 
-def _triangulate(views: Views, outlines: dict[str, _Outlines], frame: int) -> np.ndarray:
+def _triangulate(views: Views, silhouettes: dict[str, _Silhouettes], frame: int) -> np.ndarray:
     seen = [
-        (views.camera(label, frame), o.middles[frame]) for label, o in outlines.items() if np.isfinite(o.radii[frame])
+        (views.camera(label, frame), each.middles[frame])
+        for label, each in silhouettes.items()
+        if np.isfinite(each.radii[frame])
     ]
     origins = np.array([camera.position for camera, _ in seen])
-    ahead = np.array([camera.unproject(middle, 1) for camera, middle in seen])
+    on_rays = np.array([camera.unproject(middle, 1) for camera, middle in seen])
     # The middles of two silhouettes are not quite one point, which ruins the depth where rays cross narrowly.
-    point = nearest_to_rays(origins, ahead - origins, spread=28) if len(seen) > 1 else None
+    point = nearest_to_rays(origins, on_rays - origins, spread=_MIN_TRIANGULATION_ANGLE) if len(seen) > 1 else None
     return point if point is not None and all(c.project(point)[2] > 0 for c, _ in seen) else np.full(3, np.nan)
 
 
-def _lone_middles(views: Views, outlines: dict[str, _Outlines], hint: np.ndarray | None) -> np.ndarray:
+def _monocular_middles(views: Views, silhouettes: dict[str, _Silhouettes], hint: np.ndarray | None) -> np.ndarray:
     """From the first camera alone. Any others lie along the same line, like a front and a back camera."""
-    (label, outline), *others = outlines.items()
-    cameras, first = views.tracks[label].cameras, outline.seen[0]
-    camera, depths = cameras[first], _relative_depths(cameras, outline, views.times)
-    facing = [(views.camera(name, first), o) for name, o in others if first in o.seen]
-    facing = [(other, o) for other, o in facing if other.forward @ camera.forward < -0.5]
+    (label, silhouette), *others = silhouettes.items()
+    cameras = views.tracks[label].cameras
+    first = silhouette.seen[0]
+    camera = cameras[first]
+    depths = _relative_depths(cameras, silhouette, views.times)
+    facing = [(views.camera(name, first), each) for name, each in others if first in each.seen]
+    facing = [(other, each) for other, each in facing if other.forward @ camera.forward < _OPPOSITE_COSINE]
     if facing:  # the subject looks smaller from the farther of the two
         other, opposite = facing[0]
-        near, far = outline.sizes[first, 1] / camera.fy, opposite.sizes[first, 1] / other.fy
+        near, far = silhouette.sizes[first, 1] / camera.fy, opposite.sizes[first, 1] / other.fy
         depth = camera.project(other.position)[2] * far / (near + far)
-        if hint is not None and abs(camera.project(hint)[2] / depth - 1) < 0.05:  # finer than two outlines can tell
+        # A hint that agrees is finer than two silhouettes can tell.
+        if hint is not None and abs(camera.project(hint)[2] / depth - 1) < _HINT_TOLERANCE:
             depth = camera.project(hint)[2]
     elif views.origin.placed:
-        ray = camera.unproject(outline.middles[first], 1) - camera.position
+        ray = camera.unproject(silhouette.middles[first], 1) - camera.position
         depth = np.linalg.norm(camera.position[:2]) / np.linalg.norm(ray[:2])
     elif hint is not None and camera.project(hint)[2] > 0:
         depth = camera.project(hint)[2]
     else:
-        depth = _depth_from_size(camera, outline, depths, views.origin.subject, None)
-    return _unproject(cameras, outline.middles, depth * depths)
+        depth = _depth_from_size(camera, silhouette, depths, views.origin.subject, None)
+    return _unproject(cameras, silhouette.middles, depth * depths)

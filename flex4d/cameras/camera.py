@@ -13,6 +13,7 @@ WORLD_TO_SPLAT_FILE = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 """Splat files have −Y up: file (x, y, z) = world (x, −z, y)."""
 WORLD_TO_Y_UP = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
 """glTF and three.js have +Y up."""
+_DEFAULT_FOCAL = 1.3  # × the picture's height
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +109,12 @@ def orbit_camera(
     The picture is square and the focal length 1.3 × its height unless they are given.
     """
     height = height or width
-    focal = focal or 1.3 * height
-    turn, tilt = np.radians(azimuth), np.radians(pitch)
-    right = np.array([np.cos(turn), np.sin(turn), 0])
-    forward = np.array([-np.sin(turn) * np.cos(tilt), np.cos(turn) * np.cos(tilt), -np.sin(tilt)])
-    down = np.array([np.sin(turn) * np.sin(tilt), -np.cos(turn) * np.sin(tilt), -np.cos(tilt)])
+    focal = focal or _DEFAULT_FOCAL * height
+    yaw = np.radians(azimuth)
+    tilt = np.radians(pitch)
+    right = np.array([np.cos(yaw), np.sin(yaw), 0])
+    forward = np.array([-np.sin(yaw) * np.cos(tilt), np.cos(yaw) * np.cos(tilt), -np.sin(tilt)])
+    down = np.array([np.sin(yaw) * np.sin(tilt), -np.cos(yaw) * np.sin(tilt), -np.cos(tilt)])
     pose = np.eye(4)
     pose[:3] = np.stack([right, down, forward, np.asarray(target) - distance * forward], 1)
     return Camera(pose, focal, focal, width / 2, height / 2, width, height)
@@ -127,10 +129,10 @@ def azimuth_of(position: np.ndarray, target: np.ndarray) -> float:
 def nearest_to_rays(origins: np.ndarray, directions: np.ndarray, spread: float = 5) -> np.ndarray | None:
     """The point [3] nearest to lines [N, 3], or None if they are closer to parallel than two `spread` degrees apart."""
     directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    across = np.eye(3) - directions[:, :, None] * directions[:, None]
-    if np.linalg.eigvalsh(across.mean(0))[0] < np.sin(np.radians(spread) / 2) ** 2:
+    projectors = np.eye(3) - directions[:, :, None] * directions[:, None]
+    if np.linalg.eigvalsh(projectors.mean(0))[0] < np.sin(np.radians(spread) / 2) ** 2:
         return None
-    return np.linalg.solve(across.sum(0), np.einsum("nij,nj->i", across, origins))
+    return np.linalg.solve(projectors.sum(0), np.einsum("nij,nj->i", projectors, origins))
 
 
 def convergence(cameras: Sequence[Camera]) -> np.ndarray | None:
@@ -141,5 +143,6 @@ def convergence(cameras: Sequence[Camera]) -> np.ndarray | None:
 def angles_of(camera: Camera) -> tuple[float, float, float]:
     """Azimuth, pitch and vertical field of view, in degrees."""
     azimuth = round(azimuth_of(np.zeros(3), camera.forward), 6) % 360
-    pitch, half_fov = np.arcsin(np.clip(-camera.forward[2], -1, 1)), np.arctan(camera.height / 2 / camera.fy)
+    pitch = np.arcsin(np.clip(-camera.forward[2], -1, 1))
+    half_fov = np.arctan(camera.height / 2 / camera.fy)
     return azimuth, float(np.degrees(pitch)), float(np.degrees(2 * half_fov))

@@ -11,6 +11,9 @@ from scipy.ndimage import gaussian_filter1d
 from flex4d.cameras.camera import Camera, focal_length
 from flex4d.cameras.records import Side, rigid_pose
 
+_PATH_SMOOTHING = 0.3  # seconds
+_REACH_PADDING = 1.05  # × the farthest that the subject gets from the path
+
 
 def smoothed(times: Sequence[float], values: np.ndarray, seconds: float) -> np.ndarray:
     """Values [frames, N] blurred over time without lagging at the ends. Gaps (NaN) are bridged."""
@@ -28,8 +31,8 @@ def steady_path(times: Sequence[float], middles: np.ndarray, radii: np.ndarray) 
     """A calm path [frames, 3] near a subject's middles (NaN where unseen), and the reach that holds it all along."""
     if np.isnan(middles).all():
         return np.tile((0, 0, 0.9), (len(times), 1)), 1.0
-    path = smoothed(times, middles, 0.3)
-    return path, 1.05 * float(np.nanmax(np.linalg.norm(middles - path, axis=1) + radii)) + 1e-3
+    path = smoothed(times, middles, _PATH_SMOOTHING)
+    return path, _REACH_PADDING * float(np.nanmax(np.linalg.norm(middles - path, axis=1) + radii)) + 1e-3
 
 
 def _as_rows(matrix: Any) -> Any:
@@ -74,6 +77,8 @@ class CameraPath(BaseModel):
         return min(max(count / self.seconds, 0.01), 1000)
 
     def camera(self, frame: int) -> Camera:
-        entry, width, height = self.camera_path[frame], self.render_width, self.render_height
+        entry = self.camera_path[frame]
+        width = self.render_width
+        height = self.render_height
         focal = focal_length(entry.fov, height)
         return Camera.from_opengl(entry.camera_to_world, focal, focal, width / 2, height / 2, width, height)

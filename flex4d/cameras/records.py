@@ -51,7 +51,8 @@ class CameraRecord(BaseModel):
     cy: Centre | None = None
 
     def camera(self) -> Camera:
-        cx, cy = self.w / 2 if self.cx is None else self.cx, self.h / 2 if self.cy is None else self.cy
+        cx = self.w / 2 if self.cx is None else self.cx
+        cy = self.h / 2 if self.cy is None else self.cy
         return Camera.from_opengl(self.transform_matrix, self.fl_x, self.fl_y or self.fl_x, cx, cy, self.w, self.h)
 
 

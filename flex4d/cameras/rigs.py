@@ -20,7 +20,7 @@ _PACKAGE = Path(__file__).parent.parent
 _SHIPPED = _PACKAGE / "rigs" if (_PACKAGE / "rigs").is_dir() else _PACKAGE.parent / "rigs"  # a wheel, or a checkout
 
 
-class _Strict(BaseModel):
+class _RigModel(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
     @model_validator(mode="before")
@@ -31,7 +31,7 @@ class _Strict(BaseModel):
         return data
 
 
-class Ring(_Strict):
+class Ring(_RigModel):
     count: int = Field(ge=1, le=MAX_CAMERAS)
     pitch: float = Field(default=0, ge=-90, le=90, description="degrees above the subject's centre")
     radius: float | None = Field(default=None, gt=0, le=1000, description="metres; by default the subject just fits")
@@ -39,11 +39,11 @@ class Ring(_Strict):
     offset: float = Field(default=0, ge=-360, le=360, description="azimuth of the first camera, in degrees")
 
 
-class RigCamera(CameraRecord, _Strict):
+class RigCamera(CameraRecord, _RigModel):
     """A pinhole camera that stands still."""
 
 
-class Rig(_Strict):
+class Rig(_RigModel):
     description: str = ""
     size: Side = 512
     rings: list[Ring] = Field(default_factory=list)

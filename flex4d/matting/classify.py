@@ -22,7 +22,10 @@ _MIN_IOU = 0.5  # between a detection's box and the matte's
 
 def classified(views: Views, device: torch.device, progress: Progress = silent) -> Views:
     """Views with alpha, with their kind in `origin.subject`. One that is there stays; nothing recognised is None."""
-    if views.origin.subject is not None or not (cutouts := list(islice(_cutouts(views), _VOTERS))):
+    if views.origin.subject is not None:
+        return views
+    cutouts = list(islice(_cutouts(views), _VOTERS))
+    if not cutouts:
         return views
     progress("Finding the subject", 0, 0)
     detector = Detector(device)

@@ -12,7 +12,7 @@ from flex4d.networks.detr import Detr
 from flex4d.networks.layers import Weights
 from flex4d.runtime.hub import DETECTOR, reading
 
-_SIDE = 640
+_SIDE = 640  # pixels along the longer side of the network's input
 _MIN_SCORE = 0.5
 
 
@@ -34,13 +34,15 @@ class Detection:
 
 def box_iou(a: Sequence[float], b: Sequence[float]) -> float:
     """Intersection over union of two boxes, each as left, top, right and bottom."""
-    shared = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0).prod()
-    return float(shared / (np.subtract(a[2:], a[:2]).prod() + np.subtract(b[2:], b[:2]).prod() - shared))
+    intersection = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0).prod()
+    union = np.subtract(a[2:], a[:2]).prod() + np.subtract(b[2:], b[:2]).prod() - intersection
+    return float(intersection / union)
 
 
 class Detector:
     def __init__(self, device: torch.device) -> None:
-        self._device, self._model = device, Detr(Weights.load(DETECTOR, device))
+        self._device = device
+        self._model = Detr(Weights.load(DETECTOR, device))
         with reading(DETECTOR) as folder:
             self._names = json.loads((folder / "config.json").read_bytes())["id2label"]
 
@@ -54,9 +56,8 @@ class Detector:
         logits, boxes = self._model(torch.from_numpy(rgb).to(self._device)[None])
         scores, kinds = logits[0].cpu().softmax(-1)[:, :-1].max(-1)
         middles, sizes = boxes[0].cpu().chunk(2, -1)
-        corners = torch.cat([middles - sizes / 2, middles + sizes / 2], -1).clamp(0, 1) * torch.tensor(
-            [width, height] * 2
-        )
+        corners = torch.cat([middles - sizes / 2, middles + sizes / 2], -1).clamp(0, 1)
+        corners = corners * torch.tensor([width, height] * 2)
         return [
             Detection(self._names[str(kind)], score, tuple(box))
             for kind, score, box in zip(kinds.tolist(), scores.tolist(), corners.tolist(), strict=True)

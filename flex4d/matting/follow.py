@@ -18,22 +18,35 @@ from safetensors.torch import load, save
 from flex4d.matting.choose import Anchor
 from flex4d.matting.edges import cut_out
 from flex4d.matting.segment import Segmenter
-from flex4d.media.flow import optical_flow, pull
+from flex4d.media.flow import optical_flow, warp
 from flex4d.media.pictures import Box, crop, resize
 from flex4d.runtime.threads import prefetched
 from flex4d.storage.files import write_bytes
 from flex4d.views import Track
 
 _GRID = 256  # side of the square on which logits are kept and flow is found
-_SURE = 12.0
-_CLEAR = 0.9  # the share of a mask that survives a stricter threshold, when its outline is plain
+_MAX_LOGIT = 12.0
+_STABILITY_OFFSET = 1.5  # logits
+_MIN_STABILITY = 0.9  # SAM's stability score: the share of a mask that survives a stricter threshold
+_NEAR_SUBJECT = -4  # logit above which a pixel counts in checking the flow
 _CHECKPOINT_FRAMES = 16
-_REVERSE_BLOCK = 16
-_BURST, _BURST_PIXELS = 8, 17_000_000  # frames, and fewer if they are larger than 1080p
+_REVERSE_BLOCK = 16  # frames
+_BURST = 8  # frames
+_BURST_PIXELS = 17_000_000  # so fewer frames if they are larger than 1080p
+_OUTLIER_ERROR = 30  # levels of 255 between a frame and the previous one, warped
+_MAX_OUTLIERS = 0.03  # share of the pixels near the subject, for the flow to stand in for the segmenter
+_STABILISATION = 0.85  # weight of the previous frame's logits where nothing has changed
+_STILL_CHANGE = 5  # levels of 255
+_MAX_ISLAND = 0.004  # share of the mask's area below which a component is removed
+_MAX_HOLE = 0.0005  # and below which a hole is filled
+_CROP_PADDING = 0.25  # share of the subject's longer side
+_MIN_CROP_SIDE = 64  # pixels
+_MIN_CROP_MARGIN = 0.05  # share of the subject's longer side
+_MAX_CROP_AREA = 2.2  # × that of a fresh crop
 
 
 @dataclass
-class _Belief:
+class _MaskState:
     """Where the subject is in one frame."""
 
     box: Box
@@ -43,8 +56,8 @@ class _Belief:
     """The time of the last frame that the segmenter saw."""
 
 
-_Step = tuple[int, np.ndarray, _Belief, bytes | None]
-"""A frame, its picture, the belief about it, and a checkpoint to save once it is written."""
+_Step = tuple[int, np.ndarray, _MaskState, bytes | None]
+"""A frame, its picture, its mask, and a checkpoint to save once it is written."""
 
 
 def follow(
@@ -62,30 +75,32 @@ def follow(
     Threads decode ahead of the segmenter, and refine and `write` behind it. `report` gets each written frame, in order.
     """
 
-    def tracked(belief: _Belief, frames: range, done: int) -> Generator[_Step, None, None]:
+    def tracked(mask: _MaskState, frames: range, done: int) -> Generator[_Step, None, None]:
         with closing(_read(track, frames[done:])) as pictures:
             for count, (frame, picture) in enumerate(pictures, done + 1):
-                belief = _advance(belief, picture, times[frame], segmenter, interval)
+                mask = _advance(mask, picture, times[frame], segmenter, interval)
                 is_due = count % _CHECKPOINT_FRAMES == 0 or count == len(frames)
-                yield frame, picture, belief, _state(belief, count, segmenter) if is_due else None
+                yield frame, picture, mask, _checkpoint_bytes(mask, count, segmenter) if is_due else None
 
     def finish(step: _Step) -> tuple[int, bytes | None]:
-        frame, picture, belief, state = step
-        write(frame, cut_out(picture, belief.box, belief.logits))
+        frame, picture, mask, state = step
+        write(frame, cut_out(picture, mask.box, mask.logits))
         return frame, state
 
     for name, frames in (("after", range(anchor.frame + 1, len(times))), ("before", range(anchor.frame - 1, -1, -1))):
-        path, first = checkpoint.with_name(f"{checkpoint.name}.{name}"), []
+        path = checkpoint.with_name(f"{checkpoint.name}.{name}")
+        first = []
         if path.exists():
-            belief, done = _restore(path, segmenter)
+            mask, done = _restore(path, segmenter)
         elif frames or name == "after":
             picture = track.read(anchor.frame)
-            belief, done = _start(picture, times[anchor.frame], anchor, segmenter), 0
-            first = [(anchor.frame, picture, belief, None)] if name == "after" else []
+            mask = _start(picture, times[anchor.frame], anchor, segmenter)
+            done = 0
+            first = [(anchor.frame, picture, mask, None)] if name == "after" else []
         else:
             continue
         with (
-            closing(tracked(belief, frames, done)) as steps,
+            closing(tracked(mask, frames, done)) as steps,
             prefetched(finish, _in_bursts(chain(first, steps)), track.threads) as finished,
         ):
             for frame, state in finished:
@@ -97,7 +112,9 @@ def follow(
 def _in_bursts(steps: Iterator[_Step]) -> Iterator[_Step]:
     """With few cores the segmenter and the edges then take turns. Its threads idle whenever one of them is put off."""
     for first in steps:
-        yield from [first, *islice(steps, max(min(_BURST, _BURST_PIXELS // first[1][..., 0].size) - 1, 0))]
+        height, width, _ = first[1].shape
+        burst = min(_BURST, _BURST_PIXELS // (height * width))
+        yield from [first, *islice(steps, max(burst - 1, 0))]
 
 
 def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> Anchor:
@@ -105,8 +122,9 @@ def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> A
     tried = []
     for anchor in anchors:
         logits = _start(track.read(anchor.frame), 0, anchor, segmenter).logits
-        tried.append(((logits > 1.5).sum() / (1 + (logits > -1.5).sum()), anchor))
-        if tried[-1][0] > _CLEAR:
+        stability = (logits > _STABILITY_OFFSET).sum() / (1 + (logits > -_STABILITY_OFFSET).sum())
+        tried.append((stability, anchor))
+        if stability > _MIN_STABILITY:
             break
     return max(tried, key=lambda pair: pair[0])[1]
 
@@ -115,36 +133,41 @@ def _read(track: Track, frames: range) -> Generator[tuple[int, np.ndarray], None
     """Videos only decode forwards, so going backwards reads a block at a time."""
     size = 1 if frames.step > 0 else _REVERSE_BLOCK
     blocks = [frames[start : start + size] for start in range(0, len(frames), size)]
-    with prefetched(
-        lambda block: [(frame, track.read(frame)) for frame in sorted(block)], blocks, 1, 2 * (size == 1)
-    ) as read:
+
+    def read_block(block: range) -> list[tuple[int, np.ndarray]]:
+        return [(frame, track.read(frame)) for frame in sorted(block)]
+
+    with prefetched(read_block, blocks, 1, 2 if size == 1 else 0) as read:
         for block in read:
             yield from reversed(block)
 
 
-def _start(picture: np.ndarray, time: float, anchor: Anchor, segmenter: Segmenter) -> _Belief:
+def _start(picture: np.ndarray, time: float, anchor: Anchor, segmenter: Segmenter) -> _MaskState:
     def segment(box: Box, corners: np.ndarray | None) -> np.ndarray:
         prompts = [None if p is None else np.subtract(p, box[:2]) / box[2:] for p in (corners, anchor.point)]
         return _on_grid(segmenter.start(crop(picture, box), *prompts))
 
     whole = _whole(picture)
-    corners = (
-        np.reshape(anchor.detection.corners, (2, 2)) if anchor.detection else _corners(whole, segment(whole, None))
-    )
+    if anchor.detection:
+        corners: np.ndarray | None = np.reshape(anchor.detection.corners, (2, 2))
+    else:
+        corners = _corners(whole, segment(whole, None))
     box = whole if corners is None else _around(corners, whole)
-    return _Belief(box, segment(box, corners), _grey(picture, box), time)
+    return _MaskState(box, segment(box, corners), _grey(picture, box), time)
 
 
-def _advance(before: _Belief, picture: np.ndarray, time: float, segmenter: Segmenter, interval: float) -> _Belief:
-    whole, box = _whole(picture), before.box
+def _advance(before: _MaskState, picture: np.ndarray, time: float, segmenter: Segmenter, interval: float) -> _MaskState:
+    whole = _whole(picture)
+    box = before.box
     grey = _grey(picture, box)
     corners = _corners(box, before.logits)
     if corners is not None and abs(time - before.segmented_at) < interval:
         flow = optical_flow(grey, before.grey)
-        carried = pull(before.logits, flow)
-        misfit = cv2.absdiff(pull(before.grey, flow), grey)[(carried > -4) | (before.logits > -4)]
-        if (misfit > 30).mean() < 0.03 and not _touches(box, carried, whole):
-            return _Belief(box, _held(carried, grey, before, 1), grey, before.segmented_at)
+        warped = warp(before.logits, flow)
+        is_near = (warped > _NEAR_SUBJECT) | (before.logits > _NEAR_SUBJECT)
+        photometric_error = cv2.absdiff(warp(before.grey, flow), grey)[is_near]
+        if (photometric_error > _OUTLIER_ERROR).mean() < _MAX_OUTLIERS and not _touches(box, warped, whole):
+            return _MaskState(box, _stabilised(warped, grey, before, 1), grey, before.segmented_at)
     box = whole if corners is None else _reframed(box, corners, whole)
     logits = _on_grid(segmenter.step(crop(picture, box)))
     if box != whole and (logits.max() <= 0 or _touches(box, logits, whole)):  # it has outrun the crop
@@ -153,18 +176,21 @@ def _advance(before: _Belief, picture: np.ndarray, time: float, segmenter: Segme
     if box == whole and (corners := _corners(box, logits)) is not None:
         closer = _around(corners, whole)
         if closer[2] * closer[3] < 0.5 * box[2] * box[3]:
-            box, logits = closer, _on_grid(segmenter.step(crop(picture, closer), again=True))
+            box = closer
+            logits = _on_grid(segmenter.step(crop(picture, closer), again=True))
     if box != before.box:
-        return _Belief(box, logits, _grey(picture, box), time)
-    return _Belief(box, _held(logits, grey, before, 0.85) if logits.max() > 0 else logits, grey, time)
+        return _MaskState(box, logits, _grey(picture, box), time)
+    if logits.max() > 0:
+        logits = _stabilised(logits, grey, before, _STABILISATION)
+    return _MaskState(box, logits, grey, time)
 
 
-def _held(logits: np.ndarray, grey: np.ndarray, before: _Belief, strength: float) -> np.ndarray:
+def _stabilised(logits: np.ndarray, grey: np.ndarray, before: _MaskState, strength: float) -> np.ndarray:
     """The logits, drawn towards the previous frame's wherever the picture is unchanged and the two nearly agree."""
     change = cv2.absdiff(*(cv2.blur(g.astype(np.float32), (3, 3)) for g in (grey, before.grey)))
-    stillness = np.exp(-np.square(cv2.blur(cv2.dilate(change, np.ones((5, 5))), (5, 5)) / 5))
+    stillness = np.exp(-np.square(cv2.blur(cv2.dilate(change, np.ones((5, 5))), (5, 5)) / _STILL_CHANGE))
     gap = before.logits - logits
-    return logits + strength * stillness * gap * np.exp(-np.square(gap / _SURE))
+    return logits + strength * stillness * gap * np.exp(-np.square(gap / _MAX_LOGIT))
 
 
 def _whole(picture: np.ndarray) -> Box:
@@ -177,11 +203,12 @@ def _grey(picture: np.ndarray, box: Box) -> np.ndarray:
 
 def _on_grid(logits: np.ndarray) -> np.ndarray:
     """The segmenter's logits on our grid, without the specks that it leaves inside and outside the subject."""
-    logits = cv2.resize(logits.clip(-_SURE, _SURE), (_GRID, _GRID), interpolation=cv2.INTER_CUBIC)
+    logits = cv2.resize(logits.clip(-_MAX_LOGIT, _MAX_LOGIT), (_GRID, _GRID), interpolation=cv2.INTER_CUBIC)
     area = np.count_nonzero(logits > 0)
-    for sign, share in ((1, 0.004), (-1, 0.0005)):
-        _, parts, stats, _ = cv2.connectedComponentsWithStats((sign * logits > 0).astype(np.uint8))
-        logits[(stats[:, cv2.CC_STAT_AREA] < share * area)[parts] & (parts > 0)] = -2 * sign
+    for sign, share in ((1, _MAX_ISLAND), (-1, _MAX_HOLE)):
+        _, components, stats, _ = cv2.connectedComponentsWithStats((sign * logits > 0).astype(np.uint8))
+        is_small = stats[:, cv2.CC_STAT_AREA] < share * area
+        logits[is_small[components] & (components > 0)] = -2 * sign
     return logits
 
 
@@ -194,19 +221,19 @@ def _corners(box: Box, logits: np.ndarray) -> np.ndarray | None:
 def _around(corners: np.ndarray, whole: Box) -> Box:
     """A crop with room to move, at most twice as long as it is wide: the segmenter stretches it to a square."""
     size = corners[1] - corners[0]
-    size = size + 0.25 * size.max()
-    size = np.minimum(np.maximum(size, max(size.max() / 2, 64)), whole[2:]).astype(int)
+    size = size + _CROP_PADDING * size.max()
+    size = np.minimum(np.maximum(size, max(size.max() / 2, _MIN_CROP_SIDE)), whole[2:]).astype(int)
     left, top = np.clip(corners.mean(0) - size / 2, 0, whole[2:] - size).astype(int).tolist()
     return left, top, int(size[0]), int(size[1])
 
 
 def _reframed(box: Box, corners: np.ndarray, whole: Box) -> Box:
     """The same crop for as long as it serves, since a new one makes the segmenter's outline jump."""
-    margin = 0.05 * (corners[1] - corners[0]).max()
+    margin = _MIN_CROP_MARGIN * (corners[1] - corners[0]).max()
     low, high = np.maximum(corners[0] - margin, 0), np.minimum(corners[1] + margin, whole[2:])
     fresh = _around(corners, whole)
     fits = (low >= box[:2]).all() and (high <= np.add(box[:2], box[2:])).all()
-    return box if fits and box[2] * box[3] < 2.2 * fresh[2] * fresh[3] else fresh
+    return box if fits and box[2] * box[3] < _MAX_CROP_AREA * fresh[2] * fresh[3] else fresh
 
 
 def _touches(box: Box, logits: np.ndarray, whole: Box) -> bool:
@@ -216,15 +243,15 @@ def _touches(box: Box, logits: np.ndarray, whole: Box) -> bool:
     return any(inner and edge.max() > 0 for edge, inner in zip(edges, is_inner, strict=True))
 
 
-def _state(belief: _Belief, done: int, segmenter: Segmenter) -> bytes:
-    ours = {name: torch.from_numpy(np.array(value)) for name, value in (vars(belief) | {"done": done}).items()}
+def _checkpoint_bytes(mask: _MaskState, done: int, segmenter: Segmenter) -> bytes:
+    ours = {name: torch.from_numpy(np.array(value)) for name, value in (vars(mask) | {"done": done}).items()}
     return save(segmenter.state() | ours)
 
 
-def _restore(path: Path, segmenter: Segmenter) -> tuple[_Belief, int]:
+def _restore(path: Path, segmenter: Segmenter) -> tuple[_MaskState, int]:
     state = load(path.read_bytes())
     box, logits, grey, time, done = (
         state.pop(name).numpy() for name in ("box", "logits", "grey", "segmented_at", "done")
     )
     segmenter.restore(state)
-    return _Belief(tuple(box.tolist()), logits, grey, float(time)), int(done)
+    return _MaskState(tuple(box.tolist()), logits, grey, float(time)), int(done)

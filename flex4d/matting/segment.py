@@ -9,6 +9,7 @@ from flex4d.networks.sam import Memory, Sam
 from flex4d.runtime.hub import SEGMENTER
 
 _RECENT = 1  # pictures remembered beside the first; the model takes up to 6, but 3 scored no better
+_FOREGROUND, _TOP_LEFT, _BOTTOM_RIGHT = range(1, 4)  # SAM's labels for a point and a box's corners
 
 
 class Segmenter:
@@ -18,18 +19,25 @@ class Segmenter:
     """
 
     def __init__(self, side: int, device: torch.device) -> None:
-        self._side, self._device, self._model = side, device, Sam(Weights.load(SEGMENTER, device), side)
+        self._side = side
+        self._device = device
+        self._model = Sam(Weights.load(SEGMENTER, device), side)
         self._memories: list[Memory] = []
         """The prompted picture's, then the others' from the latest back."""
-        self._steps, self._was_remembered = 0, False
+        self._steps = 0
+        self._was_remembered = False
 
     @torch.inference_mode()
     def start(self, picture: np.ndarray, corners: np.ndarray | None, point: np.ndarray | None) -> np.ndarray:
         """Forget everything, and segment what a box [2, 2] or a point [2] shows. Both run from 0 to 1."""
-        prompts = [] if corners is None else [(corners[0], 2), (corners[1], 3)]
-        places, labels = zip(*prompts, *([] if point is None else [(point, 1)]), strict=True)
-        logits, memory = self._model.prompted(self._input(picture), torch.tensor(np.float32(places)), list(labels))
-        self._memories, self._steps, self._was_remembered = [memory], 0, False
+        prompts = [] if corners is None else [(corners[0], _TOP_LEFT), (corners[1], _BOTTOM_RIGHT)]
+        if point is not None:
+            prompts.append((point, _FOREGROUND))
+        points, labels = zip(*prompts, strict=True)
+        logits, memory = self._model.prompted(self._input(picture), torch.tensor(np.float32(points)), list(labels))
+        self._memories = [memory]
+        self._steps = 0
+        self._was_remembered = False
         return logits.cpu().numpy()
 
     @torch.inference_mode()
@@ -54,7 +62,9 @@ class Segmenter:
 
     def restore(self, state: dict[str, torch.Tensor]) -> None:
         columns = (self._model.weights.placed(state[name]) for name in ("features", "pointers"))
-        self._memories, self._steps, self._was_remembered = list(map(Memory, *columns)), int(state["steps"]), False
+        self._memories = list(map(Memory, *columns))
+        self._steps = int(state["steps"])
+        self._was_remembered = False
 
     def _input(self, picture: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(resize(picture, self._side, self._side)).to(self._device)[..., :3]

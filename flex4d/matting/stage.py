@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from flex4d.calibration.placement import place_camera
-from flex4d.calibration.steadiness import Steadiness, measure_steadiness
+from flex4d.calibration.rotation import CameraRotation, estimate_rotation
 from flex4d.errors import InputError
 from flex4d.matting.choose import Anchor, choose_subject, nearby_anchors
 from flex4d.matting.classify import classified
@@ -33,6 +33,7 @@ _EFFORT: dict[Quality, tuple[int, float]] = {"draft": (384, 0.3), "standard": (5
 _NETWORK_BYTES = 0.9e9
 _SECONDS: dict[Quality, float] = {"draft": 0.15, "standard": 0.2, "high": 1.5}  # for each picture
 _COPY_SECONDS = 0.02
+_PICTURES_IN_MEMORY = 30
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ class MatteStage:
         if views.has_alpha:
             return Needs(disk, 0, _COPY_SECONDS * pictures)
         largest = max(cameras[0].width * cameras[0].height for cameras in views.cameras.values())
-        return Needs(disk, _NETWORK_BYTES + 30 * 4 * largest, for_quality(_SECONDS, self.quality) * pictures)
+        return Needs(
+            disk, _NETWORK_BYTES + _PICTURES_IN_MEMORY * 4 * largest, for_quality(_SECONDS, self.quality) * pictures
+        )
 
     def is_edit(self, path: Path) -> bool:
         """A picture that still opens is a matte that the user has mended."""
@@ -93,17 +96,17 @@ def masked(views: Views, settings: MatteSettings) -> Views:
 def _matte(
     views: Views, output: Output, settings: MatteSettings, quality: Quality, device: torch.device, progress: Progress
 ) -> None:
-    bare = [label for label, track in views.tracks.items() if not track.has_alpha]
+    unmatted = [label for label, track in views.tracks.items() if not track.has_alpha]
     anchors: dict[str, Anchor] = {}
-    if bare:
+    if unmatted:
         progress("Finding the subject", 0, 0)
         detector = Detector(device)
-        anchors = choose_subject(views.select(bare), settings, detector)
+        anchors = choose_subject(views.select(unmatted), settings, detector)
         kind = next((anchor.detection.kind for anchor in anchors.values() if anchor.detection), None)
         progress("Finding the subject", 1, 1)
     else:
         kind = classified(views, device, progress).origin.subject
-    steadiness = None if views.calibrated else _steadiness(views, anchors, settings, progress)
+    rotation = None if views.calibrated else _camera_rotation(views, anchors, settings, progress)
 
     writer = ViewsWriter(output.work, views.cameras, views.times, views.fps)
     written = {(label, frame) for label in views.labels for frame in range(len(views)) if writer.has(label, frame)}
@@ -114,14 +117,13 @@ def _matte(
 
     progress("Matting", len(written), len(views) * len(views.labels))
     side, interval = for_quality(_EFFORT, quality)
-    segmenter = Segmenter(side, device) if bare else None
+    segmenter = Segmenter(side, device) if unmatted else None
     for label, track in views.tracks.items():
         write = partial(writer.write, label)
         if segmenter and label in anchors:
             anchor = clearest(nearby_anchors(anchors[label], track, views.fps, detector), track, segmenter)
-            follow(
-                track, views.times, anchor, segmenter, interval, output.scratch / label, write, partial(report, label)
-            )
+            checkpoint = output.scratch / label
+            follow(track, views.times, anchor, segmenter, interval, checkpoint, write, partial(report, label))
         else:
             missing = [frame for frame in range(len(views)) if not writer.has(label, frame)]
             with track.mapped(write, missing) as copied:
@@ -129,21 +131,26 @@ def _matte(
                     report(label, frame)
 
     origin = keep_source(views, output.work).but(subject=kind)
-    if steadiness:
+    if rotation:
         label = views.labels[0]
         track = replace(views.tracks[label], read=partial(writer.read, label))
-        cameras = place_camera(replace(views, tracks={label: track}, origin=origin), steadiness.turns, settings.height)
-        writer.cameras, origin = {label: cameras}, origin.but(*steadiness.notes, placed=True)
+        matted = replace(views, tracks={label: track}, origin=origin)
+        cameras = place_camera(matted, rotation.matrices, settings.height)
+        writer.cameras = {label: cameras}
+        origin = origin.but(*rotation.notes, placed=True)
     writer.finish(origin, generated=[label for label, track in views.tracks.items() if not track.real])
 
 
-def _steadiness(views: Views, anchors: dict[str, Anchor], settings: MatteSettings, progress: Progress) -> Steadiness:
-    label, corners = views.labels[0], None
+def _camera_rotation(
+    views: Views, anchors: dict[str, Anchor], settings: MatteSettings, progress: Progress
+) -> CameraRotation:
+    label = views.labels[0]
+    corners = None
     if anchors:
         detection = anchors[label].detection
         corners = np.reshape(detection.corners, (2, 2)) if detection else None
     elif settings.mask is None:  # it came cut out, so there is no backdrop to track
-        return Steadiness(np.tile(np.eye(3), (len(views), 1, 1)), ())
+        return CameraRotation(np.tile(np.eye(3), (len(views), 1, 1)), ())
     elif box := alpha_box(views.picture(label, 0)):
         corners = np.array([box[:2], np.add(box[:2], box[2:])])
-    return measure_steadiness(views, corners, settings.moving_camera, progress)
+    return estimate_rotation(views, corners, settings.moving_camera, progress)

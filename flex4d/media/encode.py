@@ -31,25 +31,25 @@ _EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _Encoder:
     codec: str
-    pixels: str
+    pixel_format: str
     options: dict[str, str]
     sound: str | None
 
 
-_KINDS = {
-    ".mp4": _Kind("libx264", "yuv420p", {"crf": "18", "preset": "veryfast"}, "aac"),
-    ".webm": _Kind(
+_ENCODERS = {
+    ".mp4": _Encoder("libx264", "yuv420p", {"crf": "18", "preset": "veryfast"}, "aac"),
+    ".webm": _Encoder(
         "libvpx-vp9", "yuva420p", {"crf": "20", "b": "0", "cpu-used": "6", "deadline": "realtime"}, "libopus"
     ),
     # FFmpeg's 118 is the finest quantiser. Left to choose, the encoder spends most of its time arriving at that one.
-    ".mov": _Kind(
+    ".mov": _Encoder(
         "prores_ks", "yuva444p10le", {"profile": "4444", "global_quality": "118", "alpha_bits": "8"}, "pcm_s16le"
     ),
-    ".gif": _Kind("gif", "pal8", {"gifflags": "0"}, None),  # its frame differences assume a single palette
+    ".gif": _Encoder("gif", "pal8", {"gifflags": "0"}, None),  # its frame differences assume a single palette
 }
-VIDEO_ENDINGS = tuple(_KINDS)
+VIDEO_ENDINGS = tuple(_ENCODERS)
 
 
 def check_rate(fps: float | None) -> None:
@@ -86,19 +86,23 @@ def write_video(
     side is odd.
     """
     ending = path.suffix.lower()
-    kind, rest = _KINDS[ending], iter(pictures)
-    first, rate = next(rest), Fraction(fps).limit_denominator(1001)
-    backdrop = backdrop or (None if kind.pixels.startswith("yuva") else WHITE)
+    encoder = _ENCODERS[ending]
+    rest = iter(pictures)
+    first = next(rest)
+    rate = Fraction(fps).limit_denominator(1001)
+    backdrop = backdrop or (None if encoder.pixel_format.startswith("yuva") else WHITE)
     height, width = (side + side % 2 * (ending == ".mp4") for side in first.shape[:2])
     flags = {"movflags": "+faststart"} if ending == ".mp4" else {}
     with atomic(path) as partial, av.open(f"file:{partial.resolve()}", "w", options=flags) as file:
-        stream: Any = file.add_stream(kind.codec, rate, options=kind.options)
+        stream: Any = file.add_stream(encoder.codec, rate, options=encoder.options)
         codec = stream.codec_context
-        codec.width, codec.height, codec.pix_fmt, codec.thread_type = width, height, kind.pixels, "AUTO"
+        codec.width, codec.height = width, height
+        codec.pix_fmt = encoder.pixel_format
+        codec.thread_type = "AUTO"
         convert = _to_palette if ending == ".gif" else _to_yuv(codec)
         audio: Iterator[Any] = iter(())
-        if sound and kind.sound:
-            audio = sound_packets(file.add_stream(kind.sound, RATE, layout="stereo"), sound)
+        if sound and encoder.sound:
+            audio = sound_packets(file.add_stream(encoder.sound, RATE, layout="stereo"), sound)
 
         def prepare(picture: np.ndarray) -> Any:
             picture = over(picture, backdrop) if backdrop else picture
@@ -125,17 +129,19 @@ def write_video(
 
 def _to_yuv(context: Any) -> Callable[[np.ndarray], Any]:
     """BT.709 with sRGB's curve, and tagged so: untagged video is guessed at, and shifts in colour."""
-    pixels, own = context.pix_fmt, threading.local()
-    context.colorspace, context.color_primaries, context.color_trc = _BT709, _BT709, _SRGB
+    pixels = context.pix_fmt
+    per_thread = threading.local()
+    context.colorspace = _BT709
+    context.color_primaries = _BT709
+    context.color_trc = _SRGB
     context.color_range = _LIMITED
     tags: dict[str, Any] = {"dst_colorspace": "ITU709", "dst_color_range": "MPEG", "dst_color_trc": _SRGB}
 
     def convert(picture: np.ndarray) -> Any:
         frame = av.VideoFrame.from_ndarray(picture, "rgba")
-        return (
-            vars(own)
-            .setdefault("reformatter", VideoReformatter())
-            .reformat(frame, format=pixels, interpolation=_EXACT, threads=1, dst_color_primaries=_BT709, **tags)
+        reformatter = vars(per_thread).setdefault("reformatter", VideoReformatter())
+        return reformatter.reformat(
+            frame, format=pixels, interpolation=_EXACT, threads=1, dst_color_primaries=_BT709, **tags
         )
 
     return convert
@@ -145,9 +151,10 @@ def _to_palette(picture: np.ndarray) -> Any:
     """Each frame gets its own palette, so that none waits for the whole clip. The backdrop stays exact."""
     image = Image.fromarray(picture[..., :3]).quantize(254, Image.Quantize.FASTOCTREE)
     listed = np.vstack([np.reshape(image.getpalette() or [], (-1, 3)), picture[0, 0, :3]])
-    colours, places = np.unique(listed, axis=0, return_inverse=True)  # FFmpeg loses a colour that is listed twice
-    pixels, palette = picture.view(np.uint32)[..., 0], np.full((256, 4), 255, np.uint8)
-    indices = places.astype(np.uint8).take(np.where(pixels == pixels[0, 0], len(listed) - 1, np.asarray(image)))
+    colours, inverse = np.unique(listed, axis=0, return_inverse=True)  # FFmpeg loses a colour that is listed twice
+    pixels = picture.view(np.uint32)[..., 0]
+    palette = np.full((256, 4), 255, np.uint8)
+    indices = inverse.astype(np.uint8).take(np.where(pixels == pixels[0, 0], len(listed) - 1, np.asarray(image)))
     palette[: len(colours), 1:] = colours
     return av.VideoFrame.from_ndarray((indices, palette), "pal8")  # type: ignore[arg-type]
 
@@ -156,7 +163,9 @@ def sound_packets(stream: Any, sound: Sound) -> Iterator[Any]:
     at = 0
     for samples in sound.chunks():
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", "stereo")
-        frame.sample_rate, frame.pts, frame.time_base = RATE, at, Fraction(1, RATE)
+        frame.sample_rate = RATE
+        frame.pts = at
+        frame.time_base = Fraction(1, RATE)
         at += frame.samples
         yield from stream.encode(frame)
     yield from stream.encode()

@@ -15,8 +15,8 @@ def optical_flow(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return solver.calc(np.pad(source, pad), np.pad(target, pad), None)[:height, :width]
 
 
-def pull(values: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """Values on the flow's target, brought back to the pixels of its source."""
+def warp(values: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """Backward warping: values on the flow's target, brought back to the pixels of its source."""
     rows, columns = np.indices(flow.shape[:2], np.float32)
     return cv2.remap(
         values, columns + flow[..., 0], rows + flow[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE

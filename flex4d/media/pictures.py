@@ -35,6 +35,7 @@ register_heif_opener()
 
 Box = tuple[int, int, int, int]
 """Left, top, width and height in pixels."""
+_MIN_TRANSPARENT_SHARE = 0.01  # of a cut-out picture
 
 
 def check_size(width: int, height: int, source: Path) -> None:
@@ -79,7 +80,7 @@ def pictures_in(folder: Path) -> list[Path]:
 
 def is_cut_out(picture: np.ndarray) -> bool:
     """Whether alpha outlines something. Many files carry an alpha channel that is opaque throughout."""
-    return bool((picture[..., 3] < 128).mean() > 0.01)
+    return bool((picture[..., 3] < 128).mean() > _MIN_TRANSPARENT_SHARE)
 
 
 def spread_frames(length: int, count: int) -> list[int]:

@@ -28,17 +28,22 @@ class Sound:
 
     def chunks(self) -> Iterator[np.ndarray]:
         """float32 [2, samples] at `RATE`, with silence wherever the source has no sound."""
-        whole, period = round(self.total * RATE), round(self.seconds * RATE)
+        whole = round(self.total * RATE)
+        period = round(self.seconds * RATE)
         zero = self._first_picture() + self.start
         for first in range(0, whole, period):
-            at, total = 0, min(period, whole - first)
+            at = 0
+            total = min(period, whole - first)
             for position, samples in self._decoded(zero):
                 if abs(position - at) > _GAP or at == 0:
                     yield from _silence(min(position, total) - at)
-                    samples, at = samples[:, max(at - position, 0) :], max(at, min(position, total))
-                if (samples := samples[:, : total - at]).size:
+                    samples = samples[:, max(at - position, 0) :]
+                    at = max(at, min(position, total))
+                samples = samples[:, : total - at]
+                if samples.size:
                     yield samples
-                if (at := at + samples.shape[1]) == total:
+                at += samples.shape[1]
+                if at == total:
                     break
             yield from _silence(total - at)
 
@@ -59,7 +64,8 @@ class Sound:
     def _decoded(self, zero: float) -> Iterator[tuple[int, np.ndarray]]:
         """Pieces of sound, each with the number of its first sample counted from `zero` on the file's clock."""
         with self._opened() as container:
-            resampler, position = av.AudioResampler("fltp", "stereo", RATE), -round(zero * RATE)
+            resampler = av.AudioResampler("fltp", "stereo", RATE)
+            position = -round(zero * RATE)
             if zero > 2 and container.format.name.split(",")[0] in ("mov", "matroska"):  # these seek exactly
                 container.seek(round((zero - 1) * av.time_base))
             for frame in chain(container.decode(container.streams.best("audio")), [None]):

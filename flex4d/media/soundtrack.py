@@ -29,7 +29,8 @@ class Soundtrack:
 
     def keep(self, folder: Path, start: float, seconds: float) -> None:
         """Store a stretch in a folder, without the source's tags."""
-        if not (sound := self.stretch(start, seconds)):
+        sound = self.stretch(start, seconds)
+        if not sound:
             return
         with atomic(folder / SOUND_FILE) as partial, av.open(f"file:{partial.resolve()}", "w") as file:
             stream = file.add_stream("flac", RATE, layout="stereo")

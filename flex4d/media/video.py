@@ -27,6 +27,7 @@ _EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL
 _SEEK_BEYOND = 120  # frames; nearer ones are reached by decoding
 _ROUNDING = 0.0011  # seconds; Matroska rounds times to milliseconds
 _MISSING_SHARE = 0.1  # of a steady rate's frames; a cut loses the B-frames that were stored after it
+_MAX_SHORTFALL = 0.25  # seconds by which a whole file may end before its header says
 
 
 def open_container(path: Path) -> Any:
@@ -108,9 +109,10 @@ class Video:
         with open_container(self.path) as container:
             stream = self._stream(container)
             check_size(stream.codec_context.width, stream.codec_context.height, self.path)
-            stamps: list[Any] = []
-            decode_stamps: list[int] = []
-            count, end = 0, 0.0
+            timestamps: list[Any] = []
+            decode_timestamps: list[int] = []
+            count = 0
+            end = 0.0
             has_keyframe = False
             for packet in container.demux():
                 if packet.size and packet.pts is not None:
@@ -120,34 +122,36 @@ class Video:
                     if packet.is_corrupt:
                         raise self._damaged("a frame is incomplete")
                     if packet.dts is not None:
-                        decode_stamps.append(packet.dts)
+                        decode_timestamps.append(packet.dts)
                     has_keyframe |= packet.is_keyframe
                     if has_keyframe and not packet.is_discard:  # an edit list hides frames, keyframes among them
-                        stamps.append(packet.pts)
-            is_indexed = container.format.name.split(",")[0] in ("mov", "matroska") and None not in stamps
+                        timestamps.append(packet.pts)
+            is_indexed = container.format.name.split(",")[0] in ("mov", "matroska") and None not in timestamps
             promised = (container.duration or 0) / av.time_base
-            if not stamps or (is_indexed and count < (stream.frames or np.inf) and end < promised - 0.25):
+            if not timestamps or (is_indexed and count < (stream.frames or np.inf) and end < promised - _MAX_SHORTFALL):
                 raise self._damaged(f"it holds {end:.1f} s of {promised:.1f} s")
             rate = float(stream.guessed_rate or stream.average_rate or 30)
             tick = float(stream.time_base)
             self.start = (stream.start_time or 0) * tick
             self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
-        has_joins = bool((np.diff(decode_stamps) < 0).any())
+        has_joins = bool((np.diff(decode_timestamps) < 0).any())
         if has_joins:  # of several stretches; only the decoder knows which frames survive a join
-            self._stamps = self._decoded_stamps()
+            self._timestamps = self._decoded_timestamps()
         else:
-            self._stamps = (stamps if None in stamps else sorted(stamps))[self._skipped_frames() :]
-        if not self._stamps:
+            self._timestamps = (timestamps if None in timestamps else sorted(timestamps))[self._skipped_frames() :]
+        if not self._timestamps:
             raise self._damaged("no frame decodes")
-        has_times = None not in self._stamps and bool((np.diff(self._stamps) > 0).all())  # bare streams have none
+        has_times = None not in self._timestamps and bool(
+            (np.diff(self._timestamps) > 0).all()
+        )  # bare streams have none
         self._can_seek = is_indexed and has_times and not has_joins
         if has_times:
-            self.start = self._stamps[0] * tick
-            self.times, self.fps = _steadied(np.subtract(self._stamps, self._stamps[0]) * tick, rate)
+            self.start = self._timestamps[0] * tick
+            self.times, self.fps = _regularised(np.subtract(self._timestamps, self._timestamps[0]) * tick, rate)
         else:
-            self.times, self.fps = np.arange(len(self._stamps)) / rate, rate
+            self.times, self.fps = np.arange(len(self._timestamps)) / rate, rate
 
-    def _decoded_stamps(self) -> list[Any]:
+    def _decoded_timestamps(self) -> list[Any]:
         with open_container(self.path) as container:
             return [frame.pts for frame in _decoded(container, self._stream(container))]
 
@@ -168,10 +172,11 @@ class Video:
         with open_container(self.path) as container:
             stream = self._stream(container)
             if self._can_seek and index:  # a second early, so that an open group of pictures has its references
-                container.seek(self._stamps[max(index - round(self.fps), 0)], stream=stream)
-            indices = {stamp: i for i, stamp in enumerate(self._stamps)} if self._can_seek else {}
+                container.seek(self._timestamps[max(index - round(self.fps), 0)], stream=stream)
+            indices = {stamp: i for i, stamp in enumerate(self._timestamps)} if self._can_seek else {}
             for count, frame in enumerate(_decoded(container, stream)):
-                if (at := indices.get(frame.pts) if self._can_seek else count) is not None:
+                at = indices.get(frame.pts) if self._can_seek else count
+                if at is not None:
                     yield at, frame
 
     def _picture(self, frame: Any) -> np.ndarray:
@@ -190,7 +195,7 @@ class Video:
         return np.ascontiguousarray(picture[::y_step, ::x_step])
 
 
-def _steadied(times: np.ndarray, rate: float) -> tuple[np.ndarray, float]:
+def _regularised(times: np.ndarray, rate: float) -> tuple[np.ndarray, float]:
     """The times and their rate: exact multiples if they keep to the stated rate, or else as they are, with the mean."""
     ticks = np.round(times * rate)
     is_regular = np.abs(times - ticks / rate).max() <= _ROUNDING and np.diff(ticks).all()
@@ -208,9 +213,8 @@ def _decoded(container: Any, stream: Any) -> Iterator[Any]:
     codec = stream.codec_context
     codec.thread_type = "AUTO"
     if codec.name in ("vp8", "vp9") and {k.lower(): v for k, v in stream.metadata.items()}.get("alpha_mode") == "1":
-        codec = av.CodecContext.create(
-            "libvpx" if codec.name == "vp8" else "libvpx-vp9", "r"
-        )  # FFmpeg's own drops alpha
+        # FFmpeg's own decoder drops alpha.
+        codec = av.CodecContext.create("libvpx" if codec.name == "vp8" else "libvpx-vp9", "r")
     for packet in _packets(container, stream):
         yield from codec.decode(packet)
 

@@ -5,13 +5,16 @@ from torch.nn import functional as F
 
 from flex4d.networks.layers import Weights, attention, grid_sines, normalised
 
-_BLOCKS, _LAYERS = (3, 4, 6, 3), 6
+_BLOCKS = (3, 4, 6, 3)
+_LAYERS = 6
 
 
 class Detr:
     def __init__(self, weights: Weights) -> None:
-        self._weights, resnet = weights, weights["model.backbone.conv_encoder.model"]
-        self._stem, self._blocks = _folded(resnet["conv1"], resnet["bn1"]), []
+        self._weights = weights
+        resnet = weights["model.backbone.conv_encoder.model"]
+        self._stem = _folded(resnet["conv1"], resnet["bn1"])
+        self._blocks = []
         for stage, count in enumerate(_BLOCKS, 1):
             for index in range(count):
                 block = resnet[f"layer{stage}.{index}"]
@@ -23,11 +26,13 @@ class Detr:
         """uint8 [batch, height, width, 3] to class logits [batch, 100, 92] and boxes' middles and sizes, 0 to 1."""
         weights = self._weights
         x = weights["model.input_projection"].linear(self._features(normalised(rgb).to(weights.dtype)))
-        x, places = x.flatten(1, 2), weights.placed(grid_sines(*x.shape[1:]))
+        positions = weights.placed(grid_sines(*x.shape[1:]))
+        x = x.flatten(1, 2)
         for layer in (weights[f"model.encoder.layers.{index}"] for index in range(_LAYERS)):
-            x = _feed_forward(layer, _attended(layer, "self_attn", x, x + places, x + places, x))
+            x = _feed_forward(layer, _attended(layer, "self_attn", x, x + positions, x + positions, x))
         queries = weights["model.query_position_embeddings.weight"].tensor
-        y, keys = x.new_zeros(len(x), *queries.shape), x + places
+        y = x.new_zeros(len(x), *queries.shape)
+        keys = x + positions
         for layer in (weights[f"model.decoder.layers.{index}"] for index in range(_LAYERS)):
             y = _attended(layer, "self_attn", y, y + queries, y + queries, y)
             y = _feed_forward(layer, _attended(layer, "encoder_attn", y, y + queries, keys, x))
@@ -38,9 +43,9 @@ class Detr:
 
     def _features(self, x: Tensor) -> Tensor:
         x = F.max_pool2d(self._stem.conv(x, 2, "relu").permute(0, 3, 1, 2), 3, 2, 1).permute(0, 2, 3, 1)
-        for (narrow, spatial, widen), shortcut, stride in self._blocks:
-            change = widen.conv(spatial.conv(narrow.conv(x, 1, "relu"), stride, "relu"))
-            x = change.add_(shortcut.conv(x, stride) if shortcut else x).relu_()
+        for (reduce, spatial, expand), shortcut, stride in self._blocks:
+            residual = expand.conv(spatial.conv(reduce.conv(x, 1, "relu"), stride, "relu"))
+            x = residual.add_(shortcut.conv(x, stride) if shortcut else x).relu_()
         return x
 
 

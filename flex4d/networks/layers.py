@@ -1,4 +1,4 @@
-"""What the networks share: weights that apply themselves, attention, and replaying on a GPU. Channels come last."""
+"""What the networks share: weights that apply themselves, attention, and CUDA graphs. Channels come last."""
 
 import math
 from collections import Counter
@@ -17,9 +17,11 @@ from flex4d.runtime.hub import damaged, model_folder, reading
 
 Activation = Literal["none", "relu", "gelu"]
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"none": lambda x: x, "relu": F.relu_, "gelu": F.gelu}
-_SCORES = 1 << 22  # that an attention on the CPU holds at once
+_MAX_SCORES = 1 << 22  # that an attention on the CPU holds at once
 # Without cuDNN's, which is compiled anew for every shape.
-_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_CAPTURE_AT_CALL = 3  # earlier calls with the same shapes are the warm-up
+_MIN_CHUNK_QUERIES = 256
 
 
 class Weights:
@@ -29,7 +31,9 @@ class Weights:
         self, model: str, stored: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, prefix: str = ""
     ) -> None:
         self.device, self.dtype = device, dtype
-        self._model, self._stored, self._prefix = model, stored, prefix
+        self._model = model
+        self._stored = stored
+        self._prefix = prefix
         self._parts: dict[str, Weights] = {}
 
     @classmethod
@@ -108,7 +112,8 @@ def _packed_linear(x: Tensor, packed: Tensor, bias: Tensor, activation: str) -> 
 def _can_pack() -> bool:
     """Whether those two operators, which are private to PyTorch, are there and agree with the public ones."""
     matrix = torch.arange(32 * 64).sin().reshape(32, 64).bfloat16()
-    x, bias = matrix[None, :5] / 16, matrix[0, :32]
+    x = matrix[None, :5] / 16
+    bias = matrix[0, :32]
     try:
         for name, activate in _ACTIVATIONS.items():
             found = _packed_linear(x, _packed(matrix), bias, name)
@@ -129,13 +134,16 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, *, heads: int) -> Tens
     """[batch, tokens, channels] each."""
     queries, keys, values = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (queries, keys, values))
     if queries.is_cuda:
-        with sdpa_kernel(_KERNELS):
+        with sdpa_kernel(_SDPA_BACKENDS):
             return F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
     # Written out, because on a CPU the fused attention is three times slower.
     queries, keys, values = (x.contiguous().flatten(0, 1) for x in (queries * queries.shape[-1] ** -0.5, keys, values))
-    chunks = queries.chunk(max(min(queries[..., 0].numel() * keys.shape[1] // _SCORES, queries.shape[1] // 256), 1), 1)
+    scores = queries[..., 0].numel() * keys.shape[1]
+    chunk_count = min(scores // _MAX_SCORES, queries.shape[1] // _MIN_CHUNK_QUERIES)
+    chunks = queries.chunk(max(chunk_count, 1), 1)
     parts = [chunk.bmm(keys.mT).softmax(-1).bmm(values) for chunk in chunks]
-    return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).unflatten(0, (-1, heads)).transpose(1, 2).flatten(2)
+    attended = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+    return attended.unflatten(0, (-1, heads)).transpose(1, 2).flatten(2)
 
 
 def attention(layer: Weights, queries: Tensor, keys: Tensor, values: Tensor, out: str = "o_proj") -> Tensor:
@@ -144,20 +152,20 @@ def attention(layer: Weights, queries: Tensor, keys: Tensor, values: Tensor, out
     return layer[out].linear(attend(*projected, heads=8))
 
 
-def sines(places: Tensor, count: int) -> Tensor:
-    """[..., count, 2]: the sine and cosine of each place at falling frequencies."""
-    angles = places[..., None] * (torch.arange(count, device=places.device) * (-math.log(10_000) / count)).exp()
+def sines(positions: Tensor, count: int) -> Tensor:
+    """[..., count, 2]: the sine and cosine of each position at falling frequencies."""
+    angles = positions[..., None] * (torch.arange(count, device=positions.device) * (-math.log(10_000) / count)).exp()
     return torch.stack([angles.sin(), angles.cos()], -1)
 
 
 def grid_sines(height: int, width: int, channels: int) -> Tensor:
     """[1, height × width, channels]: the position embedding of DETR and SAM."""
-    turns = (torch.arange(1, side + 1) * (2 * torch.pi / side) for side in (height, width))
-    return sines(torch.cartesian_prod(*turns), channels // 4).reshape(1, height * width, channels)
+    angles = (torch.arange(1, side + 1) * (2 * torch.pi / side) for side in (height, width))
+    return sines(torch.cartesian_prod(*angles), channels // 4).reshape(1, height * width, channels)
 
 
-class Replayed:
-    """A function from tensors to a tuple of them. On a GPU, shapes that keep coming run as one CUDA graph.
+class CudaGraphCache:
+    """Calls functions from tensors to a tuple of them. On a GPU, shapes that keep coming replay a CUDA graph.
 
     Launching these networks' hundreds of small kernels from Python takes several times longer than running them.
     """
@@ -169,15 +177,16 @@ class Replayed:
     def __call__(self, function: Callable[..., tuple[Tensor, ...]], *inputs: Tensor) -> tuple[Tensor, ...]:
         key = function.__name__, *(x.shape for x in inputs)
         self._calls[key] += 1
-        if not inputs[0].is_cuda or self._calls[key] < 3:
+        if not inputs[0].is_cuda or self._calls[key] < _CAPTURE_AT_CALL:
             return function(*inputs)
         with torch.cuda.device(inputs[0].device):
             if key not in self._graphs:
-                graph, held = torch.cuda.CUDAGraph(), [x.clone() for x in inputs]
+                graph = torch.cuda.CUDAGraph()
+                static_inputs = [x.clone() for x in inputs]
                 with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
-                    self._graphs[key] = graph, held, function(*held)
-            graph, held, outputs = self._graphs[key]
-            for place, x in zip(held, inputs, strict=True):
-                place.copy_(x)
+                    self._graphs[key] = graph, static_inputs, function(*static_inputs)
+            graph, static_inputs, outputs = self._graphs[key]
+            for buffer, x in zip(static_inputs, inputs, strict=True):
+                buffer.copy_(x)
             graph.replay()
             return tuple(x.clone() for x in outputs)

@@ -7,9 +7,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from flex4d.networks.hiera import Hiera
-from flex4d.networks.layers import Replayed, Weights, attend, attention, grid_sines, sines
+from flex4d.networks.layers import CudaGraphCache, Weights, attend, attention, grid_sines, sines
 
-_WIDTH, _MEMORY_WIDTH, _ABSENT = 256, 64, -1024.0
+_WIDTH = 256  # channels
+_MEMORY_WIDTH = 64
+_ABSENT = -1024.0  # the logit everywhere while the object is hidden
+_STABILITY_OFFSET = 0.05  # logits
+_MIN_STABILITY = 0.98  # the share of a mask that survives the stricter threshold
+_MAX_POINTER_AGE = 15  # pictures
 
 
 class Memory(NamedTuple):
@@ -23,30 +28,33 @@ class Sam:
     """Takes uint8 pictures [side, side, 3] on the weights' device, and gives logits [side / 4, side / 4]."""
 
     def __init__(self, weights: Weights, side: int) -> None:
-        self.weights, self._side, cells = weights, side, side // 16
-        self._encoder, self._replayed = Hiera(weights, side), Replayed()
-        self._places = weights.placed(0.1 * grid_sines(cells, cells, _WIDTH))
+        self.weights = weights
+        self._side = side
+        cells = side // 16
+        self._encoder = Hiera(weights, side)
+        self._graphs = CudaGraphCache()
+        self._positions = weights.placed(0.1 * grid_sines(cells, cells, _WIDTH))
         ages = weights["memory_temporal_positional_encoding"].stored[:, 0]
-        self._memory_places = weights.placed(grid_sines(cells, cells, _MEMORY_WIDTH) + ages)
+        self._memory_positions = weights.placed(grid_sines(cells, cells, _MEMORY_WIDTH) + ages)
         grid = torch.cartesian_prod(torch.arange(cells), torch.arange(cells)).flip(1)
-        self._decoder_places = _fourier(weights["shared_image_embedding"], (grid + 0.5) / cells)[None]
-        self._turns = torch.view_as_complex(sines(grid, _WIDTH // 4).flip(-1).flatten(1, 2)).to(weights.device)
+        self._decoder_positions = _fourier(weights["shared_image_embedding"], (grid + 0.5) / cells)[None]
+        self._rope = torch.view_as_complex(sines(grid, _WIDTH // 4).flip(-1).flatten(1, 2)).to(weights.device)
         self._upscalers = [_as_linear(weights[f"mask_decoder.upscale_conv{index}"]) for index in (1, 2)]
 
     def prompted(self, rgb: Tensor, points: Tensor, labels: list[int]) -> tuple[Tensor, Memory]:
         """Points [N, 2] run from 0 to 1. A label is 1 on the object, and 2 and 3 for a box's corners."""
         weights = self.weights
-        *fine, x = self._replayed(self._encode, rgb)
+        *fine, x = self._graphs(self._encode, rgb)
         prompts = _fourier(weights["prompt_encoder.shared_embedding"], points + 0.5 / self._side)
         prompts = prompts + weights["prompt_encoder.point_embed.weight"].tensor[labels]
-        logits, pointer, is_there = self._decode(x + weights["no_memory_embedding"].tensor, fine, prompts)
-        return logits, Memory(self._remember(x, (self._enlarged(logits) > 0).float(), is_there), pointer)
+        logits, pointer, is_present = self._decode(x + weights["no_memory_embedding"].tensor, fine, prompts)
+        return logits, Memory(self._encode_memory(x, (self._upsampled(logits) > 0).float(), is_present), pointer)
 
     def tracked(self, rgb: Tensor, memories: list[Memory], steps: int) -> tuple[Tensor, Memory]:
         """The prompted picture's memory comes first, `steps` pictures ago, and then the others from the latest back."""
         ages = torch.tensor([steps, *range(1, len(memories))]).to(rgb.device)
         past = map(torch.stack, zip(*memories, strict=True))
-        logits, *memory = self._replayed(self._track, *self._replayed(self._encode, rgb), *past, ages)
+        logits, *memory = self._graphs(self._track, *self._graphs(self._encode, rgb), *past, ages)
         return logits, Memory(*memory)
 
     def _encode(self, rgb: Tensor) -> tuple[Tensor, ...]:
@@ -55,89 +63,98 @@ class Sam:
 
     def _track(self, finest: Tensor, fine: Tensor, x: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
         nothing = self.weights["prompt_encoder.not_a_point_embed.weight"].tensor
-        logits, pointer, is_there = self._decode(self._recall(x, *past), [finest, fine], nothing)
-        return logits, self._remember(x, self._enlarged(logits).sigmoid(), is_there), pointer
+        logits, pointer, is_present = self._decode(self._memory_attention(x, *past), [finest, fine], nothing)
+        return logits, self._encode_memory(x, self._upsampled(logits).sigmoid(), is_present), pointer
 
-    def _recall(self, x: Tensor, memories: Tensor, pointers: Tensor, ages: Tensor) -> Tensor:
-        weights, count = self.weights, len(memories)
-        when = sines(ages / 15, _WIDTH // 4).repeat_interleave(2, 1).mT.flatten(1).to(x.dtype)
-        when = weights["temporal_positional_encoding_projection_layer"].linear(when)
+    def _memory_attention(self, x: Tensor, memories: Tensor, pointers: Tensor, ages: Tensor) -> Tensor:
+        weights = self.weights
+        count = len(memories)
+        temporal = sines(ages / _MAX_POINTER_AGE, _WIDTH // 4).repeat_interleave(2, 1).mT.flatten(1).to(x.dtype)
+        temporal = weights["temporal_positional_encoding_projection_layer"].linear(temporal)
         pointers = pointers.view(count, -1, _MEMORY_WIDTH)
         values = torch.cat([memories.flatten(0, 1), pointers.flatten(0, 1)])[None]
-        placed = memories + torch.cat([self._memory_places[-1:], self._memory_places[: count - 1]])
-        timed, x = (pointers + when[:, None]).flatten(0, 1), x + self._places
+        placed = memories + torch.cat([self._memory_positions[-1:], self._memory_positions[: count - 1]])
+        timed = (pointers + temporal[:, None]).flatten(0, 1)
+        x = x + self._positions
         for layer in (weights[f"memory_attention.layers.{index}"] for index in range(4)):
-            own, y = layer["self_attn"], layer["layer_norm1"].norm(x)
-            queries, keys = (self._turned(own[name].linear(y)) for name in ("q_proj", "k_proj"))
-            x = x + own["o_proj"].linear(attend(queries, keys, own["v_proj"].linear(y), heads=1))
-            cross, y = layer["cross_attn_image"], layer["layer_norm2"].norm(x)
-            keys = self._turned(cross["k_proj"].linear(placed)).flatten(0, 1)
+            self_attention = layer["self_attn"]
+            y = layer["layer_norm1"].norm(x)
+            queries, keys = (self._with_rope(self_attention[name].linear(y)) for name in ("q_proj", "k_proj"))
+            x = x + self_attention["o_proj"].linear(attend(queries, keys, self_attention["v_proj"].linear(y), heads=1))
+            cross = layer["cross_attn_image"]
+            y = layer["layer_norm2"].norm(x)
+            keys = self._with_rope(cross["k_proj"].linear(placed)).flatten(0, 1)
             keys = torch.cat([keys, cross["k_proj"].linear(timed)])[None]
             # An attention's weights sum to 1, so the values can be widened afterwards, at a quarter of the cost.
-            seen = attend(self._turned(cross["q_proj"].linear(y)), keys, values, heads=1)
-            x = x + cross["o_proj"].linear(cross["v_proj"].linear(seen))
+            attended = attend(self._with_rope(cross["q_proj"].linear(y)), keys, values, heads=1)
+            x = x + cross["o_proj"].linear(cross["v_proj"].linear(attended))
             x = x + layer["linear2"].linear(layer["linear1"].linear(layer["layer_norm3"].norm(x), "relu"))
         return weights["memory_attention.layer_norm"].norm(x)
 
-    def _turned(self, x: Tensor) -> Tensor:
-        """With rotary positions."""
+    def _with_rope(self, x: Tensor) -> Tensor:
+        """With rotary position embeddings."""
         pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-        return torch.view_as_real(pairs * self._turns).flatten(-2).to(x.dtype)
+        return torch.view_as_real(pairs * self._rope).flatten(-2).to(x.dtype)
 
     def _decode(self, x: Tensor, fine: list[Tensor], prompts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits, the object's pointer, and whether it is there."""
-        weights, decoder = self.weights, self.weights["mask_decoder"]
+        """The logits, the object's pointer, and whether it is present."""
+        weights = self.weights
+        decoder = self.weights["mask_decoder"]
         outputs = [decoder[f"{name}.weight"].tensor for name in ("obj_score_token", "iou_token", "mask_tokens")]
         tokens = torch.cat([*outputs, prompts, weights["prompt_encoder.not_a_point_embed.weight"].tensor])[None]
         x = x + weights["prompt_encoder.no_mask_embed.weight"].tensor
-        (tokens,), x = _two_way(decoder["transformer"], tokens, x, self._decoder_places)
-        x = _shuffled(self._upscalers[0].linear(x.unflatten(1, (self._side // 16, -1)))) + fine[1]
+        (tokens,), x = _two_way(decoder["transformer"], tokens, x, self._decoder_positions)
+        x = _pixel_shuffle(self._upscalers[0].linear(x.unflatten(1, (self._side // 16, -1)))) + fine[1]
         x = F.gelu(decoder["upscale_layer_norm"].norm(x, 1e-6))
-        x = F.gelu(_shuffled(self._upscalers[1].linear(x)) + fine[0])
+        x = F.gelu(_pixel_shuffle(self._upscalers[1].linear(x)) + fine[0])
         filters = torch.cat([_mlp(decoder[f"output_hypernetworks_mlps.{i}"], tokens[2 + i, None]) for i in range(4)])
         masks = (x[0].float() @ filters.float().T).movedim(-1, 0)
         best = 1 + _mlp(decoder["iou_prediction_head"], tokens[1:2])[:, 1:].argmax(1)
         if len(prompts) > 1:  # a box leaves no doubt about what is meant, so the first mask stands if it is stable
-            stable = (masks[0] > 0.05).sum() >= 0.98 * (masks[0] > -0.05).sum()
-            best, token = best * ~stable, tokens[2:3]
+            stable = (masks[0] > _STABILITY_OFFSET).sum() >= _MIN_STABILITY * (masks[0] > -_STABILITY_OFFSET).sum()
+            best = best * ~stable
+            token = tokens[2:3]
         else:
             token = tokens.index_select(0, 2 + best)
-        is_there = _mlp(decoder["pred_obj_score_head"], tokens[:1]) > 0
-        pointer = _mlp(weights["object_pointer_proj"], token).where(is_there, weights["no_object_pointer"].tensor)
-        return masks.index_select(0, best)[0].masked_fill(~is_there, _ABSENT), pointer[0], is_there
+        is_present = _mlp(decoder["pred_obj_score_head"], tokens[:1]) > 0
+        pointer = _mlp(weights["object_pointer_proj"], token).where(is_present, weights["no_object_pointer"].tensor)
+        return masks.index_select(0, best)[0].masked_fill(~is_present, _ABSENT), pointer[0], is_present
 
-    def _enlarged(self, logits: Tensor) -> Tensor:
+    def _upsampled(self, logits: Tensor) -> Tensor:
         return F.interpolate(logits[None, None], scale_factor=4, mode="bilinear")[0, 0]
 
-    def _remember(self, x: Tensor, mask: Tensor, is_there: Tensor) -> Tensor:
-        encoder, y = self.weights["memory_encoder"], (20 * mask - 10).to(x.dtype)[None, ..., None]
+    def _encode_memory(self, x: Tensor, mask: Tensor, is_present: Tensor) -> Tensor:
+        encoder = self.weights["memory_encoder"]
+        y = (20 * mask - 10).to(x.dtype)[None, ..., None]
         for layer in (encoder[f"mask_downsampler.layers.{index}"] for index in range(4)):
             y = F.gelu(layer["layer_norm"].norm(layer["conv"].conv(y, 2), 1e-6))
         y = encoder["mask_downsampler.final_conv"].linear(y) + encoder["feature_projection"].linear(x).view(y.shape)
         for layer in (encoder[f"memory_fuser.layers.{index}"] for index in range(2)):
-            wide = layer["pointwise_conv1"].linear(
-                layer["layer_norm"].norm(layer["depthwise_conv"].conv(y), 1e-6), "gelu"
-            )
+            normed = layer["layer_norm"].norm(layer["depthwise_conv"].conv(y), 1e-6)
+            wide = layer["pointwise_conv1"].linear(normed, "gelu")
             y = y + layer["scale"].tensor * layer["pointwise_conv2"].linear(wide)
-        hidden = ~is_there * self.weights["occlusion_spatial_embedding_parameter"].tensor
-        return encoder["projection"].linear(y).flatten(0, 2) + hidden
+        occlusion = ~is_present * self.weights["occlusion_spatial_embedding_parameter"].tensor
+        return encoder["projection"].linear(y).flatten(0, 2) + occlusion
 
 
-def _two_way(transformer: Weights, tokens: Tensor, x: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+def _two_way(transformer: Weights, tokens: Tensor, x: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
     """The tokens and the picture's features, after each has attended to the other."""
-    given = tokens
+    token_positions = tokens
     for index in range(2):
-        layer, keys = transformer[f"layers.{index}"], x + places
-        marked = tokens + given if index else tokens
-        mixed = attention(layer["self_attn"], marked, marked, tokens)
+        layer = transformer[f"layers.{index}"]
+        keys = x + positions
+        queries = tokens + token_positions if index else tokens
+        mixed = attention(layer["self_attn"], queries, queries, tokens)
         tokens = layer["layer_norm1"].norm(tokens + mixed if index else mixed)
-        seen = attention(layer["cross_attn_token_to_image"], tokens + given, keys, x)
-        tokens = layer["layer_norm2"].norm(tokens + seen)
+        attended = attention(layer["cross_attn_token_to_image"], tokens + token_positions, keys, x)
+        tokens = layer["layer_norm2"].norm(tokens + attended)
         tokens = tokens + layer["mlp.proj_out"].linear(layer["mlp.proj_in"].linear(tokens, "relu"))
         tokens = layer["layer_norm3"].norm(tokens)
-        x = layer["layer_norm4"].norm(x + attention(layer["cross_attn_image_to_token"], keys, tokens + given, tokens))
-    seen = attention(transformer["final_attn_token_to_image"], tokens + given, x + places, x)
-    return transformer["layer_norm_final_attn"].norm(tokens + seen), x
+        x = layer["layer_norm4"].norm(
+            x + attention(layer["cross_attn_image_to_token"], keys, tokens + token_positions, tokens)
+        )
+    attended = attention(transformer["final_attn_token_to_image"], tokens + token_positions, x + positions, x)
+    return transformer["layer_norm_final_attn"].norm(tokens + attended), x
 
 
 def _mlp(layers: Weights, x: Tensor) -> Tensor:
@@ -150,9 +167,9 @@ def _fourier(embedding: Weights, points: Tensor) -> Tensor:
 
 
 def _as_linear(conv: Weights) -> Weights:
-    """A transposed 2 × 2 convolution with stride 2, for `_shuffled` to finish."""
+    """A transposed 2 × 2 convolution with stride 2, for `_pixel_shuffle` to finish."""
     return conv.derived(conv["weight"].stored.permute(2, 3, 1, 0).flatten(0, 2), conv["bias"].stored.repeat(4))
 
 
-def _shuffled(x: Tensor) -> Tensor:
+def _pixel_shuffle(x: Tensor) -> Tensor:
     return x.unflatten(-1, (2, 2, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2)

@@ -22,38 +22,41 @@ def matched(tracks: Mapping[str, Track], clocks: Mapping[str, np.ndarray], fps: 
     `fps` is the rate of the views where the cameras share one. A last frame that some cameras lack is left out.
     """
     rates = {label: mean_rate(clock, fps) for label, clock in clocks.items()}
-    leader = min(rates, key=lambda label: round(rates[label], 3))
+    slowest = min(rates, key=lambda label: round(rates[label], 3))
     first_to_end = min(clocks, key=lambda label: clocks[label][-1])
-    faster = [label for label, rate in rates.items() if rate > rates[leader] * (1 + SIMILAR_RATE)]
-    times = clocks[leader]
+    faster = [label for label, rate in rates.items() if rate > rates[slowest] * (1 + SIMILAR_RATE)]
+    times = clocks[slowest]
     step = np.median(np.diff(times)) if len(times) > 1 else 1 / fps
     # Half a frame is always within reach of a faster camera, so it would prove nothing there.
     tolerance = step / (4 if faster else 2)
     times = times[: max(np.count_nonzero(times <= clocks[first_to_end][-1] + tolerance), 1)]
 
-    def both(*labels: str) -> str:
+    def described(*labels: str) -> str:
         return " and ".join(f"camera {n} has {len(clocks[n])} frames at {rates[n]:.5g} a second" for n in labels)
 
-    chosen, notes = {}, []
+    chosen = {}
+    notes = []
     for label, clock in clocks.items():
         frames = nearest_frames(clock, times)
         if len(clock) > 1 and np.abs(clock[frames] - times).max() > tolerance:
             raise InputError(
-                f"In {source}, {both(leader, label)}, which were not filmed at the same times. "
+                f"In {source}, {described(slowest, label)}, which were not filmed at the same times. "
                 "Synchronise them, at one rate."
             )
-        stride = max(round(rates[label] / rates[leader]), 1)
-        spare = (len(clock) - 1 - frames[-1]) // stride  # in the leader's frames
+        stride = max(round(rates[label] / rates[slowest]), 1)
+        spare = (len(clock) - 1 - frames[-1]) // stride  # in the slowest camera's frames
         if spare > 1:
-            raise InputError(f"In {source}, {both(first_to_end, label)}. Trim every camera to the same span of time.")
+            raise InputError(
+                f"In {source}, {described(first_to_end, label)}. Trim every camera to the same span of time."
+            )
         if spare:
             notes = [f"Camera {first_to_end} is a frame short, so the others' last frame was left out."]
         is_whole = np.array_equal(frames, np.arange(len(clock)))
         chosen[label] = tracks[label] if is_whole else tracks[label].select(frames.tolist())
     if faster:
-        fps = rates[leader]
+        fps = rates[slowest]
         notes.append(
-            f"Camera {faster[0]} has {rates[faster[0]]:.5g} frames a second and camera {leader} has {fps:.5g}, "
+            f"Camera {faster[0]} has {rates[faster[0]]:.5g} frames a second and camera {slowest} has {fps:.5g}, "
             f"so frames were matched by time at {fps:.5g}."
         )
     return Views(chosen, times.tolist(), fps, origin=Origin(notes=tuple(notes)))

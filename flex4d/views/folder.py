@@ -26,6 +26,7 @@ DEFAULT_FPS = 30.0
 _INHERITED = ("w", "h", "fl_x", "fl_y", "cx", "cy", *DistortionRecord.model_fields)
 _RATE_TOLERANCE = 0.02  # the share by which the times' rate may differ from fps
 _LONGEST_STEP_FRAMES = 500  # our own variable rates stay far below this; milliseconds come to 1,000
+_MAX_DRIFT_FRAMES = 0.25
 
 
 class Entry(CameraRecord, DistortionRecord):
@@ -99,7 +100,9 @@ def read_views_folder(folder: Path) -> Views:
     groups = defaultdict(list)
     for index, entry in enumerate(transforms.frames + transforms.references):
         groups[entry.camera_label or f"{index:02d}"].append(entry)
-    tracks, videos, clocks = {}, {}, {}
+    tracks = {}
+    videos = {}
+    clocks = {}
     for label, entries in groups.items():
         entries.sort(key=lambda entry: entry.frame)
         first = entries[0]
@@ -151,7 +154,8 @@ def _check_times(clocks: dict[str, np.ndarray], transforms: Transforms, source: 
     sequences = [clock for clock in clocks.values() if len(clock) > 1]
     if not sequences:
         return []
-    times, fps = sequences[0], transforms.fps
+    times = sequences[0]
+    fps = transforms.fps
     found = f"In {source}, time runs from {times[0]:g} to {times[-1]:g} in {len(times)} frames"
     fix = "Give time in seconds, not in milliseconds, frames or shares of the clip"
     if fps is None:
@@ -173,4 +177,4 @@ def _has_rate(times: np.ndarray, fps: float) -> bool:
     steps = np.diff(times) * fps
     typical = np.array([steps.mean(), np.quantile(steps, 0.5, method="lower")])
     drift = np.abs(np.cumsum(steps - 1)).max()  # in frames
-    return bool(np.abs(typical - 1).min() < _RATE_TOLERANCE or drift < 0.25)
+    return bool(np.abs(typical - 1).min() < _RATE_TOLERANCE or drift < _MAX_DRIFT_FRAMES)

@@ -15,7 +15,8 @@ _SAME_PICTURE = 2  # the median difference, in levels, between a matted picture 
 
 def keep_source(views: Views, folder: Path) -> Origin:
     """Store the views' stretch of sound in a result's folder. Returns the origin to store with it."""
-    origin, sound = views.origin, soundtrack_of(views)
+    origin = views.origin
+    sound = soundtrack_of(views)
     if sound is None:
         return origin
     if origin.source_digest is None:  # then the sound is still in the video itself
@@ -46,6 +47,7 @@ def _was_cut_from(views: Views, video: Video) -> bool:
         original = video.read(int(nearest_frames(video.times, [views.origin.start + views.times[frame]])[0]))
         if picture.shape != original.shape:
             return False
-        if (solid := picture[..., 3] == 255).any():
+        solid = picture[..., 3] == 255
+        if solid.any():
             differences.append(np.median(np.abs(picture[solid, :3].astype(int) - original[solid, :3])))
     return bool(differences) and max(differences) <= _SAME_PICTURE

@@ -24,6 +24,7 @@ Source = str | Path | Views
 _LABEL = "input"
 _FOCAL = 1.0  # × the long side: between a phone's main lens and a normal lens
 _BAR_SAMPLES = 5  # frames
+_SAME_RATE = 0.002  # the share by which 29.97 and 30 may differ
 
 
 def open_views(
@@ -97,14 +98,15 @@ def _trimmed(views: Views, start: float | None, end: float | None, fps: float | 
         return views
     times = np.subtract(views.times, views.times[0])
     length = times[-1] + 1 / views.fps
-    start, end = start or 0, length if end is None else end
+    start = start or 0
+    end = length if end is None else end
     frames = np.flatnonzero((times >= start - 1e-6) & (times < end - 1e-6))
     if start < 0 or not len(frames):
         raise InputError(
             f"No frames lie from {start:g} s to {end:g} s. The clip runs from 0 to {length:.2f} s; "
             "change --start or --end."
         )
-    if fps is None or abs(fps / views.fps - 1) < 0.002:
+    if fps is None or abs(fps / views.fps - 1) < _SAME_RATE:
         return views.select(frames=frames.tolist())
     if fps > views.fps:
         raise InputError(

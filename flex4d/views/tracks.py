@@ -27,7 +27,8 @@ def _require(paths: Sequence[Path]) -> None:
 
 def _track(cameras: Sequence[Camera], read: Callable[[int], np.ndarray], files: Sequence[Path]) -> Track:
     def checked(frame: int) -> np.ndarray:
-        picture, camera = read(frame), cameras[frame]
+        picture = read(frame)
+        camera = cameras[frame]
         if picture.shape[:2] != (camera.height, camera.width):
             raise InputError(
                 f"{files[min(frame, len(files) - 1)]} is {picture.shape[1]}×{picture.shape[0]}, where "
@@ -59,9 +60,8 @@ def undistorted(track: Track, distortion: Distortion) -> Track:
 
     def read(frame: int) -> np.ndarray:
         maps = distortion.maps(track.cameras[frame])
-        return straight(
-            cv2.remap(premultiplied(track.read(frame)), *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        )
+        picture = premultiplied(track.read(frame))
+        return straight(cv2.remap(picture, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
 
     return replace(track, read=read, distortion=distortion)
 

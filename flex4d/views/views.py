@@ -77,11 +77,10 @@ class Track:
     @contextmanager
     def mapped(self, function: Callable[[int, np.ndarray], T], frames: Iterable[int]) -> Iterator[Iterator[T]]:
         """Gives `function(frame, picture)` for the frames in order, which threads read and compute ahead."""
-        readers = 1 if any(path.suffix.lower() not in PICTURE_ENDINGS for path in self.files) else self.threads
+        is_video = any(path.suffix.lower() not in PICTURE_ENDINGS for path in self.files)
+        readers = 1 if is_video else self.threads  # a video decodes in order
         with (
-            prefetched(
-                lambda frame: (frame, self.read(frame)), frames, readers
-            ) as pictures,  # a video decodes in order
+            prefetched(lambda frame: (frame, self.read(frame)), frames, readers) as pictures,
             prefetched(lambda pair: function(*pair), pictures, self.threads) as results,
         ):
             yield results

@@ -22,20 +22,20 @@ def in_our_world(views: Views, source: Path, turn: np.ndarray | None = None) -> 
             f"The cameras in {source} stand too far apart to be in metres, and look at no common point that would "
             "show their unit. Give their positions in metres."
         )
-    move = np.eye(4)
-    move[:3, :3] = upright_turn(cameras) if turn is None else turn
+    to_our_world = np.eye(4)
+    to_our_world[:3, :3] = upright_turn(cameras) if turn is None else turn
     notes = []
     if unit != "metres":
         notes.append(f"The cameras' units were taken for {unit}, and converted to metres.")
-    if not np.array_equal(move, np.eye(4)):
-        up = ", ".join(f"{round(value, 2) + 0:g}" for value in move[2, :3])
+    if not np.array_equal(to_our_world, np.eye(4)):
+        up = ", ".join(f"{round(value, 2) + 0:g}" for value in to_our_world[2, :3])
         notes.append(f"The world was turned so that ({up}) is +Z, up.")
     if not notes:
         return views
 
     @cache  # a camera that stands still is one object in every frame
     def converted(camera: Camera) -> Camera:
-        pose = move @ camera.camera_to_world
+        pose = to_our_world @ camera.camera_to_world
         pose[:3, 3] /= UNITS_PER_METRE[unit]
         return replace(camera, camera_to_world=pose)
 

@@ -20,7 +20,10 @@ class ViewsWriter:
     def __init__(
         self, folder: Path, cameras: Mapping[str, Sequence[Camera]], times: Sequence[float], fps: float
     ) -> None:
-        self.folder, self.cameras, self.times, self.fps = folder, cameras, times, fps
+        self.folder = folder
+        self.cameras = cameras
+        self.times = times
+        self.fps = fps
 
     def path(self, label: str, frame: int) -> Path:
         return self.folder / _name(label, frame)

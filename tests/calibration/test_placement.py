@@ -1,4 +1,4 @@
-"""Placement and steadiness, on pictures drawn from a known world."""
+"""Placement and rotation, on pictures drawn from a known world."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from flex4d import InputError, MatteSettings, generate, matte, open_views
 from flex4d.calibration.placement import locate_subject
-from flex4d.calibration.steadiness import measure_steadiness
+from flex4d.calibration.rotation import estimate_rotation
 from flex4d.cameras import orbit_camera
 from flex4d.matting import classify
 from flex4d.matting.edges import cut_out
@@ -94,24 +94,24 @@ def test_drift_is_measured_though_the_subject_moves():
     pictures = [seen_through(turn.as_matrix().T) for turn in turns]
     for frame, picture in enumerate(pictures):
         picture[60:200, 100 + 8 * frame : 160 + 8 * frame] = wall(1)[:140, :60]
-    found = measure_steadiness(plain_video(pictures), None, False, silent)
-    assert np.degrees((Rotation.from_matrix(found.turns) * turns.inv()).magnitude()).max() < 0.1
+    found = estimate_rotation(plain_video(pictures), None, False, silent)
+    assert np.degrees((Rotation.from_matrix(found.matrices) * turns.inv()).magnitude()).max() < 0.1
 
 
 def test_a_subject_on_a_plain_backdrop_is_not_taken_for_camera_motion():
     pictures = np.full((10, 240, 320, 4), 255, np.uint8)
     for frame, picture in enumerate(pictures):
         picture[20:220, 20 + 15 * frame : 120 + 15 * frame] = wall(1)[:200, :100]
-    assert (measure_steadiness(plain_video(pictures), None, False, silent).turns == np.eye(3)).all()
+    assert (estimate_rotation(plain_video(pictures), None, False, silent).matrices == np.eye(3)).all()
 
 
 def test_a_cut_or_a_travelling_camera_is_named():
     with pytest.raises(InputError, match=r"cut at 0\.30 s"):
-        measure_steadiness(plain_video([wall(0)] * 3 + [wall(1)] * 3), None, True, silent)
+        estimate_rotation(plain_video([wall(0)] * 3 + [wall(1)] * 3), None, True, silent)
     dolly = plain_video([seen_through(np.diag([zoom, zoom, 1])) for zoom in np.linspace(1, 1.25, 12)])
     with pytest.raises(InputError, match="camera moves"):
-        measure_steadiness(dolly, None, False, silent)
-    assert "not reliable" in measure_steadiness(dolly, None, True, silent).notes[0]
+        estimate_rotation(dolly, None, False, silent)
+    assert "not reliable" in estimate_rotation(dolly, None, True, silent).notes[0]
 
 
 def test_edges_are_soft_true_and_free_of_the_backdrop():

@@ -17,12 +17,14 @@ def read_capture(folder: Path, fps: float | None = None) -> Views | None:
 
 def find_captures(root: Path) -> list[Path]:
     """Every capture at or under a folder, in order of their names."""
-    found, seen = [], set()
+    found = []
+    seen = set()
     for name, folders, _ in os.walk(root, followlinks=True):
         folder = Path(name)
         is_new = folder.resolve() not in seen
         seen.add(folder.resolve())
         is_capture = is_new and not dfa.is_animal(folder) and any(reader.matches(folder) for reader in _READERS)
-        found += [folder] * is_capture
+        if is_capture:
+            found.append(folder)
         folders[:] = sorted(child for child in folders if child[0] != ".") if is_new and not is_capture else []
     return found

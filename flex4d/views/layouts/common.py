@@ -77,15 +77,18 @@ def by_number(paths: Iterable[Path]) -> Frames:
     """Files or folders by the number that ends their names, in rising order."""
     found: Frames = {}
     for path in paths:
-        if not (number := re.search(r"([0-9]{1,9})[^0-9]*$", path.stem)):
+        number = re.search(r"([0-9]{1,9})[^0-9]*$", path.stem)
+        if not number:
             raise InputError(f"The name of {path} has no frame number. Rename it, or move it away.")
-        if (other := found.setdefault(int(number[1]), path)) != path:
+        other = found.setdefault(int(number[1]), path)
+        if other != path:
             raise InputError(f"{other} and {path.name} are the same frame. Move one of them away.")
     return dict(sorted(found.items()))
 
 
 def frames_in(folder: Path) -> Frames:
-    if not folder.is_dir() or not (frames := by_number(pictures_in(folder))):
+    frames = by_number(pictures_in(folder)) if folder.is_dir() else {}
+    if not frames:
         raise InputError(f"{folder} should hold a camera's pictures, but has none. Restore them, or drop that camera.")
     return frames
 

@@ -34,10 +34,11 @@ def read(folder: Path, fps: float | None) -> Views:
             raise InputError(f"{folder} holds {len(motions)} motions. Give the folder of one, such as {choice}.")
         folder = motions[0]
     animal = folder.resolve().parent.parent
-    poses, lenses = _table(animal / "CamPose.inf", 12), _table(animal / "Intrinsic.inf", 10)
+    poses = _table(animal / "CamPose.inf", 12)
+    intrinsics = _table(animal / "Intrinsic.inf", 10)
     labels = [f"{view:04d}" for view in range(len(poses))]
     common.check_labels(labels, animal / "CamPose.inf")
-    if lenses[:, 0].tolist() != list(range(len(poses))):
+    if intrinsics[:, 0].tolist() != list(range(len(poses))):
         raise InputError(f"{animal / 'Intrinsic.inf'} must number the {len(poses)} cameras from 0. Restore it.")
     moments = common.by_number(folder.glob("[!.]*/"))
     files = {number: {path.stem: path for path in pictures_in(moment)} for number, moment in moments.items()}
@@ -45,11 +46,13 @@ def read(folder: Path, fps: float | None) -> Views:
     def named(stem: str) -> common.Frames:
         return {number: own[stem] for number, own in files.items() if stem in own}
 
-    frames, tracks = {label: named(f"img_{label}") for label in labels}, {}
-    for label, pose, lens in zip(labels, poses, lenses, strict=True):
+    frames = {label: named(f"img_{label}") for label in labels}
+    tracks = {}
+    for label, pose, row in zip(labels, poses, intrinsics, strict=True):
         if not frames[label]:
             raise InputError(f"No frame in {folder} has a picture img_{label}. Restore that camera's pictures.")
-        matrix, columns = lens[1:].reshape(3, 3), pose.reshape(4, 3)[[1, 2, 0, 3]]
+        matrix = row[1:].reshape(3, 3)
+        columns = pose.reshape(4, 3)[[1, 2, 0, 3]]
         camera = common.calibrated(matrix, columns.T, common.size_of(frames[label]), f"{animal}, camera {label}")
         tracks[label] = common.numbered_track(camera, frames[label], named(f"img_{label}_alpha") or None)
     views = common.numbered_views(tracks, frames, _FPS, folder)

@@ -37,11 +37,12 @@ class _Size(BaseModel):
     H: float = Field(default=0, lt=1e6, allow_inf_nan=False)
 
 
-class _Storage:
+class _FileStorage:
     """OpenCV's dialect of YAML. The base loader builds only text, lists and mappings, so names such as 01 stay."""
 
     def __init__(self, path: Path) -> None:
-        text, self.path = re.sub(r"(?m)^\s*%YAML.*", "", common.read_text(path)), path
+        text = re.sub(r"(?m)^\s*%YAML.*", "", common.read_text(path))
+        self.path = path
         try:
             self.fields: Any = yaml.load(text, yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError) as error:
@@ -71,26 +72,29 @@ def matches(folder: Path) -> bool:
 
 
 def read(folder: Path, fps: float | None) -> Views:
-    lenses, poses = _Storage(folder / "intri.yml"), _Storage(folder / "extri.yml")
-    labels = [label for label in validate(lenses.fields, _Names, lenses.path).names if label != "none"]
-    common.check_labels(labels, lenses.path)
-    distortions = {label: lenses.distortion(label) for label in labels}
+    intrinsics = _FileStorage(folder / "intri.yml")
+    extrinsics = _FileStorage(folder / "extri.yml")
+    labels = [label for label in validate(intrinsics.fields, _Names, intrinsics.path).names if label != "none"]
+    common.check_labels(labels, intrinsics.path)
+    distortions = {label: intrinsics.distortion(label) for label in labels}
 
     def camera(label: str, size: tuple[int, int]) -> Camera:
-        turn = poses.matrix(f"R_{label}", f"Rot_{label}", sizes=(3, 9))
-        rotation = Rotation.from_rotvec(turn).as_matrix() if len(turn) == 3 else turn.reshape(3, 3)
-        pose = np.column_stack([rotation.T, -rotation.T @ poses.matrix(f"T_{label}", sizes=(3,))])
-        given = {side: lenses.fields[key] for side in "WH" if (key := f"{side}_{label}") in lenses.fields}
-        stated, source = validate(given, _Size, f"{lenses.path}, camera {label}"), f"{folder}, camera {label}"
-        matrix = lenses.matrix(f"K_{label}", sizes=(9,)).reshape(3, 3)
+        stored = extrinsics.matrix(f"R_{label}", f"Rot_{label}", sizes=(3, 9))
+        rotation = Rotation.from_rotvec(stored).as_matrix() if len(stored) == 3 else stored.reshape(3, 3)
+        pose = np.column_stack([rotation.T, -rotation.T @ extrinsics.matrix(f"T_{label}", sizes=(3,))])
+        given = {side: intrinsics.fields[key] for side in "WH" if (key := f"{side}_{label}") in intrinsics.fields}
+        stated = validate(given, _Size, f"{intrinsics.path}, camera {label}")
+        source = f"{folder}, camera {label}"
+        matrix = intrinsics.matrix(f"K_{label}", sizes=(9,)).reshape(3, 3)
         return common.calibrated(matrix, pose, (stated.W, stated.H) if min(stated.W, stated.H) > 0 else size, source)
 
     tracks = {}
     if (folder / "videos").is_dir() and not (folder / "images").is_dir():
         clocks = {}
         for label in labels:
-            if not (path := folder / "videos" / f"{label}.mp4").is_file():
-                raise InputError(f"{path} is missing. Restore it, or drop that camera from {lenses.path.name}.")
+            path = folder / "videos" / f"{label}.mp4"
+            if not path.is_file():
+                raise InputError(f"{path} is missing. Restore it, or drop that camera from {intrinsics.path.name}.")
             video = Video(path)
             track = video_track(camera(label, (video.width, video.height)), path)[0]
             tracks[label] = undistorted(track, distortions[label])

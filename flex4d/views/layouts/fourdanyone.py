@@ -21,21 +21,21 @@ def _ratio(text: object) -> object:
     return frames / seconds if seconds else 0
 
 
-class _Camera(Calibration):
+class _VideoEntry(Calibration):
     camera_id: int = Field(ge=0, lt=10**6)
     video: str = Field(pattern=r"^[^\x00]{1,250}$")
 
 
-class _Cameras(Pinhole):
-    cameras: list[_Camera]
+class _CamerasFile(Pinhole):
+    cameras: list[_VideoEntry]
 
 
-class _Output(BaseModel):
+class _VideoSettings(BaseModel):
     fps: Annotated[float, BeforeValidator(_ratio), Field(ge=1e-3, le=1e5)]
 
 
-class _Metadata(BaseModel):
-    output: _Output
+class _MetadataFile(BaseModel):
+    output: _VideoSettings
 
 
 def matches(folder: Path) -> bool:
@@ -43,15 +43,17 @@ def matches(folder: Path) -> bool:
 
 
 def read(folder: Path, fps: float | None) -> Views:
-    source, metadata = folder / "cameras.json", folder / "metadata.json"
-    cameras = read_json(source, _Cameras).cameras
+    source = folder / "cameras.json"
+    metadata = folder / "metadata.json"
+    cameras = read_json(source, _CamerasFile).cameras
     check_labels([str(entry.camera_id) for entry in cameras], source)
-    tracks, videos = {}, {}
+    tracks = {}
+    videos = {}
     for entry in cameras:
         label = f"{entry.camera_id:02d}"
         track, videos[label] = video_track(entry.camera(), folder / entry.video.replace("\\", "/"))
         tracks[label] = replace(track, real=False)
-    stated = read_json(metadata, _Metadata).output.fps if metadata.exists() else None
+    stated = read_json(metadata, _MetadataFile).output.fps if metadata.exists() else None
     views = synchronised(tracks, stated or videos[label].fps, source, video_clocks(videos, stated, metadata))
     origin = views.origin.but(subject="person", generator="4DAnyone", method="imported")
     return in_our_world(replace(views, origin=origin), source, WORLD_TO_Y_UP.T)

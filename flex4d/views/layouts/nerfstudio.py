@@ -16,7 +16,7 @@ from flex4d.views.world import in_our_world
 _DIFFUMAN4D_FPS = 15.0
 
 
-class _Outline(BaseModel):
+class _LooseTransforms(BaseModel):
     flex4d_version: Any = None
     frames: list[dict[str, Any]]
 
@@ -27,9 +27,9 @@ def matches(folder: Path) -> bool:
 
 def read(folder: Path, fps: float | None) -> Views:
     source = folder / "transforms.json"
-    outline = read_json(source, _Outline)
-    entries = outline.frames
-    if outline.flex4d_version is not None or any("frame" in entry for entry in entries):
+    loose = read_json(source, _LooseTransforms)
+    entries = loose.frames
+    if loose.flex4d_version is not None or any("frame" in entry for entry in entries):
         return read_views_folder(folder)
     are_pictures = all(str(entry.get("file_path")).lower().endswith(PICTURE_ENDINGS) for entry in entries)
     camera_folders = {path.name for path in folder.glob("images/*/")}
@@ -40,11 +40,13 @@ def read(folder: Path, fps: float | None) -> Views:
 
 def _read_diffuman4d(folder: Path) -> Views:
     """One entry for each camera. In a result, transforms_input.json lists those that were filmed."""
-    source, inputs = folder / "transforms.json", folder / "transforms_input.json"
+    source = folder / "transforms.json"
+    inputs = folder / "transforms_input.json"
     transforms = read_json(source, Transforms)
     check_labels([str(entry.camera_label) for entry in transforms.frames], source)
     entries = {str(entry.camera_label): entry for entry in transforms.frames}
-    filmed, made_by = set(entries), {}
+    filmed = set(entries)
+    made_by = {}
     if inputs.is_file():  # a result keeps the whole rig's cameras, but holds pictures only for those it was asked for
         filmed = {str(entry.camera_label) for entry in read_json(inputs, Transforms).frames}
         entries = {label: entry for label, entry in entries.items() if (folder / "images" / label).is_dir()}
