@@ -15,7 +15,7 @@ from diffusers import WanTransformer3DModel
 from torch.utils.flop_counter import FlopCounterMode
 
 from flex4d.cameras import load_rig, orbit_camera
-from flex4d.generation.diffusion.memory import Load
+from flex4d.generation.diffusion.memory import JobSize
 from flex4d.generation.diffusion.network import INPUT_CHANNELS, MultiViewNetwork
 from flex4d.generation.diffusion.rollout import Rollout
 from flex4d.generation.diffusion.sampling import Sampling
@@ -52,8 +52,8 @@ def flops_of_pass(views, frames):
 def measure(poses, settings, free):
     """FLOPs per new frame of the whole rig in a running rollout, passes per chunk, and estimated peak bytes."""
     sampling, passes = Sampling.of(settings, SPEC), Counter()
-    load = Load(NETWORK.transformer, SPEC, torch.bfloat16, 1, len(poses) - 1, sampling.chunk)
-    views = load.group_views(sampling, free)
+    job_size = JobSize(NETWORK.transformer, SPEC, torch.bfloat16, 1, len(poses) - 1, sampling.chunk)
+    views = job_size.group_views(sampling, free)
 
     def record(noisy, *inputs):
         passes[tuple(noisy.shape[1:3])] += 1
@@ -63,7 +63,7 @@ def measure(poses, settings, free):
     references, history = torch.zeros(1, sampling.chunk, 16, 1, 1), torch.zeros(len(poses) - 1, 1, 16, 1, 1)
     rollout.chunk(0, references, history, poses[:, None].repeat(sampling.chunk, 1), lambda: None)
     flops = sum(count * flops_of_pass(*shape) for shape, count in passes.items())
-    return flops / (sampling.chunk - sampling.overlap), passes.total(), load.bytes(sampling.chunk, views)
+    return flops / (sampling.chunk - sampling.overlap), passes.total(), job_size.bytes(sampling.chunk, views)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from diffusion_flops import SPEC, flops_of_pass, random_wan
 from flex4d.cameras import load_rig, orbit_camera
 from flex4d.generation.diffusion.codecs import WanCodec
 from flex4d.generation.diffusion.compiling import compile_blocks
-from flex4d.generation.diffusion.memory import Load
+from flex4d.generation.diffusion.memory import JobSize
 from flex4d.generation.diffusion.rollout import Rollout
 from flex4d.generation.diffusion.sampling import Sampling
 from flex4d.generation.diffusion.schedule import view_groups
@@ -53,8 +53,8 @@ def main(args):
     )
     network, passes, targets = random_wan(CUDA, torch.bfloat16).eval(), Counter(), len(poses) - 1
     network.register_forward_pre_hook(lambda _, inputs: passes.update([tuple(inputs[0].shape[1:3])]))
-    load = Load(network.transformer, SPEC, torch.bfloat16, 1, targets, sampling.chunk)
-    views = load.group_views(sampling, free_memory(CUDA))
+    job_size = JobSize(network.transformer, SPEC, torch.bfloat16, 1, targets, sampling.chunk)
+    views = job_size.group_views(sampling, free_memory(CUDA))
     rollout = Rollout(network, torch.randn(SPEC.text_length, 4096), sampling, view_groups(poses, 1, views), seed=0)
     with CUDA:
         codec = WanCodec(AutoencoderKLWan().eval())
@@ -84,7 +84,7 @@ def main(args):
     decoded, seconds = timed(lambda: torch.cat([codec.decode(view) for view in fresh]))
     each = 1e3 * seconds / len(decoded), 1e3 * timed(lambda: codec.encode(decoded))[1] / len(decoded)
     print("autoencoder: {:.1f} ms to decode a picture, {:.1f} ms to encode one".format(*each))
-    peak, estimate = torch.cuda.max_memory_allocated(), load.bytes(sampling.chunk, views)
+    peak, estimate = torch.cuda.max_memory_allocated(), job_size.bytes(sampling.chunk, views)
     print(f"peak memory: {peak / 1e9:.1f} GB, estimated at {estimate / 1e9:.1f}")
 
 

@@ -48,5 +48,5 @@ class Generator(Protocol):
 
         Returns a few words on how the views were made, such as "inflated silhouette", for the summary. The
         generator's repr is part of the key for resuming, so it must show every setting that changes the pictures.
-        Every process of a team calls this.
+        Every rank calls this.
         """

@@ -40,7 +40,8 @@ def pick_generator(
         from flex4d.generation.diffusion import DiffusionGenerator
 
         return DiffusionGenerator(diffusion)
-    if given := [field for field, value in vars(diffusion).items() if value != getattr(DiffusionSettings, field)]:
+    given = [field for field, value in vars(diffusion).items() if value != getattr(DiffusionSettings, field)]
+    if given:
         option = given[0].replace("_", "-")
         raise InputError(
             f"--{option} belongs to the diffusion generator. Leave it out, or use that generator with a --checkpoint."
@@ -110,19 +111,20 @@ def _plan(
 ) -> tuple[Job, dict[str, Sequence[Camera]], dict[str, str]]:
     """The job, every camera of the output, and for those that are real, the reference that fills each."""
     times = [references.origin.start + time for time in references.times]
-    fixed = (
-        [r.camera() for r in rig.cameras]
-        if isinstance(rig, Rig)
-        else [c[0] for c in rig.cameras_at(times[:1]).values()]
-    )
+    if isinstance(rig, Rig):
+        fixed = [entry.camera() for entry in rig.cameras]
+    else:
+        fixed = [track[0] for track in rig.cameras_at(times[:1]).values()]
     centres, reach = locate_subject(references, convergence(fixed) if fixed else None)
     front = azimuth_of(references.camera(references.labels[0], 0).position, centres[0])
-    cameras, real = rig_cameras(rig, times, centres, reach, front), {}
+    cameras = rig_cameras(rig, times, centres, reach, front)
+    real = {}
     for reference, own in references.cameras.items():
-        label = next((label for label, track in cameras.items() if _same(track, own)), reference)
-        while label in real or (label in cameras and not _same(cameras[label], own)):
+        label = next((label for label, track in cameras.items() if _same_cameras(track, own)), reference)
+        while label in real or (label in cameras and not _same_cameras(cameras[label], own)):
             label = f"reference-{label}"
-        cameras[label], real[label] = own, reference
+        cameras[label] = own
+        real[label] = reference
     targets = {label: track for label, track in cameras.items() if label not in real}
     job = Job(
         references=references,
@@ -137,7 +139,7 @@ def _plan(
     return job, cameras, real
 
 
-def _same(a: Sequence[Camera], b: Sequence[Camera]) -> bool:
+def _same_cameras(a: Sequence[Camera], b: Sequence[Camera]) -> bool:
     return all(np.allclose(one.numbers, other.numbers, atol=1e-6) for one, other in zip(a, b, strict=True))
 
 

@@ -12,11 +12,11 @@ from flex4d.storage.files import validate
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class _Strict(BaseModel):
+class _FrozenModel(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
 
-class Stage(_Strict):
+class CurriculumStage(_FrozenModel):
     name: str
     steps: int = Field(ge=0)
     size: PositiveInt
@@ -40,7 +40,7 @@ class Stage(_Strict):
         return self
 
 
-class Architecture(_Strict):
+class Architecture(_FrozenModel):
     """A transformer to train from scratch. Each attention head is as wide as the spec's bands."""
 
     heads: PositiveInt
@@ -51,12 +51,12 @@ class Architecture(_Strict):
     text_dim: PositiveInt = 512
 
 
-class Config(_Strict):
+class Config(_FrozenModel):
     version: Literal[1] = 1
     spec: Spec
     architecture: Architecture | None = None
     """None starts from the Wan model in `spec.autoencoder`."""
-    stages: tuple[Stage, ...] = Field(min_length=1)
+    stages: tuple[CurriculumStage, ...] = Field(min_length=1)
     seed: int = Field(default=0, ge=0)
 
     optimiser: Literal["adamw", "muon"] = "adamw"
@@ -99,12 +99,14 @@ class Config(_Strict):
     def steps(self) -> int:
         return sum(stage.steps for stage in self.stages)
 
-    def stage_at(self, step: int) -> Stage:
+    def stage_at(self, step: int) -> CurriculumStage:
         ends = accumulate(stage.steps for stage in self.stages)
         return next((stage for stage, end in zip(self.stages, ends, strict=True) if step < end), self.stages[-1])
 
     def rate_at(self, step: int) -> float:
-        return self.learning_rate * min(1, (step + 1) / (self.warmup + 1), (self.steps - step) / (self.cooldown + 1))
+        warmup = (step + 1) / (self.warmup + 1)
+        cooldown = (self.steps - step) / (self.cooldown + 1)
+        return self.learning_rate * min(1, warmup, cooldown)
 
     def past(self, steps: int) -> object:
         """Everything that shaped the first steps. A run can go on under any configuration with the same past."""
@@ -131,7 +133,8 @@ class Config(_Strict):
     def limited(self, names: list[str] | None, steps: int | None) -> "Config":
         """Only the named stages, stretched or shrunk to `steps` in all, with warm-up and cool-down in proportion."""
         known = [stage.name for stage in self.stages]
-        if unknown := [name for name in names or () if name not in known]:
+        unknown = [name for name in names or () if name not in known]
+        if unknown:
             raise InputError(f"There is no stage {unknown[0]!r}. The stages are {', '.join(known)}.")
         stages = [stage for stage in self.stages if stage.name in (names or known)]
         total = sum(stage.steps for stage in stages)

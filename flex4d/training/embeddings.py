@@ -43,8 +43,9 @@ def embed_captions(
     code = code_digest("flex4d.generation.diffusion.text")
     encoder = fingerprint(model_revision(spec.text_encoder), code) if texts else ""
     embeddings = Embeddings(folder, spec, text_dim, from_all_ranks(encoder)[0])  # machines may hold their own copies
-    if missing := [text for text in distributed.shard(texts) if not embeddings.path(text).exists()]:
-        made = embed_texts(missing, spec, text_dim, device)
-        for text, embedding in zip(track(missing, "Embedding captions", progress), made, strict=True):
+    missing = [text for text in distributed.shard(texts) if not embeddings.path(text).exists()]
+    if missing:
+        embedded = embed_texts(missing, spec, text_dim, device)
+        for text, embedding in zip(track(missing, "Embedding captions", progress), embedded, strict=True):
             write_bytes(embeddings.path(text), save({"embedding": embedding}))
     return embeddings

@@ -10,8 +10,12 @@ from torch.optim import Optimizer
 from flex4d.generation.diffusion.network import MultiViewNetwork
 from flex4d.training.curriculum import Config
 
+_ADAM_BETAS = (0.9, 0.95)
+_MUON_MOMENTUM = 0.9
+_EMA_WARMUP_STEPS = 9
 
-class Average(Optimizer):
+
+class WeightEMA(Optimizer):
     """An exponential moving average of the weights.
 
     As an optimiser's state, it is sharded, saved and restored along with the weights under any parallel strategy.
@@ -24,7 +28,7 @@ class Average(Optimizer):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             # A short memory at first, or the initial weights would linger.
-            decay = min(group["decay"], group["updates"] / (group["updates"] + 9))
+            decay = min(group["decay"], group["updates"] / (group["updates"] + _EMA_WARMUP_STEPS))
             group["updates"] += 1
             for parameter in group["params"]:
                 if state := self.state[parameter]:
@@ -56,8 +60,8 @@ def make_optimisers(network: MultiViewNetwork, config: Config) -> list[Optimizer
     rest = {"params": [p for p in network.parameters() if id(p) not in taken], "weight_decay": 0.0}
     matrices = {"params": hidden, "weight_decay": config.weight_decay}
     if config.optimiser == "adamw":
-        return [torch.optim.AdamW([matrices, rest], config.learning_rate, (0.9, 0.95), fused=True)]
+        return [torch.optim.AdamW([matrices, rest], config.learning_rate, _ADAM_BETAS, fused=True)]
     return [
-        torch.optim.Muon([matrices], config.learning_rate, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW([rest], config.learning_rate, (0.9, 0.95), fused=True),
+        torch.optim.Muon([matrices], config.learning_rate, momentum=_MUON_MOMENTUM, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW([rest], config.learning_rate, _ADAM_BETAS, fused=True),
     ]

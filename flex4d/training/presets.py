@@ -10,21 +10,23 @@ from flex4d.generation.diffusion.checkpoint import open_checkpoint
 from flex4d.generation.diffusion.positions import Bands
 from flex4d.generation.diffusion.spec import WAN, Spec
 from flex4d.storage.files import read_json
-from flex4d.training.curriculum import Architecture, Config, Stage
+from flex4d.training.curriculum import Architecture, Config, CurriculumStage
 
 
-def _paper_stages(low: int, high: int, steps: tuple[int, int, int, int]) -> tuple[Stage, ...]:
+def _paper_stages(low: int, high: int, steps: tuple[int, int, int, int]) -> tuple[CurriculumStage, ...]:
     temporal = ((32, 1), (16, 2), (8, 4), (8, 8), (4, 16), (2, 32))
     return (
-        Stage(name="1", steps=steps[0], size=low, layouts=((2, 1),), pictures=32, references=(1, 1), background_drop=0),
-        Stage(name="2.1", steps=steps[1], size=low, layouts=((16, 1),), pictures=32),
-        Stage(name="2.2", steps=steps[2], size=high, layouts=((16, 1),), pictures=16),
-        Stage(name="3", steps=steps[3], size=high, layouts=temporal, pictures=64),
+        CurriculumStage(
+            name="1", steps=steps[0], size=low, layouts=((2, 1),), pictures=32, references=(1, 1), background_drop=0
+        ),
+        CurriculumStage(name="2.1", steps=steps[1], size=low, layouts=((16, 1),), pictures=32),
+        CurriculumStage(name="2.2", steps=steps[2], size=high, layouts=((16, 1),), pictures=16),
+        CurriculumStage(name="3", steps=steps[3], size=high, layouts=temporal, pictures=64),
     )
 
 
-def _tiny_stage(name: str, steps: int, *layouts: tuple[int, int]) -> Stage:
-    return Stage(
+def _tiny_stage(name: str, steps: int, *layouts: tuple[int, int]) -> CurriculumStage:
+    return CurriculumStage(
         name=name, steps=steps, size=48, layouts=layouts, pictures=48, reference_bias=1.3, background_drop=0.95
     )
 

@@ -1,24 +1,26 @@
 """The folder of a training run. It is a checkpoint, with the trainer's own files under `training`."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Literal
 
+import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
+from torch import nn
+from torch.optim import Optimizer
 
 from flex4d.errors import InputError
 from flex4d.storage.files import read_json, write_json
 from flex4d.training.curriculum import Config
-from flex4d.training.state import State
 
 
-class Record(BaseModel):
+class RunRecord(BaseModel):
     version: Literal[1] = 1
     step: int = 0
     config: Config
@@ -28,18 +30,51 @@ class Record(BaseModel):
     processes: int
 
 
+class TrainingState:
+    """The weights and the optimisers' states, for resuming.
+
+    Under FSDP, Accelerate's `save_state` pairs optimiser i with model i, so it fails for our several optimisers of one
+    model, and its sharded format is read by unrestricted unpickling. There, each rank keeps its own shards in a file.
+    """
+
+    def __init__(self, accelerator: Accelerator, network: nn.Module, optimisers: Sequence[Optimizer]) -> None:
+        self.accelerator = accelerator
+        self.parts: list[nn.Module | Optimizer] = [network, *optimisers]
+
+    def save(self, folder: Path) -> None:
+        if self.accelerator.is_fsdp2:
+            folder.mkdir(exist_ok=True)
+            torch.save([part.state_dict() for part in self.parts], self._shards(folder))
+        else:
+            self.accelerator.save_state(str(folder))
+
+    def load(self, folder: Path) -> None:
+        if self.accelerator.is_fsdp2:
+            for part, saved in zip(self.parts, torch.load(self._shards(folder), weights_only=True), strict=True):
+                part.load_state_dict(saved)
+        else:
+            self.accelerator.load_state(str(folder), load_kwargs={"weights_only": True})
+
+    def _shards(self, folder: Path) -> Path:
+        return folder / f"fsdp-rank-{self.accelerator.process_index}.pt"
+
+
 class RunFolder:
     def __init__(self, folder: Path, accelerator: Accelerator) -> None:
-        self.folder, self.accelerator = folder, accelerator
-        self.own = folder / "training"
-        self.logs, self.embeddings, self._record = self.own / "logs", self.own / "embeddings", self.own / "run.json"
+        self.folder = folder
+        self.accelerator = accelerator
+        self.training_dir = folder / "training"
+        self.logs = self.training_dir / "logs"
+        self.embeddings = self.training_dir / "embeddings"
+        self._record = self.training_dir / "run.json"
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Lock the folder for the main process. A refusal reaches every process."""
-        lock, refusal = FileLock(self.own / "lock"), None
+        lock = FileLock(self.training_dir / "lock")
+        refusal = None
         if self.accelerator.is_main_process:
-            is_ours = (self.own / "lock").exists() or self._record.exists() or self.embeddings.is_dir()
+            is_ours = (self.training_dir / "lock").exists() or self._record.exists() or self.embeddings.is_dir()
             if self.folder.exists() and not is_ours and (self.folder.is_file() or any(self.folder.iterdir())):
                 refusal = f"{self.folder} holds something other than a training run. Choose another --out."
             else:
@@ -48,18 +83,19 @@ class RunFolder:
                     lock.acquire(blocking=False)
                 except Timeout:
                     refusal = f"Another run is training in {self.folder}. Wait for it, or choose another --out."
-        if refusal := broadcast_object_list([refusal])[0]:
+        [refusal] = broadcast_object_list([refusal])
+        if refusal:
             raise InputError(refusal)
         try:
             yield
         finally:
             lock.release()
 
-    def steps_done(self, record: Record) -> int:
+    def steps_done(self, record: RunRecord) -> int:
         """How far an earlier run got. It must be one that this run would have repeated exactly."""
         if not self._record.exists():
             return 0
-        old = read_json(self._record, Record)
+        old = read_json(self._record, RunRecord)
         for differs, what in (
             (old.config.past(old.step) != record.config.past(old.step), "settings"),
             (old.start != record.start, "starting checkpoint"),
@@ -74,9 +110,9 @@ class RunFolder:
         return old.step
 
     def _state(self, step: int) -> Path:
-        return self.own / f"state-{step:07d}"
+        return self.training_dir / f"state-{step:07d}"
 
-    def load(self, state: State, step: int) -> None:
+    def load(self, state: TrainingState, step: int) -> None:
         try:
             state.load(self._state(step))
         except (OSError, ValueError, RuntimeError, EOFError, UnpicklingError) as error:
@@ -85,11 +121,11 @@ class RunFolder:
                 f"fine-tune into another --out with --checkpoint {self.folder}."
             ) from error
 
-    def save(self, state: State, record: Record) -> None:
+    def save(self, state: TrainingState, record: RunRecord) -> None:
         """The record is written after the state and before the old state goes, so an interruption loses neither."""
         state.save(self._state(record.step))
         self.accelerator.wait_for_everyone()
         if self.accelerator.is_main_process:
             write_json(self._record, record.model_dump())
-            for old in set(self.own.glob("state-*")) - {self._state(record.step)}:
+            for old in set(self.training_dir.glob("state-*")) - {self._state(record.step)}:
                 shutil.rmtree(old)

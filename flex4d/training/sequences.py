@@ -20,7 +20,8 @@ class Sequences:
     """Item n is the views of subject n. Each process has caches of its own, which never change what is read."""
 
     def __init__(self, subjects: Sequence[Subject], config: Config) -> None:
-        self.subjects, self.config = subjects, config
+        self.subjects = subjects
+        self.config = config
         self._open: dict[int, Views] = {}  # the least recently used comes first
         self._open_pictures = 0
         self._open_limit = _open_limit(config)
@@ -52,7 +53,8 @@ class Sequences:
 
     def _read(self, index: int, label: str, read: Callable[[int], np.ndarray], frame: int) -> np.ndarray:
         """Clips are drawn uniformly, so keeping the first pictures that fit serves as well as any eviction."""
-        if (picture := self._pictures.get((index, label, frame))) is None:
+        picture = self._pictures.get((index, label, frame))
+        if picture is None:
             picture = read(frame)
             if picture.nbytes <= self._free_bytes:
                 self._free_bytes -= picture.nbytes

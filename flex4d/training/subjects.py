@@ -57,13 +57,15 @@ def find_subjects(folders: Sequence[Path], config: Config, progress: Progress) -
 
 def _checked(folders: Sequence[Path], progress: Progress) -> list[Subject]:
     """Each process opens its share, one at a time. All of them get every subject, or the same refusal."""
-    own, refusal = {}, None
+    own = {}
+    refusal = None
     try:
         for folder in track(distributed.shard(folders), "Checking data", progress):
             own[folder] = _subject(folder)
     except InputError as error:
         refusal = str(error)
-    if refusals := [text for text in from_all_ranks(refusal) if text]:
+    refusals = [text for text in from_all_ranks(refusal) if text]
+    if refusals:
         raise InputError(refusals[0])
     subjects = {folder: subject for share in from_all_ranks(own) for folder, subject in share.items()}
     return [subjects[folder] for folder in folders]

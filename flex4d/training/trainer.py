@@ -22,18 +22,17 @@ from flex4d.generation.diffusion.compiling import compile_blocks
 from flex4d.generation.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
 from flex4d.generation.diffusion.sampling import Network
 from flex4d.runtime.devices import inference_dtype, pick_device
+from flex4d.runtime.extras import require_extra
 from flex4d.runtime.progress import Progress, silent
-from flex4d.training.clips import Batch, Clips
+from flex4d.training.clips import Batch, Clips, load_batches
 from flex4d.training.curriculum import Config
 from flex4d.training.embeddings import embed_captions
-from flex4d.training.loader import load_batches
 from flex4d.training.monitor import Monitor
-from flex4d.training.optimisers import Average, make_optimisers
-from flex4d.training.run_folder import Record, RunFolder
-from flex4d.training.state import State
+from flex4d.training.optimisers import WeightEMA, make_optimisers
+from flex4d.training.run_folder import RunFolder, RunRecord, TrainingState
 from flex4d.training.subjects import data_digest, find_subjects
 
-_PLAIN_ATTENTION_TOKENS = 2048
+_MATH_ATTENTION_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -55,19 +54,16 @@ def train(
     progress: Progress = silent,
 ) -> Trained:
     """Train on the subjects under the `data` folders, from scratch or from `checkpoint`, resuming what `out` holds."""
-    on = pick_device(device)
-    accelerator = Accelerator(cpu=on.type == "cpu")
-    if on.index is not None and on.index != (accelerator.device.index or 0):
+    require_extra("train")
+    requested = pick_device(device)
+    accelerator = Accelerator(cpu=requested.type == "cpu")
+    if requested.index is not None and requested.index != (accelerator.device.index or 0):
         raise InputError("Accelerate chooses the GPUs. Pick them with CUDA_VISIBLE_DEVICES, and use --device cuda.")
     if accelerator.distributed_type == DistributedType.FSDP and not accelerator.is_fsdp2:
         raise InputError("The weight average needs version 2 of FSDP. Give `accelerate launch` --fsdp_version 2.")
     progress = progress if accelerator.is_main_process else silent
     start = open_checkpoint(checkpoint) if checkpoint else None
-    if start and (config.spec.bands, config.spec.head, config.spec.stride) != (
-        start.spec.bands,
-        start.spec.head,
-        start.spec.stride,
-    ):
+    if start and any(getattr(config.spec, name) != getattr(start.spec, name) for name in ("bands", "head", "stride")):
         raise InputError(
             f"{checkpoint} has other bands, head or latents than the configuration. Keep the checkpoint's."
         )
@@ -77,7 +73,7 @@ def train(
         )
     subjects = find_subjects([Path(folder) for folder in data], config, progress)
     run = RunFolder(Path(out), accelerator)
-    record = Record(
+    record = RunRecord(
         config=config,
         start=start.digest() if start else None,
         data=data_digest(subjects),
@@ -98,27 +94,28 @@ def train(
 
 
 def _initial_network(config: Config, start: Checkpoint | None) -> MultiViewNetwork:
-    spec, shape = config.spec, config.architecture
+    spec = config.spec
+    architecture = config.architecture
     if start:
         network = start.load()
-    elif shape is None:
+    elif architecture is None:
         network = from_wan(str(spec.autoencoder), spec)
     else:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
             transformer = WanTransformer3DModel(
-                patch_size=(1, shape.patch, shape.patch),
-                num_attention_heads=shape.heads,
+                patch_size=(1, architecture.patch, architecture.patch),
+                num_attention_heads=architecture.heads,
                 attention_head_dim=sum(spec.bands),
                 in_channels=INPUT_CHANNELS,
                 out_channels=LATENT_CHANNELS,
-                text_dim=shape.text_dim,
-                ffn_dim=shape.ffn_dim,
-                num_layers=shape.layers,
+                text_dim=architecture.text_dim,
+                ffn_dim=architecture.ffn_dim,
+                num_layers=architecture.layers,
             )
-        for silent_layer in (transformer.proj_out, *(block.attn2.to_out[0] for block in transformer.blocks)):
-            torch.nn.init.zeros_(silent_layer.weight)
-            torch.nn.init.zeros_(silent_layer.bias)
+        for layer in (transformer.proj_out, *(block.attn2.to_out[0] for block in transformer.blocks)):
+            torch.nn.init.zeros_(layer.weight)
+            torch.nn.init.zeros_(layer.bias)
         network = MultiViewNetwork(transformer, spec.bands, spec.head)
     for stage in config.stages:
         check_match(network.transformer, spec.but(size=stage.size), f"stage {stage.name}")
@@ -128,10 +125,10 @@ def _initial_network(config: Config, start: Checkpoint | None) -> MultiViewNetwo
 def flow_loss(network: Network, codec: Codec, batch: Batch, config: Config) -> Tensor:
     """Equation 3 with Wan's sign, averaged uniformly over all tokens, known ones included."""
     clean = codec.encode(batch.pictures.flatten(0, 2)).unflatten(0, batch.known.shape)
-    random = torch.Generator(clean.device).manual_seed(batch.seed)
-    noise = torch.randn(clean.shape, generator=random, device=clean.device)
+    generator = torch.Generator(clean.device).manual_seed(batch.seed)
+    noise = torch.randn(clean.shape, generator=generator, device=clean.device)
     # Adding log(shift) to the logit is the scheduler's shift.
-    logit = torch.randn(len(clean), generator=random, device=clean.device) * config.logit_std
+    logit = torch.randn(len(clean), generator=generator, device=clean.device) * config.logit_std
     sigma = torch.sigmoid(logit + math.log(config.spec.shift))
     noisy = torch.lerp(clean, noise, sigma.view(-1, 1, 1, 1, 1, 1))
     velocity = network(noisy, clean, batch.known.to(clean.device), batch.poses, sigma, batch.text.to(clean.device))
@@ -140,28 +137,32 @@ def flow_loss(network: Network, codec: Codec, batch: Batch, config: Config) -> T
 
 class _Loop:
     def __init__(self, accelerator: Accelerator, network: MultiViewNetwork, config: Config, run: RunFolder) -> None:
-        self.accelerator, self.config, self.folder = accelerator, config, run
+        self.accelerator = accelerator
+        self.config = config
+        self.folder = run
         self.transformer = network.transformer
         if config.gradient_checkpointing:
             self.transformer.enable_gradient_checkpointing()
-        self.average = Average(network.to(accelerator.device).parameters(), config.ema)
+        self.ema = WeightEMA(network.to(accelerator.device).parameters(), config.ema)
         if config.compile:
             compile_blocks(self.transformer, any_shape=False)
-        self.network, *self.optimisers = accelerator.prepare(network, *make_optimisers(network, config), self.average)
-        self.state = State(accelerator, self.network, self.optimisers)
+        self.network, *self.optimisers = accelerator.prepare(network, *make_optimisers(network, config), self.ema)
+        self.state = TrainingState(accelerator, self.network, self.optimisers)
         self.codec = load_codec(config.spec, accelerator.device)
 
-    def run(self, clips: Clips, record: Record, first: int, progress: Progress) -> None:
-        config, steps = self.config, range(first, self.config.steps)
+    def run(self, clips: Clips, record: RunRecord, first: int, progress: Progress) -> None:
+        config = self.config
+        steps = range(first, self.config.steps)
         if first:
             self.folder.load(self.state, first)
         batches = load_batches(clips, steps, config.workers)
         with Monitor(self.folder.logs if self.accelerator.is_main_process else None, first) as monitor:
             for step, batch in zip(steps, batches, strict=True):
-                monitor.scalars(step + 1, self._step(step, batch))
-                done, is_last = step + 1, step + 1 == config.steps
+                done = step + 1
+                monitor.scalars(done, self._step(step, batch))
+                is_last = done == config.steps
                 if is_last or done % config.sample_every == 0:
-                    with self.average.applied():
+                    with self.ema.applied():
                         monitor.sample(done, self._velocity, self.codec, clips.sample(step), config.spec)
                         if isinstance(self.network, FSDPModule):
                             self.network.reshard()  # or the next step would run on the averages that it gathered
@@ -182,7 +183,7 @@ class _Loop:
     def _step(self, step: int, batch: Batch) -> dict[str, float]:
         patch = self.transformer.config.patch_size[1] * self.config.spec.stride
         tokens = batch.known[0].numel() * (batch.pictures.shape[-2] // patch) ** 2
-        with _plain_attention(self.accelerator.device.type == "cpu" and tokens <= _PLAIN_ATTENTION_TOKENS):
+        with _math_attention(self.accelerator.device.type == "cpu" and tokens <= _MATH_ATTENTION_TOKENS):
             loss = flow_loss(self._velocity, self.codec, batch, self.config)  # type: ignore[arg-type]
             self.accelerator.backward(loss)
         norm = float(self.accelerator.clip_grad_norm_(self.network.parameters(), self.config.clip_norm))
@@ -208,7 +209,7 @@ class _Loop:
         spec = self.config.spec
         spec = spec.but(trained_steps=spec.trained_steps + steps, size=self.config.stage_at(steps - 1).size)
         dtype = getattr(torch, self.config.stored_as)
-        with self.average.applied():
+        with self.ema.applied():
             weights = self.accelerator.get_state_dict(self.network)
             if self.accelerator.is_main_process:
                 weights = {key.removeprefix("transformer."): value.to(dtype) for key, value in weights.items()}
@@ -216,7 +217,7 @@ class _Loop:
 
 
 @contextmanager
-def _plain_attention(enabled: bool) -> Iterator[None]:
+def _math_attention(enabled: bool) -> Iterator[None]:
     """On a CPU, plain bfloat16 products run about twice as fast as the fused kernel, while the scores fit in cache."""
     if not enabled:
         yield

@@ -3,7 +3,7 @@ import json
 import pytest
 from diffusion_samples import PIXEL_SPEC, TEXT_DIM, random_wan, ring, views_of_balls
 
-from flex4d.training.curriculum import Architecture, Config, Stage
+from flex4d.training.curriculum import Architecture, Config, CurriculumStage
 from flex4d.views import ViewsWriter
 
 
@@ -34,8 +34,8 @@ def little_config(training_wan):
         spec=PIXEL_SPEC.but(trained_steps=0, text_encoder=str(training_wan), head="clean"),
         architecture=Architecture(heads=2, layers=1, ffn_dim=32, patch=2, text_dim=TEXT_DIM),
         stages=(
-            Stage(name="1", steps=3, size=8, layouts=((2, 1),), pictures=4),
-            Stage(name="3", steps=5, size=16, layouts=((4, 1), (2, 2)), pictures=4),
+            CurriculumStage(name="1", steps=3, size=8, layouts=((2, 1),), pictures=4),
+            CurriculumStage(name="3", steps=5, size=16, layouts=((4, 1), (2, 2)), pictures=4),
         ),
         optimiser="muon",
         learning_rate=3e-3,

@@ -16,9 +16,8 @@ from flex4d.errors import InputError
 from flex4d.generation.diffusion.spec import WAN
 from flex4d.runtime.progress import silent
 from flex4d.training import subjects as subjects_module
-from flex4d.training.clips import Clips
+from flex4d.training.clips import Clips, load_batches
 from flex4d.training.embeddings import embed_captions
-from flex4d.training.loader import load_batches
 from flex4d.training.sequences import Sequences
 from flex4d.training.subjects import data_digest, find_subjects
 from flex4d.training.trainer import train
@@ -43,7 +42,7 @@ def test_spawned_workers_draw_the_same_batches(ball_subjects, little_config, tmp
     size = len(pickle.dumps(clips))
     expected = [clips[step] for step in range(2, 6)]
     assert len(pickle.dumps(clips)) < size + 100  # the caches stay behind
-    monkeypatch.setattr("flex4d.training.loader.DataLoader", partial(DataLoader, multiprocessing_context="spawn"))
+    monkeypatch.setattr("flex4d.training.clips.DataLoader", partial(DataLoader, multiprocessing_context="spawn"))
     assert_same(load_batches(clips, range(2, 6), workers=1), expected)
 
 

@@ -9,7 +9,7 @@ from flex4d.avatar.perception.network import WEIGHTS, Backbone, load_head
 from flex4d.runtime.devices import inference_dtype
 from flex4d.runtime.hub import FEATURES, load_pretrained
 from flex4d.training.surface import train, train_surface
-from flex4d.training.surface.examples import examples
+from flex4d.training.surface.examples import draw_examples
 
 CPU = torch.device("cpu")
 
@@ -38,7 +38,7 @@ def test_the_backbone_on_every_patch_is_plain_dinov2(backbone):
 
 
 def test_the_shipped_weights_read_people_they_have_not_seen(backbone):
-    rows = list(itertools.islice(examples(np.random.default_rng(123), ()), 0, 48, 2))
+    rows = list(itertools.islice(draw_examples(np.random.default_rng(123), ()), 0, 48, 2))
     batch = {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
     scores = train.score(load_head(CPU), batch | {"features": backbone(batch["patches"], batch["places"])})
     assert scores["part_accuracy"] > 0.8 and scores["keypoint_cm"] < 6 and scores["depth_cm"] < 7

@@ -16,7 +16,7 @@ from flex4d.errors import InputError
 from flex4d.generation.diffusion.checkpoint import open_checkpoint
 from flex4d.generation.diffusion.codecs import PixelCodec
 from flex4d.training.clips import Batch
-from flex4d.training.optimisers import Average
+from flex4d.training.optimisers import WeightEMA
 from flex4d.training.trainer import flow_loss, train
 
 
@@ -104,7 +104,7 @@ def test_another_run_or_a_foreign_folder_is_never_overwritten(ball_subjects, lit
 
 def test_the_average_follows_the_weights_and_swaps_back():
     weight = torch.zeros(1)
-    average = Average([weight], 0.5)
+    average = WeightEMA([weight], 0.5)
     for _ in range(20):
         average.step()
     weight += 8

@@ -17,10 +17,11 @@ from anny.face_segmentation import get_face_segmentation_mask
 from safetensors.numpy import save_file
 
 from flex4d.bodies.human.model import STATURE, TRAITS
-from flex4d.bodies.human.remesh import Surface, boundary_loops
+from flex4d.bodies.human.remesh import EditableMesh, boundary_loops
 from flex4d.bodies.human.skeleton import JOINT, JOINTS, PARENTS
 
-PEOPLE, COMPONENTS = 512, 12
+PEOPLE = 512
+COMPONENTS = 12
 _BONES = {"Hips": "pelvis", "LowerBack": "waist", "Spine": "ribs", "Spine1": "chest", "Neck": "neck", "Head": "head"}
 _BONES |= {
     f"{side}{bone}": f"{side.lower()}_{joint}"
@@ -49,21 +50,28 @@ _STRETCHES = [
     (("knee",), 0, 0.12),
     (("ankle",), 0.08, 0.08),
 ]
+# Remeshing, in metres on the template.
+_MIN_HEAD_EDGE = 0.009
+_MIN_EDGE = 0.014
+_MAX_EDGE = 0.036
+_CHIN_HEIGHT = 0.87 * STATURE
+_FOOT_HEIGHT = 0.07
+_TOE_LENGTH = 0.075
 
 
 def bake() -> dict[str, np.ndarray]:
     model = _load_anny()
     traits, vertices, heads = _sample_people(model)
-    joints = heads[:, [model.bone_labels.index(bone) for bone in sorted(_BONES, key=lambda b: JOINT[_BONES[b]])]]
+    bones = sorted(_BONES, key=lambda bone: JOINT[_BONES[bone]])
+    joints = heads[:, [model.bone_labels.index(bone) for bone in bones]]
     points = np.concatenate([joints, _close_fingers(model, vertices, heads)], 1)
 
     mean = points.mean(0)
     # Weigh by area, or the dense face and fingers would decide the components.
-    area = np.bincount(
-        model.faces.numpy().ravel(), trimesh.Trimesh(mean[len(JOINTS) :], model.faces).area_faces.repeat(3)
-    )
-    spread = (points - mean)[:, len(JOINTS) :] * np.sqrt(area)[:, None]
-    flat = spread.reshape(PEOPLE, -1)
+    face_areas = trimesh.Trimesh(mean[len(JOINTS) :], model.faces).area_faces
+    area = np.bincount(model.faces.numpy().ravel(), face_areas.repeat(3))
+    weighted = (points - mean)[:, len(JOINTS) :] * np.sqrt(area)[:, None]
+    flat = weighted.reshape(PEOPLE, -1)
     shapes = np.linalg.eigh(flat @ flat.T)[1][:, : -COMPONENTS - 1 : -1] * np.sqrt(PEOPLE)
     basis = np.einsum("nk,nvc->kvc", shapes, points - mean) / PEOPLE
 
@@ -93,7 +101,8 @@ def _load_anny() -> anny.Anny:
     """
 
     def read(filename: str, vertices_count: int, world_transformation: Any, dtype: torch.dtype) -> torch.Tensor:
-        path, offsets = Path(filename), torch.zeros((vertices_count, 3), dtype=dtype)
+        path = Path(filename)
+        offsets = torch.zeros((vertices_count, 3), dtype=dtype)
         if not any(age in path.name for age in ("-child", "-young", "-old")):
             return offsets[:1].clone().expand_as(offsets)
         rows = torch.from_numpy(np.fromstring(gzip.decompress(path.read_bytes()), sep=" ").reshape(-1, 4))
@@ -116,7 +125,8 @@ def _sample_people(model: anny.Anny) -> tuple[np.ndarray, np.ndarray, np.ndarray
     values["height"] = rng.uniform(0.2, 0.6, PEOPLE)
     coefficients = model.get_phenotype_blendshape_coefficients(**{k: torch.tensor(v) for k, v in values.items()})
     rest = model.get_rest_model(coefficients)
-    vertices, heads = rest["rest_vertices"].numpy(), rest["rest_bone_heads"].numpy()
+    vertices = rest["rest_vertices"].numpy()
+    heads = rest["rest_bone_heads"].numpy()
     values["stature"] = np.ptp(vertices[..., 2], axis=1)
     origin = np.c_[heads[:, 0, :2], vertices[..., 2].min(1)][:, None]
     scale = STATURE / values["stature"][:, None, None]
@@ -124,7 +134,7 @@ def _sample_people(model: anny.Anny) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 def _close_fingers(model: anny.Anny, vertices: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Anny's fingers are spread. They are never posed here, so draw them together like a relaxed hand's."""
+    """Anny's fingers are weighted. They are never posed here, so draw them together like a relaxed hand's."""
     for side in ("Left", "Right"):
         bone = model.bone_labels.index(f"{side}HandFinger1")
         fingers = model.dense_vertex_bone_weights[:, bone].numpy() > 0.05
@@ -153,8 +163,10 @@ def _stretch(
     points: np.ndarray, weights: np.ndarray, names: tuple[str, ...], along: float, across: float
 ) -> np.ndarray:
     """How the joints and then the vertices move when the named bones grow."""
-    joints, vertices = points[: len(JOINTS)], points[len(JOINTS) :]
-    growth, shifts = np.zeros((len(JOINTS), 3, 3)), np.zeros_like(joints)
+    joints = points[: len(JOINTS)]
+    vertices = points[len(JOINTS) :]
+    growth = np.zeros((len(JOINTS), 3, 3))
+    shifts = np.zeros_like(joints)
     for joint, name in enumerate(JOINTS):
         if name.split("_")[-1] in names:
             children = np.flatnonzero(joint == PARENTS)
@@ -170,24 +182,25 @@ def _stretch(
 def _remesh(model: anny.Anny, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One closed skin of even triangles, without the mouth's and eyes' cavities, and with shoes' toe caps."""
     rows = rows.round(6)  # so that rounding errors, which differ between machines, do not decide between equal edges
-    faces, positions = model.faces.numpy(), rows[:, :3]
-    hollow = get_face_segmentation_mask(model, ["mouth_cavity", "eye_cavity.L", "eye_cavity.R"]).numpy()
-    foot = positions[:, 2] < 0.07
-    toes = foot & (positions[:, 1] < positions[foot, 1].min() + 0.075)
-    faces = faces[~hollow & ~toes[faces].any(1)]
+    faces = model.faces.numpy()
+    positions = rows[:, :3]
+    cavities = get_face_segmentation_mask(model, ["mouth_cavity", "eye_cavity.L", "eye_cavity.R"]).numpy()
+    foot = positions[:, 2] < _FOOT_HEIGHT
+    toes = foot & (positions[:, 1] < positions[foot, 1].min() + _TOE_LENGTH)
+    faces = faces[~cavities & ~toes[faces].any(1)]
     pieces = trimesh.graph.connected_components(trimesh.graph.face_adjacency(faces))
     faces = faces[max(pieces, key=len)]
-    surface = Surface(rows, faces)
+    mesh = EditableMesh(rows, faces)
     for loop in boundary_loops(faces):
         tip = None
         if foot[loop].all():
             own = toes & (positions[:, 0] * positions[loop[0], 0] > 0)
             tip = rows[own & (positions[:, 1] < positions[own, 1].min() + 0.015)].mean(0)
-        surface.cap(loop, tip)
+        mesh.cap(loop, tip)
     for _ in range(2):
-        surface.collapse_short_edges(lambda position: 0.009 if position[2] > 0.87 * STATURE else 0.014)
-        surface.split_long_edges(0.036)
-    return surface.arrays()
+        mesh.collapse_short_edges(lambda position: _MIN_HEAD_EDGE if position[2] > _CHIN_HEIGHT else _MIN_EDGE)
+        mesh.split_long_edges(_MAX_EDGE)
+    return mesh.arrays()
 
 
 if __name__ == "__main__":

@@ -39,14 +39,14 @@ class Bones:
 
     def blend(self, weights: np.ndarray) -> np.ndarray:
         """The affine map (..., N, 3, 4) of each point with skinning weights (..., N, J)."""
-        maps = np.concatenate([self.rotations, self.shifts[..., None]], -1).astype(weights.dtype)
-        blended = weights @ maps.reshape(*maps.shape[:-2], 12)
+        transforms = np.concatenate([self.rotations, self.shifts[..., None]], -1).astype(weights.dtype)
+        blended = weights @ transforms.reshape(*transforms.shape[:-2], 12)
         return blended.reshape(*blended.shape[:-1], 3, 4)
 
     def skin(self, rest: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Rest points (..., N, 3) in this pose."""
-        maps = self.blend(weights)
-        return np.einsum("...ab,...b->...a", maps[..., :3], rest.astype(maps.dtype)) + maps[..., 3]
+        """Linear blend skinning: rest points (..., N, 3) in this pose."""
+        transforms = self.blend(weights)
+        return np.einsum("...ab,...b->...a", transforms[..., :3], rest.astype(transforms.dtype)) + transforms[..., 3]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +69,12 @@ class Body:
 
     def shaped(self, shape: np.ndarray, scale: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         """The vertices and joints of one person at rest."""
-        shape, size = shape.astype(np.float32), np.float32(scale)
+        shape = shape.astype(np.float32)
+        size = np.float32(scale)
         return size * (self.vertices + shape @ self.vertex_basis), size * (self.joints + shape @ self.joint_basis)
 
     def pose(self, rest_joints: np.ndarray, local: np.ndarray, pelvis: np.ndarray) -> Bones:
-        """The skeleton with joint rotations `local` (..., J, 3, 3) and its pelvis at `pelvis` (..., 3)."""
+        """Forward kinematics, from joint rotations `local` (..., J, 3, 3) and the position of the `pelvis` (..., 3)."""
         world = chain(local)
         rotations = world @ self.to_t_pose
         joints = np.empty(world.shape[:-1])
@@ -87,13 +88,13 @@ class Body:
     @cached_property
     def to_t_pose(self) -> np.ndarray:
         """(J, 3, 3) the world rotation that takes each bone from rest to the T-pose."""
-        turns = np.tile(np.eye(3), (len(JOINTS), 1, 1))
+        rotations = np.tile(np.eye(3), (len(JOINTS), 1, 1))
         for joint, (end, direction) in LIMBS.items():
-            above = turns[PARENTS[joint]]
-            turns[joint] = turn_onto(above @ (self.joints[end] - self.joints[joint]), direction) @ above
+            above = rotations[PARENTS[joint]]
+            rotations[joint] = turn_onto(above @ (self.joints[end] - self.joints[joint]), direction) @ above
         for side in ("left", "right"):
-            turns[JOINT[f"{side}_wrist"]] = turns[JOINT[f"{side}_elbow"]]
-        return turns
+            rotations[JOINT[f"{side}_wrist"]] = rotations[JOINT[f"{side}_elbow"]]
+        return rotations
 
     @cached_property
     def t_pose(self) -> np.ndarray:
@@ -125,7 +126,8 @@ class Body:
     @cached_property
     def landmarks(self) -> dict[str, int]:
         """Vertices that show what the joints cannot: which way the head, trunk, hands and feet turn."""
-        v, eye = self.vertices, self.eye
+        v = self.vertices
+        eye = self.eye
 
         def nearest(joint: str, place: np.ndarray) -> int:
             return int(np.argmin(np.linalg.norm(v - place, axis=1) + 10 * (self.share(joint) < 0.5)))
@@ -133,16 +135,16 @@ class Body:
         def trunk(joint: str, y: float) -> int:
             return int(np.argmin(np.linalg.norm((v - self.joints[JOINT[joint]] - [0, y, 0]) * [4, 1, 4], axis=1)))
 
-        marks = {"nose": nearest("head", [0, -0.3, -0.03] + eye * [0, 1, 1]), "crown": int(v[:, 2].argmax())}
-        marks |= {"breast": trunk("chest", -0.2), "back": trunk("chest", 0.15)}
-        marks |= {"belly": trunk("pelvis", -0.15), "seat": trunk("pelvis", 0.15)}
+        landmarks = {"nose": nearest("head", [0, -0.3, -0.03] + eye * [0, 1, 1]), "crown": int(v[:, 2].argmax())}
+        landmarks |= {"breast": trunk("chest", -0.2), "back": trunk("chest", 0.15)}
+        landmarks |= {"belly": trunk("pelvis", -0.15), "seat": trunk("pelvis", 0.15)}
         for side, x in (("left", 1), ("right", -1)):
             elbow, wrist, ankle = (self.joints[JOINT[f"{side}_{name}"]] for name in ("elbow", "wrist", "ankle"))
-            marks[f"{side}_ear"] = nearest("head", np.array([0.15 * x, eye[1] + 0.09, eye[2]]))
-            marks[f"{side}_fingers"] = nearest(f"{side}_wrist", wrist + 0.25 * unit(wrist - elbow))
-            marks[f"{side}_toes"] = nearest(f"{side}_ankle", np.array([ankle[0], -0.3, -0.05]))
-            marks[f"{side}_heel"] = nearest(f"{side}_ankle", np.array([ankle[0], 0.1, -0.05]))
-        return marks
+            landmarks[f"{side}_ear"] = nearest("head", np.array([0.15 * x, eye[1] + 0.09, eye[2]]))
+            landmarks[f"{side}_fingers"] = nearest(f"{side}_wrist", wrist + 0.25 * unit(wrist - elbow))
+            landmarks[f"{side}_toes"] = nearest(f"{side}_ankle", np.array([ankle[0], -0.3, -0.05]))
+            landmarks[f"{side}_heel"] = nearest(f"{side}_ankle", np.array([ankle[0], 0.1, -0.05]))
+        return landmarks
 
     def keypoints(self, vertices: np.ndarray, joints: np.ndarray) -> np.ndarray:
         """The joints and then the landmarks, of any per-vertex and per-joint values."""
@@ -156,7 +158,8 @@ def table_path() -> Path:
 
 def prepare_body(progress: Progress = silent) -> Path:
     """Bake the body from Anny unless that has been done on this machine."""
-    path, stage = table_path(), "Preparing the body model (first run only)"
+    path = table_path()
+    stage = "Preparing the body model (first run only)"
     if not path.exists():
         progress(stage, 0, 0)
         path.parent.mkdir(parents=True, exist_ok=True)

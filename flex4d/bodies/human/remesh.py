@@ -1,4 +1,4 @@
-"""Mesh surgery for baking the body. A vertex is a row of numbers that starts with its position."""
+"""Remeshing for baking the body. A vertex is a row of numbers that starts with its position."""
 
 import heapq
 from collections import defaultdict
@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 Face = tuple[int, int, int]
+_MIN_NORMAL_COSINE = 0.5  # a collapse may turn a face by less than 60 degrees
 
 
 def boundary_loops(faces: np.ndarray) -> list[list[int]]:
@@ -22,17 +23,17 @@ def boundary_loops(faces: np.ndarray) -> list[list[int]]:
     return loops
 
 
-class Surface:
+class EditableMesh:
     """A triangle mesh that can be edited one edge at a time."""
 
     def __init__(self, rows: np.ndarray, faces: np.ndarray) -> None:
         self.rows = list(rows)
-        self.around: dict[int, set[Face]] = defaultdict(set)
+        self.vertex_faces: dict[int, set[Face]] = defaultdict(set)
         for face in faces.tolist():
             self._add(tuple(face))
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        used, faces = np.unique(sorted(set().union(*self.around.values())), return_inverse=True)
+        used, faces = np.unique(sorted(set().union(*self.vertex_faces.values())), return_inverse=True)
         return np.array(self.rows)[used], faces.reshape(-1, 3)
 
     def cap(self, loop: list[int], tip: np.ndarray | None = None) -> None:
@@ -58,42 +59,46 @@ class Surface:
         heapq.heapify(queue)
         while queue:
             length, a, b = heapq.heappop(queue)
-            if length >= shortest(self.rows[a][:3]) or len(self.around[a] & self.around[b]) != 2:
+            if length >= shortest(self.rows[a][:3]) or len(self.vertex_faces[a] & self.vertex_faces[b]) != 2:
                 continue
             if len(self._neighbours(a) & self._neighbours(b)) != 4:  # a, b and the two corners opposite
                 continue
-            turn, gone, kept = max((self._least_cosine(a, b), a, b), (self._least_cosine(b, a), b, a))
-            if turn > 0.5:
-                for face in list(self.around[gone]):
+            cosine, removed, kept = max((self._least_cosine(a, b), a, b), (self._least_cosine(b, a), b, a))
+            if cosine > _MIN_NORMAL_COSINE:
+                for face in list(self.vertex_faces[removed]):
                     self._remove(face)
                     if kept not in face:
-                        self._add(_swap(face, gone, kept))
+                        self._add(_swap(face, removed, kept))
                 for other in self._neighbours(kept) - {kept}:
                     heapq.heappush(queue, (self._length(kept, other), kept, other))
 
     def split_long_edges(self, longest: float) -> None:
-        while long := sorted((-length, a, b) for a, b in self._edges() if (length := self._length(a, b)) > longest):
-            for _, a, b in long:
+        while True:
+            longest_first = sorted((-self._length(a, b), a, b) for a, b in self._edges())
+            long = [(a, b) for negated, a, b in longest_first if -negated > longest]
+            if not long:
+                return
+            for a, b in long:
                 middle = self._append((self.rows[a] + self.rows[b]) / 2)
-                for face in self.around[a] & self.around[b]:
+                for face in self.vertex_faces[a] & self.vertex_faces[b]:
                     self._remove(face)
                     self._add(_swap(face, a, middle))
                     self._add(_swap(face, b, middle))
 
-    def _least_cosine(self, gone: int, kept: int) -> float:
-        """How well the faces about `gone` keep their normals when it moves onto `kept`."""
-        faces = [face for face in self.around[gone] if kept not in face]
-        corners = np.array([[self.rows[i][:3] for i in face + _swap(face, gone, kept)] for face in faces])
+    def _least_cosine(self, removed: int, kept: int) -> float:
+        """How well the faces about `removed` keep their normals when it moves onto `kept`."""
+        faces = [face for face in self.vertex_faces[removed] if kept not in face]
+        corners = np.array([[self.rows[i][:3] for i in face + _swap(face, removed, kept)] for face in faces])
         a, b, c = corners.reshape(-1, 2, 3, 3).transpose(2, 0, 1, 3)
         normals = np.cross(b - a, c - a)
         normals /= np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-20
         return float(normals.prod(1).sum(-1).min())
 
     def _edges(self) -> list[tuple[int, int]]:
-        return [(a, b) for a in list(self.around) for b in self._neighbours(a) if a < b]
+        return [(a, b) for a in list(self.vertex_faces) for b in self._neighbours(a) if a < b]
 
     def _neighbours(self, vertex: int) -> set[int]:
-        return set().union(*self.around[vertex])
+        return set().union(*self.vertex_faces[vertex])
 
     def _length(self, a: int, b: int) -> float:
         return float(np.linalg.norm(self.rows[a][:3] - self.rows[b][:3]))
@@ -104,11 +109,11 @@ class Surface:
 
     def _add(self, face: Face) -> None:
         for vertex in face:
-            self.around[vertex].add(face)
+            self.vertex_faces[vertex].add(face)
 
     def _remove(self, face: Face) -> None:
         for vertex in face:
-            self.around[vertex].remove(face)
+            self.vertex_faces[vertex].remove(face)
 
 
 def _swap(face: Face, old: int, new: int) -> Face:

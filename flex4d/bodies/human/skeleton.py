@@ -74,7 +74,7 @@ def turn_onto(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def chain(local: np.ndarray) -> np.ndarray:
-    """World rotations (..., J, 3, 3) from rotations relative to the parents."""
+    """Forward kinematics: world rotations (..., J, 3, 3) from rotations relative to the parents."""
     world = local.copy()
     for joint in range(1, len(JOINTS)):
         world[..., joint, :, :] = world[..., PARENTS[joint], :, :] @ local[..., joint, :, :]

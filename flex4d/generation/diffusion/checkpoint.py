@@ -63,7 +63,8 @@ def open_checkpoint(name: str | Path | None) -> Checkpoint:
     except (OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
         raise InputError(f"The checkpoint {folder} is damaged ({error}). Copy or download it again.") from error
     expected = {key: tuple(value.shape) for key, value in outline.state_dict().items()}
-    if differing := sorted({key for key, _ in stored.items() ^ expected.items()}):
+    differing = sorted({key for key, _ in stored.items() ^ expected.items()})
+    if differing:
         raise InputError(
             f"In the checkpoint {folder}, the weights do not match transformer/config.json, first at {differing[0]}. "
             "Take both from the same training run."
@@ -96,13 +97,13 @@ def _lacks_spec(name: str | Path) -> str:
 def check_match(transformer: WanTransformer3DModel, spec: Spec, source: object) -> None:
     """Refuse a transformer that cannot work as the spec describes."""
     config = transformer.config
-    token = spec.stride * math.lcm(*config.patch_size[1:])
+    token_pixels = spec.stride * math.lcm(*config.patch_size[1:])
     if (config.in_channels, config.out_channels, config.patch_size[0]) != (INPUT_CHANNELS, LATENT_CHANNELS, 1):
         fault = f"the transformer must map {INPUT_CHANNELS} channels to {LATENT_CHANNELS}, one frame at a time"
     elif sum(spec.bands) != config.attention_head_dim:
         fault = f"the bands come to {sum(spec.bands)}, but each attention head has {config.attention_head_dim}"
-    elif spec.size % token:
-        fault = f"size {spec.size} is not a multiple of a token's {token} pixels"
+    elif spec.size % token_pixels:
+        fault = f"size {spec.size} is not a multiple of a token's {token_pixels} pixels"
     else:
         return
     raise InputError(f"In {source}, {fault}. Correct that, or use another checkpoint.")

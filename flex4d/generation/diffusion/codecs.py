@@ -16,7 +16,7 @@ from flex4d.generation.diffusion.network import LATENT_CHANNELS
 from flex4d.generation.diffusion.spec import Spec
 from flex4d.runtime.hub import load_pretrained
 
-_FAINT = 0.06  # alpha below this is the model's error rather than the subject
+_MIN_ALPHA = 0.06  # alpha below this is the model's error rather than the subject
 _VAE_PIXELS = 4 * 512**2  # in one batch
 
 
@@ -44,12 +44,12 @@ class PixelCodec:
     def decode(self, latents: Tensor) -> Tensor:
         centred, alpha = F.pixel_shuffle(latents, 2).split(3, dim=1)
         alpha = ((alpha + 1) / 2).clamp(0, 1)
-        colour = ((centred / alpha.clamp(min=_FAINT) + 1) / 2).clamp(0, 1)
-        alpha = torch.where(alpha < _FAINT, 0, torch.where(alpha > 1 - _FAINT, 1, alpha))
+        colour = ((centred / alpha.clamp(min=_MIN_ALPHA) + 1) / 2).clamp(0, 1)
+        alpha = torch.where(alpha < _MIN_ALPHA, 0, torch.where(alpha > 1 - _MIN_ALPHA, 1, alpha))
         return _as_pictures(torch.cat([colour * alpha, alpha], dim=1))
 
 
-class _StillConv(nn.Module):
+class _SingleFrameConv(nn.Module):
     """A causal convolution for clips of one frame, where all but its last slice would only multiply padding."""
 
     def __init__(self, causal: WanCausalConv3d) -> None:
@@ -69,7 +69,7 @@ class WanCodec:
         self.vae = vae
         for name, module in list(vae.named_modules()):
             if isinstance(module, WanCausalConv3d):
-                vae.set_submodule(name, _StillConv(module))
+                vae.set_submodule(name, _SingleFrameConv(module))
         self.mean, self.std = (
             torch.tensor(values, device=vae.device).view(-1, 1, 1)
             for values in (vae.config.latents_mean, vae.config.latents_std)

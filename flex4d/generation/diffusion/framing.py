@@ -15,6 +15,7 @@ from flex4d.generation.diffusion.spec import Spec
 from flex4d.media.pictures import premultiplied, resize, straight
 
 _TO_INDICES = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])  # OpenCV has pixel centres at whole numbers
+_PREFILTER_BELOW = 0.75  # a warp that shrinks by more would alias
 
 
 @dataclass(frozen=True)
@@ -50,20 +51,27 @@ def frame(camera: Camera, centre: np.ndarray, reach: float, spec: Spec, whole_sc
         aim = centre
         fill = 2 * spec.focal * reach / distance
         focal = canonical * min(max(fill, spec.fill[0]), spec.fill[1]) / fill
-    turned = _turned_to(camera, aim)
-    told = camera.position + turned[:3, 2] * distance * (1 - canonical / focal)
+    canvas_to_world = _aimed_at(camera, aim)
+    virtual_position = camera.position + canvas_to_world[:3, 2] * distance * (1 - canonical / focal)
     pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = turned[:3, :3].T, -told @ turned[:3, :3]
-    canvas = Camera(turned, focal, focal, spec.size / 2, spec.size / 2, spec.size, spec.size)
+    pose[:3, :3] = canvas_to_world[:3, :3].T
+    pose[:3, 3] = -virtual_position @ canvas_to_world[:3, :3]
+    canvas = Camera(canvas_to_world, focal, focal, spec.size / 2, spec.size / 2, spec.size, spec.size)
     return Framing(camera, canvas, pose, whole_scene)
 
 
-def _turned_to(camera: Camera, aim: np.ndarray) -> np.ndarray:
+def _aimed_at(camera: Camera, aim: np.ndarray) -> np.ndarray:
     """The camera-to-world pose after a pan and a tilt about the camera's own axes, so that no world axis enters."""
     x, y, z = (aim - camera.position) @ camera.camera_to_world[:3, :3]
     pan, tilt = np.arctan2(x, z), np.arctan2(y, np.hypot(x, z))
-    a, b, c, d = np.cos(pan), np.sin(pan), np.cos(tilt), np.sin(tilt)
-    return camera.camera_to_world @ [[a, -b * d, b * c, 0], [0, c, d, 0], [-b, -a * d, a * c, 0], [0, 0, 0, 1]]
+    cos_pan, sin_pan = np.cos(pan), np.sin(pan)
+    cos_tilt, sin_tilt = np.cos(tilt), np.sin(tilt)
+    return camera.camera_to_world @ [
+        [cos_pan, -sin_pan * sin_tilt, sin_pan * cos_tilt, 0],
+        [0, cos_tilt, sin_tilt, 0],
+        [-sin_pan, -cos_pan * sin_tilt, cos_pan * cos_tilt, 0],
+        [0, 0, 0, 1],
+    ]
 
 
 def _opaque(picture: np.ndarray) -> np.ndarray:
@@ -74,7 +82,8 @@ def _resample(picture: np.ndarray, source: Camera, target: Camera, outside: int 
     """Between cameras at one place. What the source does not see takes the value `outside`, or its nearest edge."""
     if source.forward @ target.forward <= 0:  # a homography would show what is behind the camera
         return np.full((target.height, target.width, 4), outside or 0, np.uint8)
-    if (scale := target.fx / source.fx) < 0.75:
+    scale = target.fx / source.fx
+    if scale < _PREFILTER_BELOW:
         source = source.resized(max(round(source.width * scale), 1), max(round(source.height * scale), 1))
         picture = resize(picture, source.width, source.height)
     rotation = source.camera_to_world[:3, :3].T @ target.camera_to_world[:3, :3]

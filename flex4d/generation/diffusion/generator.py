@@ -17,7 +17,7 @@ from flex4d.generation.diffusion.checkpoint import CONFIG_FILE, open_checkpoint
 from flex4d.generation.diffusion.codecs import Codec, load_codec
 from flex4d.generation.diffusion.compiling import compile_blocks
 from flex4d.generation.diffusion.framing import Framing, frame
-from flex4d.generation.diffusion.memory import Load
+from flex4d.generation.diffusion.memory import JobSize
 from flex4d.generation.diffusion.network import LATENT_CHANNELS
 from flex4d.generation.diffusion.rollout import Rollout, from_all_ranks
 from flex4d.generation.diffusion.sampling import Network, Sampling
@@ -37,7 +37,7 @@ MAX_REFERENCES = 15
 _COMPILE_FROM_STEPS = 200  # compiling takes about as long as a few dozen steps of the full-size model
 
 
-class _State(NamedTuple):
+class _RolloutState(NamedTuple):
     """Where a rollout stands. Group size is part of it, as free memory may differ when a run is resumed."""
 
     chunks_done: int
@@ -50,14 +50,14 @@ class _State(NamedTuple):
             save_file({"numbers": numbers, "history": self.history.contiguous()}, partial)
 
     @classmethod
-    def load(cls, path: Path) -> "_State":
+    def load(cls, path: Path) -> "_RolloutState":
         stored = load_file(path)
         chunks_done, group_views = stored["numbers"].tolist()
         return cls(chunks_done, group_views or None, stored["history"])
 
 
 class DiffusionGenerator:
-    """In a team, every process must call `generate`; only rank 0 touches `out` and the scratch folder."""
+    """Every rank must call `generate`; only rank 0 touches `out` and the scratch folder."""
 
     name = "diffusion"
 
@@ -91,20 +91,22 @@ class DiffusionGenerator:
                 f"The diffusion model takes at most {MAX_REFERENCES} reference cameras, not {references}. "
                 "Choose some with --refs."
             )
-        load = Load(self.checkpoint.outline, self.spec, inference_dtype(device), references, targets, frames)
-        return load.group_views(self.sampling, min(from_all_ranks(free_memory(device))))
+        job_size = JobSize(self.checkpoint.outline, self.spec, inference_dtype(device), references, targets, frames)
+        return job_size.group_views(self.sampling, min(from_all_ranks(free_memory(device))))
 
     def generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
-        references, targets = sorted(job.references.labels), sorted(job.targets)
+        references = sorted(job.references.labels)
+        targets = sorted(job.targets)
         spans = chunks(len(job.references), self.sampling.chunk, self.sampling.overlap)
-        state_file, is_writer = job.scratch / "rollout.safetensors", distributed.rank() == 0
+        state_file = job.scratch / "rollout.safetensors"
+        is_main = distributed.rank() == 0
         side = self.spec.size // self.spec.stride
-        state = _State(
+        state = _RolloutState(
             0,
             self.check(len(references), len(targets), len(job.references), job.device),
             torch.empty(len(targets), 0, LATENT_CHANNELS, side, side),
         )
-        state = from_all_ranks(_State.load(state_file) if is_writer and state_file.exists() else state)[0]
+        state = from_all_ranks(_RolloutState.load(state_file) if is_main and state_file.exists() else state)[0]
         if targets and state.chunks_done < len(spans):
             progress("Loading the model", 0, 1)
             text = self._text(job.device)
@@ -125,11 +127,11 @@ class DiffusionGenerator:
                     _poses(framings),
                     lambda: progress("Generating", next(done), steps * len(spans)),
                 )
-                fresh = range(state.history.shape[1], len(span))
+                new_frames = range(state.history.shape[1], len(span))
                 history = latents[:, max(len(span) - self.sampling.overlap, 0) :].cpu()
-                state = _State(state.chunks_done + 1, state.group_views, history)
-                if is_writer:
-                    _write(out, targets, span, fresh, framings[len(references) :], latents, codec)
+                state = _RolloutState(state.chunks_done + 1, state.group_views, history)
+                if is_main:
+                    _write(out, targets, span, new_frames, framings[len(references) :], latents, codec)
                     state.save(state_file)
         return f"{self.spec.name} at {self.spec.size} px, {self.settings.sampler} sampler, {self.sampling.steps} steps"
 
@@ -140,9 +142,9 @@ class DiffusionGenerator:
         [embedding] = embed_texts([self.settings.prompt], self.spec, text_dim, device)
         return padded(embedding, self.spec.text_length)
 
-    def _network(self, device: torch.device, views_made: int) -> Network:
+    def _network(self, device: torch.device, view_chunks: int) -> Network:
         network = self.checkpoint.load(inference_dtype(device)).to(device).eval()
-        if device.type == "cuda" and self.spec.autoencoder and views_made * self.sampling.steps > _COMPILE_FROM_STEPS:
+        if device.type == "cuda" and self.spec.autoencoder and view_chunks * self.sampling.steps > _COMPILE_FROM_STEPS:
             compile_blocks(network.transformer, any_shape=True)
         return network
 
@@ -170,7 +172,7 @@ def _write(
     out: ViewsWriter,
     labels: list[str],
     span: range,
-    fresh: range,
+    new_frames: range,
     framings: Sequence[Sequence[Framing]],
     latents: Tensor,
     codec: Codec,
@@ -182,7 +184,7 @@ def _write(
         writes = [
             pool.submit(write, view, i, canvas)
             for view in range(len(labels))
-            for i, canvas in zip(fresh, codec.decode(latents[view, fresh.start :]).numpy(), strict=True)
+            for i, canvas in zip(new_frames, codec.decode(latents[view, new_frames.start :]).numpy(), strict=True)
         ]
     for finished in writes:
         finished.result()

@@ -17,7 +17,7 @@ _AMPLE_GROUP_VIEWS = 4  # the paper's longest layout that leaves room for an anc
 
 
 @dataclass(frozen=True)
-class Load:
+class JobSize:
     """The size of a job."""
 
     transformer: WanTransformer3DModel
@@ -29,19 +29,20 @@ class Load:
 
     def bytes(self, chunk: int, views: int | None) -> int:
         """An upper estimate of the peak. Attention keeps no matrix of scores, so this is linear in the tokens."""
-        config, number = self.transformer.config, self.dtype.itemsize
-        frames, side = min(chunk, self.frames), self.spec.size // self.spec.stride
+        config = self.transformer.config
+        itemsize = self.dtype.itemsize
+        frames = min(chunk, self.frames)
+        side = self.spec.size // self.spec.stride
         pictures = frames * (self.references + min(self.targets, views - 1 if views else self.targets))
         tokens = pictures * side**2 // (config.patch_size[1] * config.patch_size[2])
         width = config.num_attention_heads * config.attention_head_dim
-        per_token = width * (8 * number + 4 * 4) + 2 * config.ffn_dim * number + 32 * config.attention_head_dim
+        per_token = width * (8 * itemsize + 4 * 4) + 2 * config.ffn_dim * itemsize + 32 * config.attention_head_dim
         stored = _SOLVER_COPIES * pictures + 3 * frames * (self.references + self.targets)
-        return (
-            self.transformer.num_parameters() * number
-            + tokens * per_token
-            + stored * LATENT_CHANNELS * side**2 * 4
-            + (_VAE_BYTES * min(self.spec.size, 512) ** 2 // 512**2 if self.spec.autoencoder else 0)
-        )
+        weights = self.transformer.num_parameters() * itemsize
+        activations = tokens * per_token
+        latents = stored * LATENT_CHANNELS * side**2 * 4
+        vae = _VAE_BYTES * min(self.spec.size, 512) ** 2 // 512**2 if self.spec.autoencoder else 0
+        return weights + activations + latents + vae
 
     def _largest_group(self, chunk: int, free: int) -> int | None:
         most = min(max(self.spec.pictures // min(chunk, self.frames), _AMPLE_GROUP_VIEWS), self.spec.views)
@@ -57,7 +58,8 @@ class Load:
         remedies = []
         for joint in dict.fromkeys((sampling.joint, False)):
             lengths = range(min(sampling.chunk, self.frames), 0, -1)
-            if chunk := next((t for t in lengths if self._fits(replace(sampling, joint=joint, chunk=t), free)), None):
+            chunk = next((t for t in lengths if self._fits(replace(sampling, joint=joint, chunk=t), free)), None)
+            if chunk:
                 overlap = min(sampling.overlap, chunk - 1)
                 remedies.append(f"--sampler {'paper' if joint else 'fast'} --chunk {chunk} --overlap {overlap}")
         needed = self.bytes(sampling.chunk, None if sampling.joint else LEAST_GROUP_VIEWS)

@@ -13,7 +13,7 @@ LATENT_CHANNELS = 16
 MASK_CHANNELS = 4
 INPUT_CHANNELS = 2 * LATENT_CHANNELS + MASK_CHANNELS
 TIMESTEPS = 1000
-_LEAST_SIGMA = 0.05  # keeps the division below finite, and bounds the weight of nearly clean samples in the loss
+_MIN_SIGMA = 0.05  # keeps the division below finite, and bounds the weight of nearly clean samples in the loss
 
 
 class MultiViewNetwork(nn.Module):
@@ -50,4 +50,4 @@ class MultiViewNetwork(nn.Module):
         output = output.sample.transpose(1, 2).reshape(noisy.shape).float()
         if self.head == "velocity":
             return output
-        return (noisy - output) / sigma.clamp(min=_LEAST_SIGMA).view(-1, 1, 1, 1, 1, 1)
+        return (noisy - output) / sigma.clamp(min=_MIN_SIGMA).view(-1, 1, 1, 1, 1, 1)

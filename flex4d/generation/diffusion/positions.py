@@ -37,10 +37,10 @@ def normalise_poses(world_to_camera: Tensor) -> Tensor:
     """Express (batch, views, frames, 4, 4) poses relative to the first, with the farthest camera at distance 1."""
     poses = world_to_camera.double()
     poses = poses @ torch.linalg.inv(poses[:, :1, :1])
-    reach = poses[..., :3, 3].norm(dim=-1).amax(dim=(1, 2))
+    max_distance = poses[..., :3, 3].norm(dim=-1).amax(dim=(1, 2))
     # Cameras that all stand in one place differ only by rounding, which must not be blown up to unit length.
     rounding = 1e-6 * world_to_camera[..., :3, 3].norm(dim=-1).amax(dim=(1, 2))
-    poses[..., :3, 3] /= torch.where(reach > rounding, reach, torch.inf)[:, None, None, None]
+    poses[..., :3, 3] /= torch.where(max_distance > rounding, max_distance, torch.inf)[:, None, None, None]
     return poses
 
 

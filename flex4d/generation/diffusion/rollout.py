@@ -34,11 +34,11 @@ class Rollout:
 
     def own_groups(self) -> list[int]:
         """Each process makes the anchors, as it would only wait for them otherwise, and its share of the rest."""
-        rank, size = distributed.rank(), distributed.world_size()
-        return [0, *range(1 + rank, len(self.groups), size)]
+        rank, world_size = distributed.rank(), distributed.world_size()
+        return [0, *range(1 + rank, len(self.groups), world_size)]
 
     def chunk(
-        self, start: int, references: Tensor, history: Tensor, poses: np.ndarray, stepped: Callable[[], None]
+        self, start: int, references: Tensor, history: Tensor, poses: np.ndarray, on_step: Callable[[], None]
     ) -> Tensor:
         """The targets' latents, (targets, frames, 16, side, side), for the chunk that begins at frame `start`.
 
@@ -46,18 +46,19 @@ class Rollout:
         """
         count = len(references)
         latents = references.new_zeros(len(poses), *references.shape[1:])
-        latents[:count], latents[count:, : history.shape[1]] = references, history
-        made = torch.zeros_like(latents)
-        rank, size = distributed.rank(), distributed.world_size()
+        latents[:count] = references
+        latents[count:, : history.shape[1]] = history
+        generated = torch.zeros_like(latents)
+        rank, world_size = distributed.rank(), distributed.world_size()
         for index in self.own_groups():
             group = self.groups[index]
             known = torch.ones(len(group.views), latents.shape[1], dtype=torch.bool)
             known[len(group.given) :, history.shape[1] :] = False
             seed = int(np.random.SeedSequence([self.seed, start, index]).generate_state(1)[0])
             inputs = latents[group.views], known, poses[group.views], self.text
-            latents[group.views] = denoise(self.network, *inputs, self.sampling, seed, stepped)
+            latents[group.views] = denoise(self.network, *inputs, self.sampling, seed, on_step)
             if index or not rank:
-                made[group.new] = latents[group.new]
-        if size > 1:
-            dist.all_reduce(made)
-        return made[count:]
+                generated[group.new] = latents[group.new]
+        if world_size > 1:
+            dist.all_reduce(generated)
+        return generated[count:]

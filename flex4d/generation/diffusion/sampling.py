@@ -51,8 +51,10 @@ class Sampling:
                 "less than the chunk."
             )
         # Without a prompt the condition is the zero embedding itself, so guidance against it changes nothing.
-        share = 0 if guidance == 1 or not settings.prompt.strip() else 1 if joint else _FAST_GUIDED_SHARE
-        return cls(steps, guidance, math.ceil(round(share * steps, 6)), spec.shift, chunk, overlap, joint)
+        is_guided = guidance != 1 and bool(settings.prompt.strip())
+        share = 1 if joint else _FAST_GUIDED_SHARE
+        guided_steps = math.ceil(round(share * steps, 6)) if is_guided else 0
+        return cls(steps, guidance, guided_steps, spec.shift, chunk, overlap, joint)
 
 
 @torch.no_grad()
@@ -64,7 +66,7 @@ def denoise(
     text: Tensor,
     sampling: Sampling,
     seed: int,
-    stepped: Callable[[], None] = lambda: None,
+    on_step: Callable[[], None] = lambda: None,
 ) -> Tensor:
     """`clean`, (views, frames, 16, side, side), with the pictures that are not `known` (views, frames) generated.
 
@@ -75,7 +77,10 @@ def denoise(
     )
     scheduler.set_timesteps(sampling.steps)
     scheduler.set_begin_index(0)
-    clean, known, poses, text = clean[None], known[None].to(clean.device), poses[None], text[None].to(clean.device)
+    clean = clean[None]
+    known = known[None].to(clean.device)
+    poses = poses[None]
+    text = text[None].to(clean.device)
     is_known = known[..., None, None, None]
     noise = torch.randn(clean.shape, generator=torch.Generator().manual_seed(seed)).to(clean.device)
     latents = noise
@@ -83,9 +88,10 @@ def denoise(
         inputs = latents, clean, known, poses, scheduler.sigmas[step, None].to(clean.device)
         velocity = network(*inputs, text)
         if step < sampling.guided_steps:
-            velocity = torch.lerp(network(*inputs, torch.zeros_like(text)), velocity, sampling.guidance)
+            unconditional = network(*inputs, torch.zeros_like(text))
+            velocity = torch.lerp(unconditional, velocity, sampling.guidance)  # classifier-free guidance
         # References and history follow their exact path, so their noisy channels are what training showed the model.
         velocity = torch.where(is_known, noise - clean, velocity)
         latents = scheduler.step(velocity.flatten(0, 2), timestep, latents.flatten(0, 2)).prev_sample.view_as(clean)
-        stepped()
+        on_step()
     return torch.where(is_known, clean, latents)[0]

@@ -25,7 +25,7 @@ def chunks(frames: int, length: int, overlap: int) -> list[range]:
     return [range(start, min(start + length, frames)) for start in starts]
 
 
-def _steps(values: np.ndarray) -> np.ndarray:
+def _quantised(values: np.ndarray) -> np.ndarray:
     """Thousandths. The offset keeps the round numbers of a regular rig off the edges, where rounding would decide."""
     return np.floor(values * 1000 + 0.371)
 
@@ -36,10 +36,13 @@ def ordered(poses: np.ndarray, given: Sequence[int], new: Sequence[int]) -> Grou
     `poses` is world-to-camera, (views, 4, 4). The order depends on neither the world's frame nor its scale.
     """
     relative = poses[given[0]] @ np.linalg.inv(poses)
-    forward, position = relative[:, :3, 2].round(6) + 0.0, relative[:, :3, 3]
-    azimuth = _steps(np.arctan2(-forward[:, 0], forward[:, 2]) / (2 * np.pi)) % 1000
+    forward = relative[:, :3, 2].round(6) + 0.0
+    position = relative[:, :3, 3]
+    azimuth = _quantised(np.arctan2(-forward[:, 0], forward[:, 2]) / (2 * np.pi)) % 1000
     position = position / max(np.linalg.norm(position, axis=1).max(), 1e-12)
-    keys = np.column_stack([azimuth, _steps(forward), _steps(position), _steps(relative[:, :3, 0])]).tolist()
+    keys = np.column_stack(
+        [azimuth, _quantised(forward), _quantised(position), _quantised(relative[:, :3, 0])]
+    ).tolist()
     return Group([given[0], *sorted(given[1:], key=keys.__getitem__)], sorted(new, key=keys.__getitem__))
 
 
@@ -53,13 +56,16 @@ def view_groups(poses: np.ndarray, references: int, views: int | None) -> list[G
     if views is None or len(targets) < views:
         return [Group(given, targets)]
     forward = poses[:, 2, :3]
-    alike = _steps(forward @ forward.T)
+    cosines = _quantised(forward @ forward.T)
     anchors: list[int] = []
     for _ in range(views - 1):
-        anchors.append(targets.pop(int(alike[np.ix_(targets, given + anchors)].max(axis=1).argmin())))
+        # Farthest-point sampling of the viewing directions.
+        closeness = cosines[np.ix_(targets, given + anchors)].max(axis=1)
+        anchors.append(targets.pop(int(closeness.argmin())))
     context = max(views // 4, 1)
     groups = [ordered(poses, given, anchors)]
-    for neighbours in np.array_split(targets, -(-len(targets) // (views - 1 - context))):
-        nearest = np.argsort(-alike[anchors][:, neighbours].sum(axis=1), kind="stable")[:context]
+    passes = -(-len(targets) // (views - 1 - context))
+    for neighbours in np.array_split(targets, passes):
+        nearest = np.argsort(-cosines[anchors][:, neighbours].sum(axis=1), kind="stable")[:context]
         groups.append(ordered(poses, given + [anchors[i] for i in nearest], neighbours.tolist()))
     return groups

@@ -69,7 +69,8 @@ def _size(folder: Path) -> tuple[int, int]:
 def _device_with_room(name: str, parameters: int, preferred: torch.device) -> torch.device:
     for device in (preferred, torch.device("cpu")):
         needed = parameters * inference_dtype(device).itemsize * _PEAK_OVER_WEIGHTS
-        if needed <= (free := free_memory(device)):
+        free = free_memory(device)
+        if needed <= free:
             return device
     raise InputError(
         f"The text encoder {name} needs about {needed / 1e9:.1f} GB of memory and {free / 1e9:.1f} GB is free. Free "

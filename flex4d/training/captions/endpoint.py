@@ -27,13 +27,17 @@ PROMPTS = {
     + "Describe how the animal looks: species, body shape, the colour, length and markings of its fur, and anything "
     "that it wears. Then sum up its behaviour, such as gait, head posture and tail movement, relative to its own body.",
 }
+_RETRIES = 4
+_TIMEOUT_SECONDS = 300
+_JPEG_QUALITY = 90
 
 
 class Endpoint:
     def __init__(self, base_url: str, model: str) -> None:
         import openai
 
-        self.model, self._key = model, os.environ.get(KEY_VARIABLE, "").strip()
+        self.model = model
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
         try:
             address = urlsplit(base_url)
             is_valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
@@ -44,7 +48,9 @@ class Endpoint:
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} holds characters that no key has. Set it again.")
         self._host = address.hostname
-        self._client = openai.OpenAI(base_url=base_url, api_key=self._key or "none", max_retries=4, timeout=300)
+        self._client = openai.OpenAI(
+            base_url=base_url, api_key=self._key or "none", max_retries=_RETRIES, timeout=_TIMEOUT_SECONDS
+        )
 
     def describe(self, grids: Sequence[np.ndarray], subject: str) -> str:
         import openai
@@ -55,7 +61,8 @@ class Endpoint:
             reply = self._client.chat.completions.create(
                 model=self.model, messages=[{"role": "user", "content": content}]
             )
-            text, reason = reply.choices[0].message.content, reply.choices[0].finish_reason
+            text = reply.choices[0].message.content
+            reason = reply.choices[0].finish_reason
         except openai.APIStatusError as error:
             advice = f"Set {KEY_VARIABLE}" if error.status_code in (401, 403) else "Check --model and --base-url"
             raise self._failed(f"answered {error.status_code}: {error.body}", advice) from None
@@ -73,5 +80,5 @@ class Endpoint:
 
 
 def _data_url(picture: np.ndarray) -> str:
-    jpeg = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90])[1]
+    jpeg = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1]
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg.data).decode()}"

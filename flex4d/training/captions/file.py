@@ -13,7 +13,7 @@ VERSION = 1
 CAPTIONS_FILE = "captions.json"
 
 
-class Window(BaseModel):
+class CaptionWindow(BaseModel):
     start: int = Field(ge=0)
     end: int
     """One past the last frame."""
@@ -24,7 +24,7 @@ class Window(BaseModel):
 
 class _Captions(BaseModel):
     version: int = VERSION
-    windows: list[Window]
+    windows: list[CaptionWindow]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -36,12 +36,12 @@ class _Captions(BaseModel):
         return self
 
 
-def read_captions(folder: Path) -> list[Window]:
+def read_captions(folder: Path) -> list[CaptionWindow]:
     path = folder / CAPTIONS_FILE
     return read_json(path, _Captions).windows if path.exists() else []
 
 
-def write_captions(folder: Path, windows: Iterable[Window]) -> None:
+def write_captions(folder: Path, windows: Iterable[CaptionWindow]) -> None:
     captions = _Captions(windows=sorted(windows, key=lambda window: window.start))
     write_json(folder / CAPTIONS_FILE, captions.model_dump(exclude_none=True))
 

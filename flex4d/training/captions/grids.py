@@ -11,6 +11,7 @@ from flex4d.views import Views
 CELL = 512
 GREY = (128, 128, 128)  # white or black would swallow clothes of that colour
 _SIDES = np.array([orbit_camera(azimuth, 0, 1).forward for azimuth in (0, 180, 90, 270)])
+_FILL = 0.94  # of a cell's side that the subject spans
 
 
 def four_sides(views: Views, frame: int) -> list[str]:
@@ -22,12 +23,14 @@ def four_sides(views: Views, frame: int) -> list[str]:
 
 def grid(views: Views, frame: int) -> np.ndarray | None:
     """uint8 [2 × CELL, 2 × CELL, 3], or None if none of the four cameras sees the subject."""
-    sheet, is_seen = np.full((2 * CELL, 2 * CELL, 3), GREY, np.uint8), False
+    sheet = np.full((2 * CELL, 2 * CELL, 3), GREY, np.uint8)
+    is_seen = False
     for index, label in enumerate(four_sides(views, frame)):
         picture = views.picture(label, frame)
         if box := alpha_box(picture):
-            width, height = (max(round(side * 0.94 * CELL / max(box[2:])), 1) for side in box[2:])
+            width, height = (max(round(side * _FILL * CELL / max(box[2:])), 1) for side in box[2:])
             top, left = index // 2 * CELL + (CELL - height) // 2, index % 2 * CELL + (CELL - width) // 2
             cell = over(np.ascontiguousarray(crop(picture, box)), GREY)
-            sheet[top : top + height, left : left + width], is_seen = resize(cell, width, height)[..., :3], True
+            sheet[top : top + height, left : left + width] = resize(cell, width, height)[..., :3]
+            is_seen = True
     return sheet if is_seen else None

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flex4d.bodies.human import load_body, prepare_body
+from flex4d.bodies.human.bvh import MotionClip, bvh_files, read_bvh
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.errors import InputError
 from flex4d.meshes import draw, rasterise
@@ -17,7 +18,6 @@ from flex4d.settings import MAX_CAMERAS, MAX_FRAMES
 from flex4d.storage.files import atomic, write_json
 from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
 from flex4d.storage.outputs import output_folder
-from flex4d.training.synth.bvh import Capture, capture_files, read_capture
 from flex4d.training.synth.motion import pelvis_path, random_motion
 from flex4d.training.synth.person import Person
 from flex4d.training.synth.scene import Backdrop, Light
@@ -56,13 +56,14 @@ def synth(
         raise InputError("--rig and --cameras both choose the cameras. Give only one of them.")
     times = np.arange(frames) / fps
     fixed = None if cameras else {k: v[0] for k, v in rig_cameras(open_rig(rig or "ring8")).items()}
-    files = [] if motion is None else capture_files(Path(motion))
-    captures, digests = [read_capture(path) for path in files], [file_digest(path) for path in files]
+    files = [] if motion is None else bvh_files(Path(motion))
+    motions = [read_bvh(path) for path in files]
+    digests = [file_digest(path) for path in files]
 
     def film_subject(index: int) -> Path:
         folder = Path(out) / f"subject_{index:06d}"
-        looks, moves, places = np.random.default_rng([seed, index]).spawn(3)
-        chosen = fixed or _random_cameras(places, cameras or 0)
+        appearance_rng, motion_rng, camera_rng = np.random.default_rng([seed, index]).spawn(3)
+        chosen = fixed or _random_cameras(camera_rng, cameras or 0)
         if size:
             chosen = {k: c.resized(max(round(c.width * size / c.height), 1), size) for k, c in chosen.items()}
         numbers = {label: camera.numbers.tolist() for label, camera in chosen.items()}
@@ -70,13 +71,14 @@ def synth(
         with output_folder(folder, "views", key, overwrite=overwrite) as output:
             if not output.finished:
                 writer = ViewsWriter(output.work, {k: [c] * frames for k, c in chosen.items()}, times.tolist(), fps)
-                _film(writer, looks, moves, captures, backdrop, maps)
+                _film(writer, appearance_rng, motion_rng, motions, backdrop, maps)
         return folder
 
     if Path(out).is_file():
         raise InputError(f"{out} is a file. Give a folder as --out.")
     prepare_body(progress)
-    workers, folders = min(os.cpu_count() or 1, 8), []
+    workers = min(os.cpu_count() or 1, 8)
+    folders = []
     with ThreadPoolExecutor(workers) as pool:
         # A few at a time, so that an interruption does not wait for the whole set.
         batches = (range(i, min(i + 4 * workers, subjects)) for i in range(0, subjects, 4 * workers))
@@ -94,17 +96,18 @@ def _random_cameras(rng: np.random.Generator, count: int) -> dict[str, Camera]:
 
 def _film(
     writer: ViewsWriter,
-    looks: np.random.Generator,
-    moves: np.random.Generator,
-    captures: Sequence[Capture],
+    appearance_rng: np.random.Generator,
+    motion_rng: np.random.Generator,
+    motions: Sequence[MotionClip],
     backdrop: bool,
     maps: bool,
 ) -> None:
     cameras = {label: frames[0] for label, frames in writer.cameras.items()}
     height = max(camera.height for camera in cameras.values())
-    person_rng, light_rng, room_rng = looks.spawn(3)
-    person, light = Person(person_rng, detail=int(np.clip(height // 96, 2, 8))), Light(light_rng)
-    rotations = random_motion(moves, np.array(writer.times), captures)
+    person_rng, light_rng, room_rng = appearance_rng.spawn(3)
+    person = Person(person_rng, detail=int(np.clip(height // 96, 2, 8)))
+    light = Light(light_rng)
+    rotations = random_motion(motion_rng, np.array(writer.times), motions)
     bones = load_body().pose(person.rest_joints, rotations, pelvis_path(person.rest_joints, rotations))
     rooms = {}
     if backdrop:
@@ -128,7 +131,8 @@ def _film(
 
 
 def _write_maps(path: Path, person: Person, vertices: np.ndarray, camera: Camera) -> None:
-    seen = rasterise(vertices, person.faces, camera, side="front")
+    fragments = rasterise(vertices, person.faces, camera, side="front")
     with atomic(path) as partial_path:
-        depth, rest = np.where(seen.mask, seen.depth, 0), seen.interpolate(person.rest)
-        np.savez_compressed(partial_path, version=1, depth=depth, rest=rest, part=person.parts_in(seen))
+        depth = np.where(fragments.mask, fragments.depth, 0)
+        rest = fragments.interpolate(person.rest)
+        np.savez_compressed(partial_path, version=1, depth=depth, rest=rest, part=person.parts_in(fragments))

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from flex4d.bodies.human import load_body
+from flex4d.bodies.human.bvh import MotionClip
 from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR, other_sides, turn_onto
-from flex4d.training.synth.bvh import Capture
 
-_ARM, _LEG = ("collar", "shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
+_ARM = ("collar", "shoulder", "elbow", "wrist")
+_LEG = ("hip", "knee", "ankle")
 # Degrees, least and most: the upper arm's lift from hanging, its swing from sideways to forwards, its twist and the
 # elbow's bend.
 _ARMS = {
@@ -21,13 +22,16 @@ _ARMS = {
     "raised": ((100, 165), (0, 70), (-90, 0), (5, 125)),
     "behind": ((15, 50), (-85, -40), (20, 90), (5, 90)),
 }
-_ARM_ODDS = (0.27, 0.23, 0.05, 0.2, 0.12, 0.09, 0.04)
+_ARM_PROBABILITIES = (0.27, 0.23, 0.05, 0.2, 0.12, 0.09, 0.04)
 _STANCES = {"stand": 0.36, "step": 0.22, "wide": 0.14, "lift": 0.12, "squat": 0.07, "sit": 0.05, "bow": 0.04}
+_LIMIT_SLACK = 0.3  # radians past a joint's limits
+_CONTACT_HEIGHT = 0.02  # metres above the lower foot at which the other's contact weight falls to 1/e
+_MAX_DRIFT = 0.3  # metres from the origin
 
 
-def random_motion(rng: np.random.Generator, times: np.ndarray, captures: Sequence[Capture] = ()) -> np.ndarray:
+def random_motion(rng: np.random.Generator, times: np.ndarray, motions: Sequence[MotionClip] = ()) -> np.ndarray:
     """Joint rotations (T, J, 3, 3) at the times. The person starts facing about -Y."""
-    return _replay(rng, times, captures[int(rng.integers(len(captures)))]) if captures else _improvise(rng, times)
+    return _replay(rng, times, motions[int(rng.integers(len(motions)))]) if motions else _keyframed(rng, times)
 
 
 def random_pose(rng: np.random.Generator, stance: str | None = None) -> np.ndarray:
@@ -39,19 +43,19 @@ def random_pose(rng: np.random.Generator, stance: str | None = None) -> np.ndarr
     style = None
     for side, flip in (("left", 1), ("right", MIRROR)):
         if style is None or rng.random() < 0.5:
-            style = str(rng.choice(list(_ARMS), p=_ARM_ODDS))
+            style = str(rng.choice(list(_ARMS), p=_ARM_PROBABILITIES))
         pose[[JOINT[f"{side}_{name}"] for name in _ARM]] = _left_arm(rng, style) * flip
-    return pose.clip(LOWEST - 0.3 * (np.arange(len(JOINTS)) > 0)[:, None], HIGHEST + 0.3)
+    return pose.clip(LOWEST - _LIMIT_SLACK * (np.arange(len(JOINTS)) > 0)[:, None], HIGHEST + _LIMIT_SLACK)
 
 
 def pelvis_path(rest_joints: np.ndarray, rotations: np.ndarray) -> np.ndarray:
     """Where the pelvis goes (T, 3) for the lower foot to stay planted, held to within a step of the origin."""
     joints = load_body().pose(rest_joints, rotations, np.zeros(3)).joints
     ankles = joints[:, [JOINT["left_ankle"], JOINT["right_ankle"]]]
-    load = np.exp(-(ankles[..., 2] - ankles[..., 2].min(1, keepdims=True)) / 0.02)
-    steps = -(np.diff(ankles, axis=0) * (load / load.sum(1, keepdims=True))[1:, :, None]).sum(1)
+    contact = np.exp(-(ankles[..., 2] - ankles[..., 2].min(1, keepdims=True)) / _CONTACT_HEIGHT)
+    steps = -(np.diff(ankles, axis=0) * (contact / contact.sum(1, keepdims=True))[1:, :, None]).sum(1)
     path = np.zeros((len(joints), 3))
-    path[1:, :2] = 0.3 * np.tanh(np.cumsum(steps[:, :2], axis=0) / 0.3)
+    path[1:, :2] = _MAX_DRIFT * np.tanh(np.cumsum(steps[:, :2], axis=0) / _MAX_DRIFT)
     path[:, 2] = rest_joints[JOINT["left_ankle"], 2] - joints[..., 2].min(1)
     return path
 
@@ -73,32 +77,39 @@ def _left_arm(rng: np.random.Generator, style: str) -> np.ndarray:
 
 
 def _pose_legs(rng: np.random.Generator, pose: np.ndarray, stance: str) -> None:
-    u = rng.uniform
+    uniform = rng.uniform
     # For each leg, degrees: the thigh forwards, the thigh outwards and the knee's bend.
-    legs, lean = np.array([[u(-5, 10), u(-3, 7), u(0, 14)] for _ in range(2)]), u(-4, 6)
+    legs = np.array([[uniform(-5, 10), uniform(-3, 7), uniform(0, 14)] for _ in range(2)])
+    lean = uniform(-4, 6)
     if stance == "step":
-        reach = u(5, 32)
-        legs += [[reach, u(-8, 3), u(0, 25)], [-0.6 * reach, u(-5, 3), u(0, 45)]]
+        reach = uniform(5, 32)
+        legs += [[reach, uniform(-8, 3), uniform(0, 25)], [-0.6 * reach, uniform(-5, 3), uniform(0, 45)]]
     elif stance == "wide":
-        bends = u(0, 35, 2)
-        legs += np.c_[bends, np.full(2, u(6, 24)), 1.7 * bends]
+        bends = uniform(0, 35, 2)
+        legs += np.c_[bends, np.full(2, uniform(6, 24)), 1.7 * bends]
     elif stance == "lift":
-        legs[0] += [u(-25, 90), u(-8, 35), u(5, 110)]
+        legs[0] += [uniform(-25, 90), uniform(-8, 35), uniform(5, 110)]
     elif stance == "squat":
-        depth = u(25, 95)
-        legs, lean = np.add(legs, [depth, u(0, 18), 1.3 * depth]), u(0.1, 0.45) * depth
+        depth = uniform(25, 95)
+        legs = np.add(legs, [depth, uniform(0, 18), 1.3 * depth])
+        lean = uniform(0.1, 0.45) * depth
     elif stance == "sit":
-        legs, lean = np.add(legs, [[u(70, 90), u(-3, 15), u(55, 100)] for _ in range(2)]), u(-15, 25)
+        legs = np.add(legs, [[uniform(70, 90), uniform(-3, 15), uniform(55, 100)] for _ in range(2)])
+        lean = uniform(-15, 25)
     elif stance == "bow":
-        lean = u(15, 70)
+        lean = uniform(15, 70)
     pose[0] += np.radians([0.55 * lean, 0, 0])
     pose[[JOINT["waist"], JOINT["ribs"]], 0] += np.radians(0.22 * lean)
     pelvis = Rotation.from_rotvec(pose[0] * (1, 1, 0))
     for (side, flip), (forwards, out, bend) in zip(
         (("left", 1), ("right", MIRROR)), rng.permutation(legs), strict=True
     ):
-        thigh = Rotation.from_euler("xzy", [-forwards, u(-5, 15) + 0.8 * out, -out], degrees=True).as_rotvec() * flip
-        ankle = np.radians([np.clip(forwards - bend, -30, 25) + (u(0, 25) if rng.random() < 0.2 else 0), 0.5 * out, 0])
+        thigh = (
+            Rotation.from_euler("xzy", [-forwards, uniform(-5, 15) + 0.8 * out, -out], degrees=True).as_rotvec() * flip
+        )
+        ankle = np.radians(
+            [np.clip(forwards - bend, -30, 25) + (uniform(0, 25) if rng.random() < 0.2 else 0), 0.5 * out, 0]
+        )
         hip = (pelvis.inv() * Rotation.from_rotvec(thigh)).as_rotvec()
         pose[[JOINT[f"{side}_{name}"] for name in _LEG]] = [hip, np.radians([bend, 0, 0]), ankle * flip]
 
@@ -106,13 +117,13 @@ def _pose_legs(rng: np.random.Generator, pose: np.ndarray, stance: str) -> None:
 def through(poses: np.ndarray, beats: np.ndarray) -> np.ndarray:
     """Rotations (T, J, 3, 3) that ease through key poses (K, J, 3), reaching pose k when `beats` (T,) is k."""
     index = np.minimum(beats.astype(int), len(poses) - 2)
-    part = (beats - index)[:, None, None]
+    fraction = (beats - index)[:, None, None]
     start, end = (Rotation.from_rotvec(poses[i]) for i in (index, index + 1))
-    return _between(start, end, part * part * (3 - 2 * part))
+    return _slerp(start, end, fraction * fraction * (3 - 2 * fraction))
 
 
-def _between(start: Rotation, end: Rotation, part: np.ndarray) -> np.ndarray:
-    return (start * Rotation.from_rotvec(part * (start.inv() * end).as_rotvec())).as_matrix()
+def _slerp(start: Rotation, end: Rotation, fraction: np.ndarray) -> np.ndarray:
+    return (start * Rotation.from_rotvec(fraction * (start.inv() * end).as_rotvec())).as_matrix()
 
 
 def _turned(rotations: np.ndarray, yaw: np.ndarray | float) -> np.ndarray:
@@ -120,19 +131,20 @@ def _turned(rotations: np.ndarray, yaw: np.ndarray | float) -> np.ndarray:
     return rotations
 
 
-def _improvise(rng: np.random.Generator, times: np.ndarray) -> np.ndarray:
-    beats, spin = times / rng.uniform(0.55, 1.2), rng.normal(0, 0.5)
+def _keyframed(rng: np.random.Generator, times: np.ndarray) -> np.ndarray:
+    beats = times / rng.uniform(0.55, 1.2)
+    spin = rng.normal(0, 0.5)
     poses = np.array([random_pose(rng) for _ in range(int(beats.max()) + 2)])
     return _turned(through(poses, beats), spin * times)
 
 
-def _replay(rng: np.random.Generator, times: np.ndarray, capture: Capture) -> np.ndarray:
-    last = len(capture.rotations) - 1
-    at = rng.uniform(0, max(last - times[-1] * capture.fps, 0)) + times * capture.fps
-    at = last - np.abs(at % max(2 * last, 1e-9) - last)  # a short capture plays to and fro
+def _replay(rng: np.random.Generator, times: np.ndarray, clip: MotionClip) -> np.ndarray:
+    last = len(clip.rotations) - 1
+    at = rng.uniform(0, max(last - times[-1] * clip.fps, 0)) + times * clip.fps
+    at = last - np.abs(at % max(2 * last, 1e-9) - last)  # a short clip plays to and fro
     index = at.astype(int).clip(0, last)
-    start, end = (Rotation.from_matrix(capture.rotations[i]) for i in (index, np.minimum(index + 1, last)))
-    rotations = _between(start, end, (at - index)[:, None, None])
+    start, end = (Rotation.from_matrix(clip.rotations[i]) for i in (index, np.minimum(index + 1, last)))
+    rotations = _slerp(start, end, (at - index)[:, None, None])
     if rng.random() < 0.5:
         rotations = rotations[:, other_sides(JOINTS)] * np.outer(MIRROR, MIRROR)
     x, y, _ = rotations[0, 0, :, 0]

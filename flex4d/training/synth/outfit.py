@@ -12,23 +12,27 @@ _HAIR_ENDS = {"shoulder-length": (1.4, 1.49), "long": (1.12, 1.34)}
 
 
 class Outfit:
-    """One cut of a look. Its methods take points of the T-posed template."""
+    """One cut of a look. Its methods take points of the T-posed template. Lengths are in metres."""
 
     def __init__(self, rng: np.random.Generator, look: Look) -> None:
-        self.look, u = look, rng.uniform
+        self.look = look
+        uniform = rng.uniform
         self.neck = load_body().joints[JOINT["neck"]]
-        self.waist = u(0.95, 1.06)
-        self.top_hem = u(1.08, 1.2) if look.top == "crop top" else u(0.8, 0.9) if look.loose else u(0.86, 1.02)
+        self.waist = uniform(0.95, 1.06)
+        if look.top == "crop top":
+            self.top_hem = uniform(1.08, 1.2)
+        else:
+            self.top_hem = uniform(0.8, 0.9) if look.loose else uniform(0.86, 1.02)
         if look.has_skirt and look.top != "crop top":
             self.top_hem = 0.95 if look.bottom == "skirt" else 0.8
-        self.leg_hem = {"shorts": u(0.48, 0.74), "trousers": u(0.05, 0.14), "leggings": u(0.1, 0.35)}.get(
-            look.bottom or "", 0.8
-        )
-        self.shoe_top = 0 if look.shoes is None else u(0.18, 0.45) if look.boots else u(0.06, 0.11)
-        self.neckline = u(0.05, 0.15) if look.top in ("dress", "crop top") else u(0.02, 0.07)
-        self.back_line = u(0, 0.18) if look.sleeves == "sleeveless" else -0.01
-        self.hair_end = u(*_HAIR_ENDS[look.hair]) if look.hair in _HAIR_ENDS else None
-        self.locks, self.fringe = rng.random() < 0.6, u(0.025, 0.07)
+        leg_hems = {"shorts": uniform(0.48, 0.74), "trousers": uniform(0.05, 0.14), "leggings": uniform(0.1, 0.35)}
+        self.leg_hem = leg_hems.get(look.bottom or "", 0.8)
+        self.shoe_top = 0 if look.shoes is None else uniform(0.18, 0.45) if look.boots else uniform(0.06, 0.11)
+        self.neckline = uniform(0.05, 0.15) if look.top in ("dress", "crop top") else uniform(0.02, 0.07)
+        self.back_line = uniform(0, 0.18) if look.sleeves == "sleeveless" else -0.01
+        self.hair_end = uniform(*_HAIR_ENDS[look.hair]) if look.hair in _HAIR_ENDS else None
+        self.locks = rng.random() < 0.6
+        self.fringe = uniform(0.025, 0.07)
         self.hair_colour = shade_of(rng, HAIR_COLOURS[look.hair_colour], 3)
 
     def regions(self, points: np.ndarray) -> dict[str, np.ndarray]:
@@ -57,20 +61,29 @@ class Outfit:
 
     def dress(self, rng: np.random.Generator, vertices: np.ndarray) -> np.ndarray:
         """The rest vertices of a body, moved out to the surface of its clothes and hair."""
-        body, look, u = load_body(), self.look, rng.uniform
-        points, mean = body.t_pose, body.neighbour_mean
-        x, z, regions = np.abs(points[:, 0]), points[:, 2], self.regions(points)
-        slack = u(0.018, 0.04) if look.loose else u(0.002, 0.014)
-        baggy = 0.001 if look.bottom == "leggings" else u(0.004, 0.02) + (u(0, 0.025) if rng.random() < 0.3 else 0)
-        volume = u(0.02, 0.05) if look.hair == "curly" else u(0.004, 0.02)
+        body = load_body()
+        look = self.look
+        uniform = rng.uniform
+        points = body.t_pose
+        mean = body.neighbour_mean
+        x = np.abs(points[:, 0])
+        z = points[:, 2]
+        regions = self.regions(points)
+        slack = uniform(0.018, 0.04) if look.loose else uniform(0.002, 0.014)
+        baggy = (
+            0.001
+            if look.bottom == "leggings"
+            else uniform(0.004, 0.02) + (uniform(0, 0.025) if rng.random() < 0.3 else 0)
+        )
+        volume = uniform(0.02, 0.05) if look.hair == "curly" else uniform(0.004, 0.02)
         nape = 0 if self.hair_end is None else 0.04 * np.exp(-(((z - self.neck[2] - 0.04) / 0.05) ** 2))
-        stand_off = {
-            "bottom": baggy * np.interp(z, (0.1, 0.5, 0.9), (u(1, 2), 1.1, 0.4)),
-            "shoes": u(0.003, 0.012),
-            "top": slack * np.where(x > 0.22, u(0.5, 1.1), np.interp(z, (0.9, 1.1, 1.4), (1, 1.3, 0.35))) + 0.004,
+        thickness = {
+            "bottom": baggy * np.interp(z, (0.1, 0.5, 0.9), (uniform(1, 2), 1.1, 0.4)),
+            "shoes": uniform(0.003, 0.012),
+            "top": slack * np.where(x > 0.22, uniform(0.5, 1.1), np.interp(z, (0.9, 1.1, 1.4), (1, 1.3, 0.35))) + 0.004,
             "hair": volume + nape,
         }
-        offset = np.max([regions[name] * stand_off[name] for name in regions], 0)
+        offset = np.max([regions[name] * thickness[name] for name in regions], 0)
         normals = unit(smooth(vertex_normals(vertices, body.faces), mean, 4))
         hollows = ((smooth(vertices, mean, 10) - vertices) * normals).sum(1).clip(0)  # cloth bridges them
         offset = offset * (1 + 0.25 * noise(rng, points, (0.07, 0.07, 0.12))) + 1.5 * hollows * (offset > 0.005)
@@ -78,7 +91,8 @@ class Outfit:
 
     def paint(self, rng: np.random.Generator, points: np.ndarray, skirt: np.ndarray) -> np.ndarray:
         """The colours of the body's points. Those marked in `skirt` lie on the skirt instead."""
-        look, regions = self.look, self.regions(points)
+        look = self.look
+        regions = self.regions(points)
         regions["top"] = np.where(skirt, look.bottom != "skirt", regions["top"])
         regions["bottom"] |= skirt
         colours = shade_of(rng, SKIN_TONES[look.skin], 3) * (1 + 0.025 * noise(rng, points, 0.08, 4))[:, None]
@@ -94,34 +108,41 @@ class Outfit:
 
     def _trim(self, rng: np.random.Generator, points: np.ndarray, colours: np.ndarray, regions: dict) -> None:
         """Openings, buttons, prints, belts, pockets and soles: what tells a front from a back."""
-        look, u = self.look, rng.uniform
+        look = self.look
+        uniform = rng.uniform
         x, y, z = points.T
-        top, front = regions["top"], y < self.neck[1] - 0.02
+        top = regions["top"]
+        front = y < self.neck[1] - 0.02
 
         def accent() -> np.ndarray:
             return shade_of(rng, list(COLOURS.values())[rng.integers(len(COLOURS))])
 
         if look.top in ("jacket", "coat") and rng.random() < 0.55:
-            gap = u(0.015, 0.07) + u(0, 0.15) * (z - 1.15).clip(0)
+            gap = uniform(0.015, 0.07) + uniform(0, 0.15) * (z - 1.15).clip(0)
             colours[top & front & (np.abs(x) < gap + 0.012)] *= 0.7
             opening = top & front & (np.abs(x) < gap)
             colours[opening] = fabric(rng, points[opening], look.under_cloth)
         elif look.top in ("shirt", "jacket", "coat"):
             colours[top & front & (np.abs(x - 0.012) < 0.005)] *= 0.7
-            colours[top & front & (np.hypot(x / u(1, 3), z % 0.08 - 0.04) < 0.008)] = accent()
+            colours[top & front & (np.hypot(x / uniform(1, 3), z % 0.08 - 0.04) < 0.008)] = accent()
         elif look.top != "dress":
-            for side, odds in ((front, 0.4), (~front, 0.12)):
-                if rng.random() < odds:
-                    patch = top & side & (np.abs(x) < u(0.04, 0.11)) & (np.abs(z - u(1.2, 1.3)) < u(0.02, 0.09))
-                    patch[patch] = noise(rng, points[patch], u(0.015, 0.06)) > -0.2
+            for side, probability in ((front, 0.4), (~front, 0.12)):
+                if rng.random() < probability:
+                    patch = (
+                        top
+                        & side
+                        & (np.abs(x) < uniform(0.04, 0.11))
+                        & (np.abs(z - uniform(1.2, 1.3)) < uniform(0.02, 0.09))
+                    )
+                    patch[patch] = noise(rng, points[patch], uniform(0.015, 0.06)) > -0.2
                     colours[patch] = accent()
         if rng.random() < 0.25:
             colours[(np.abs(z - self.waist + 0.02) < 0.018) & (np.abs(x) < 0.3)] = 0.5 * accent()
         if look.bottom in ("trousers", "shorts"):
             pockets = np.maximum(np.abs(np.abs(x) - 0.085), np.abs(z - 0.86))
             seams = np.where(front, (np.abs(x) < 0.006) & (z > 0.8), np.abs(pockets - 0.05) < 0.006)
-            colours[regions["bottom"] & ~top & seams] *= u(0.6, 1)
+            colours[regions["bottom"] & ~top & seams] *= uniform(0.6, 1)
         if look.shoes:
             colours[z < 0.02] = 230 if rng.random() < 0.4 else 35
             if not look.boots and rng.random() < 0.3:
-                colours[(z >= self.shoe_top) & (z < min(u(0.14, 0.4), self.leg_hem))] = accent()
+                colours[(z >= self.shoe_top) & (z < min(uniform(0.14, 0.4), self.leg_hem))] = accent()

@@ -8,9 +8,9 @@ from flex4d.training.synth.wardrobe import COLOURS, HAIR_COLOURS, Cloth, Look
 
 def noise(rng: np.random.Generator, points: np.ndarray, size: float | tuple, waves: int = 8) -> np.ndarray:
     """Smooth noise of unit variance, with features about `size` metres wide along each axis."""
-    rates = (rng.normal(0, 2, (waves, 3)) / size).astype(np.float32)
+    frequencies = (rng.normal(0, 2, (waves, 3)) / size).astype(np.float32)
     phases = rng.uniform(0, 2 * np.pi, (waves, 1)).astype(np.float32)
-    return np.sin(rates @ points.T + phases).sum(0) * np.float32(np.sqrt(2 / waves))
+    return np.sin(frequencies @ points.T + phases).sum(0) * np.float32(np.sqrt(2 / waves))
 
 
 def shade_of(rng: np.random.Generator, colour: tuple[int, int, int], spread: float = 7) -> np.ndarray:
@@ -25,17 +25,17 @@ def fabric(rng: np.random.Generator, points: np.ndarray, cloth: Cloth) -> np.nda
     period = float(np.exp(rng.uniform(np.log(0.03), np.log(0.16))) / (2 * np.pi))
     along = np.where(np.abs(x) > 0.24, np.abs(x), z) / period
     about = np.where(np.abs(x) > 0.24, z, x + 0.6 * np.abs(y) * np.sign(x)) / period
-    share: np.ndarray = np.zeros(len(points), np.float32)
+    blend: np.ndarray = np.zeros(len(points), np.float32)
     if cloth.pattern == "striped":
-        share = 3 * (np.sin(along if rng.random() < 0.7 else about) - rng.uniform(-0.2, 0.6)) + 0.5
+        blend = 3 * (np.sin(along if rng.random() < 0.7 else about) - rng.uniform(-0.2, 0.6)) + 0.5
     elif cloth.pattern == "checked":
-        share = ((3 * np.sin(along)).clip(0, 1) + (3 * np.sin(about)).clip(0, 1)) / 2
+        blend = ((3 * np.sin(along)).clip(0, 1) + (3 * np.sin(about)).clip(0, 1)) / 2
     elif cloth.pattern == "dotted":
-        share = 5 * (np.sin(along) * np.sin(about) - 0.45)
+        blend = 5 * (np.sin(along) * np.sin(about) - 0.45)
     elif cloth.pattern == "patterned":
-        share = 3 * (noise(rng, points, 4 * period, 12) - rng.uniform(0, 0.9))
+        blend = 3 * (noise(rng, points, 4 * period, 12) - rng.uniform(0, 0.9))
     first, second = (shade_of(rng, COLOURS[name]) for name in (cloth.colour, cloth.second))
-    colours = first + share.clip(0, 1)[:, None].astype(np.float32) * (second - first)
+    colours = first + blend.clip(0, 1)[:, None].astype(np.float32) * (second - first)
     creases = np.abs(noise(rng, points, tuple(rng.permutation([0.05, 0.1, 0.25])), 6)).clip(0, 0.5) - 0.4
     relief = rng.uniform(0.05, 0.4) * creases + rng.uniform(0.01, 0.04) * noise(rng, points, 0.015, 4)
     return colours + (colours + 25) * relief[:, None]
@@ -48,10 +48,12 @@ def strands(rng: np.random.Generator, points: np.ndarray, look: Look, colour: np
 
 def face(rng: np.random.Generator, points: np.ndarray, skin: np.ndarray, look: Look) -> np.ndarray:
     """Skin colours (N, 3) of points on the head, with its features painted on."""
-    eye, colours = load_body().eye, skin.copy()
+    eye = load_body().eye
+    colours = skin.copy()
     x, z = np.abs(points[:, 0]), points[:, 2] - eye[2]
     front = points[:, 1] < eye[1] + 0.05
-    hair, tone = np.array(HAIR_COLOURS[look.hair_colour]), skin.mean(0)
+    hair = np.array(HAIR_COLOURS[look.hair_colour])
+    tone = skin.mean(0)
 
     def spot(at: tuple, radii: tuple, colour: np.ndarray | tuple, strength: float = 1, edge: float = 3) -> None:
         cover = strength * (edge * (1.15 - np.hypot((x - at[0]) / radii[0], (z - at[1]) / radii[1]))).clip(0, 1)

@@ -55,23 +55,25 @@ class Person:
         self.scale = float(np.clip(body.people_traits[look.person, TRAITS.index("stature")], 1.5, 1.88) / STATURE)
         self._bare, self.rest_joints = body.shaped(shape, self.scale)
         floor = np.array([0, 0, self._bare[:, 2].min()], np.float32)
-        self._bare, self.rest_joints = self._bare - floor, self.rest_joints - floor
+        self._bare = self._bare - floor
+        self.rest_joints = self.rest_joints - floor
         outfit = Outfit(rng, look)
         self._dressed = outfit.dress(rng, self._bare)
-        self._skirt, self._flare = Skirt(body, look.hem), rng.uniform(-0.08, 0.25)
+        self._skirt = Skirt(body, look.hem)
+        self._flare = rng.uniform(-0.08, 0.25)
         angles = np.arange(AROUND) * 2 * np.pi / AROUND
         pleats = np.sin(rng.integers(6, 15) * angles + 2 * np.sin(angles + rng.uniform(0, 6)))
         self._pleats = np.outer(np.linspace(0, rng.uniform(0, 0.09), RINGS + 1), pleats)[..., None]
         self._extras = extras.random_extras(rng, look)
 
-        spare = np.zeros(((extras.SLOTS - len(self._extras)) * extras.RINGS * extras.AROUND, 3))
-        hung = [body.joints[JOINT[extra.joint]] + extra.vertices for extra in self._extras]
-        self.rest = np.concatenate([body.vertices, self._skirt.rest, *hung, spare]).astype(np.float32)
+        padding = np.zeros(((extras.SLOTS - len(self._extras)) * extras.RINGS * extras.AROUND, 3))
+        attached = [body.joints[JOINT[extra.joint]] + extra.vertices for extra in self._extras]
+        self.rest = np.concatenate([body.vertices, self._skirt.rest, *attached, padding]).astype(np.float32)
         """(V, 3) each vertex's place on the template."""
         skin = np.where(outfit.regions(body.t_pose)["hair"], PART["hair"], body.parts)
         parts = [skin, np.full(len(self._skirt.rest), PART["skirt"])]
-        parts += [np.full(len(v), PART[extra.part]) for v, extra in zip(hung, self._extras, strict=True)]
-        self.parts = np.concatenate([*parts, np.zeros(len(spare), int)])
+        parts += [np.full(len(v), PART[extra.part]) for v, extra in zip(attached, self._extras, strict=True)]
+        self.parts = np.concatenate([*parts, np.zeros(len(padding), int)])
         """(V,) each vertex's index in `PARTS`."""
 
         points = self.lattice.spread(np.concatenate([body.t_pose, self.rest[len(body.vertices) :]]))
@@ -93,11 +95,14 @@ class Person:
             rings = self._skirt.drape(skin, bones, self._flare, 0.02).reshape(RINGS + 1, AROUND, 3)
             vertices[len(skin) : start] = (rings + self._pleats * (rings - rings.mean(1, keepdims=True))).reshape(-1, 3)
         for extra in self._extras:
-            joint, points = JOINT[extra.joint], self.scale * extra.vertices
+            joint = JOINT[extra.joint]
+            points = self.scale * extra.vertices
             vertices[start : start + len(points)] = bones.joints[joint] + points @ bones.world[joint].T
             start += len(points)
-        marks = list(body.landmarks.values())
-        return Posed(vertices, np.concatenate([bones.joints, bones.skin(self._bare[marks], body.weights[marks])]))
+        landmarks = list(body.landmarks.values())
+        return Posed(
+            vertices, np.concatenate([bones.joints, bones.skin(self._bare[landmarks], body.weights[landmarks])])
+        )
 
     def parts_in(self, seen: Fragments) -> np.ndarray:
         """(H, W) int8: each pixel's index in `PARTS`, or -1 off the person."""

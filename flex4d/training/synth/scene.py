@@ -11,6 +11,9 @@ from flex4d.training.synth.person import Person
 
 _SHADOW_SIZE = 192
 _ROOM_AROUND = 64
+_SHADOW_NORMAL_BIAS = 0.015  # metres
+_SHADOW_DEPTH_BIAS = 0.02  # metres
+_GAMMA = 0.65  # from irradiance to a factor on display colours
 
 
 class Light:
@@ -26,22 +29,27 @@ class Light:
 
     def on(self, person: Person, vertices: np.ndarray) -> np.ndarray:
         """The lit colours of the person's lattice."""
-        normals, centre = vertex_normals(vertices, person.faces), (vertices.min(0) + vertices.max(0)) / 2
+        normals = vertex_normals(vertices, person.faces)
+        centre = (vertices.min(0) + vertices.max(0)) / 2
         light = self._ambient * (0.85 + 0.25 * normals[:, 2])
         for (azimuth, pitch), power in zip(self._lamps, self._powers, strict=True):
             lamp = orbit_camera(azimuth, pitch, 8, centre, width=_SHADOW_SIZE, focal=3.2 * _SHADOW_SIZE)
-            x, y, depth = lamp.project(vertices + 0.015 * normals).T
+            x, y, depth = lamp.project(vertices + _SHADOW_NORMAL_BIAS * normals).T
             rows, columns = (v.astype(int).clip(0, _SHADOW_SIZE - 1) for v in (y, x))
-            lit = depth < rasterise(vertices, person.faces, lamp, side="front").depth[rows, columns] + 0.02
-            light = light + power * smooth(lit * 1.0, person.neighbour_mean, 2) * (normals @ -lamp.forward).clip(0)
-        return person.albedo * person.lattice.spread(light[:, None] ** 0.65 * self._tint)
+            shadow_map = rasterise(vertices, person.faces, lamp, side="front").depth
+            lit = depth < shadow_map[rows, columns] + _SHADOW_DEPTH_BIAS
+            visibility = smooth(lit * 1.0, person.neighbour_mean, 2)
+            lambert = (normals @ -lamp.forward).clip(0)
+            light = light + power * visibility * lambert
+        return person.albedo * person.lattice.spread(light[:, None] ** _GAMMA * self._tint)
 
 
 @cache
 def _room() -> tuple[np.ndarray, np.ndarray, Lattice]:
     """A round room of radius 1, from the middle of its ceiling to the middle of its floor."""
     floor = np.linspace(1, 0, 48)
-    radii, heights = np.r_[0, np.ones(16), floor], np.r_[1, np.linspace(1, 0, 16) ** 2, 0 * floor]
+    radii = np.r_[0, np.ones(16), floor]
+    heights = np.r_[1, np.linspace(1, 0, 16) ** 2, 0 * floor]
     angles = np.arange(_ROOM_AROUND) * 2 * np.pi / _ROOM_AROUND
     vertices = np.stack(
         [np.outer(radii, np.cos(angles)), np.outer(radii, np.sin(angles)), np.outer(heights, angles**0)], -1
@@ -59,7 +67,8 @@ class Backdrop:
         points = self._lattice.spread(self._vertices)
         x, y, z = points.T
         floor, wall, panel = rng.uniform(70, 215, (3, 1)) + rng.normal(0, 16, (3, 3))
-        tiles = np.tanh(4 * np.sin(x * (rate := rng.uniform(2, 6))) * np.sin(y * rate)) * rng.uniform(0, 0.1)
+        frequency = rng.uniform(2, 6)
+        tiles = np.tanh(4 * np.sin(x * frequency) * np.sin(y * frequency)) * rng.uniform(0, 0.1)
         panels = np.tanh(5 * np.sin(np.arctan2(y, x) * rng.integers(4, 20)) - 2) / 2 + 0.5
         walls = wall + (panels * (z < rng.uniform(1, 3)) * rng.uniform(0, 0.7))[:, None] * (panel - wall)
         shadow = 1 - 0.3 * np.exp(-(x**2 + y**2) / 0.25)

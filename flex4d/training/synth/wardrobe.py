@@ -26,7 +26,7 @@ COLOURS = {
     "purple": (112, 62, 150),
     "teal": (40, 142, 148),
 }
-_COLOUR_ODDS = dict.fromkeys(COLOURS, 1.0) | {"black": 4, "white": 3, "grey": 2, "navy": 2, "blue": 2}
+_COLOUR_WEIGHTS = dict.fromkeys(COLOURS, 1.0) | {"black": 4, "white": 3, "grey": 2, "navy": 2, "blue": 2}
 HAIR_COLOURS = {
     "black": (26, 22, 22),
     "brown": (78, 52, 36),
@@ -93,26 +93,26 @@ class Look:
         features = [f"{self.skin} skin", hair.get(self.hair, self.hair + " {} hair").format(self.hair_colour)]
         features += ["a beard"] * self.beard + ["glasses"] * self.glasses
         length = self.length if self.top in ("coat", "dress") else ""
-        worn = [_a("loose" * self.loose, length, self.sleeves, self.top_cloth, self.top)]
+        worn = [_with_article("loose" * self.loose, length, self.sleeves, self.top_cloth, self.top)]
         if self.bottom == "skirt":
-            worn.append(_a(self.length, self.bottom_cloth, "skirt"))
+            worn.append(_with_article(self.length, self.bottom_cloth, "skirt"))
         elif self.bottom:
             worn.append(f"{self.bottom_cloth} {self.bottom}")
-        worn += [_a(self.hat, "hat")] if self.hat else []
+        worn += [_with_article(self.hat, "hat")] if self.hat else []
         worn += [f"{self.shoes} {'boots' if self.boots else 'shoes'}" if self.shoes else "no shoes"]
-        who = _a(build, years, "woman" if gender > 0.5 else "man").capitalize()
-        carried = f", and {_a(self.prop_cloth, self.prop)}" if self.prop else ""
+        who = _with_article(build, years, "woman" if gender > 0.5 else "man").capitalize()
+        carried = f", and {_with_article(self.prop_cloth, self.prop)}" if self.prop else ""
         return f"{who} in {_listed(worn)}, with {_listed(features)}{carried}."
 
 
 def random_look(rng: np.random.Generator) -> Look:
-    def pick(odds: dict[T, float]) -> T:
-        return list(odds)[rng.choice(len(odds), p=np.array(list(odds.values())) / sum(odds.values()))]
+    def pick(weights: dict[T, float]) -> T:
+        return list(weights)[rng.choice(len(weights), p=np.array(list(weights.values())) / sum(weights.values()))]
 
     def cloth(plain: float = 6) -> Cloth:
-        colour = pick(_COLOUR_ODDS)
+        colour = pick(_COLOUR_WEIGHTS)
         pattern = pick({"plain": plain, "striped": 1, "checked": 0.7, "dotted": 0.5, "patterned": 1.5})
-        return Cloth(colour, pattern, pick(_COLOUR_ODDS | {colour: 0}))
+        return Cloth(colour, pattern, pick(_COLOUR_WEIGHTS | {colour: 0}))
 
     traits = load_body().people_traits
     person = int(rng.integers(len(traits)))
@@ -152,7 +152,7 @@ def random_look(rng: np.random.Generator) -> Look:
     )
 
 
-def _a(*words: object) -> str:
+def _with_article(*words: object) -> str:
     text = " ".join(str(word) for word in words if word)
     return f"{'an' if text[0] in 'aeiou' else 'a'} {text}"
 

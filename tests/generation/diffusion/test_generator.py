@@ -181,7 +181,7 @@ def test_two_processes_make_the_same_pictures_as_one(checkpoint, tmp_path):
 import os, sys
 from pathlib import Path
 os.environ["WORLD_SIZE"] = "2"
-sys.path.insert(0, {str(Path(__file__).parent.parent)!r})
+sys.path.insert(0, {str(Path(__file__).parents[2])!r})
 import torch.distributed as dist
 from diffusion_samples import *
 rank = int(sys.argv[1])

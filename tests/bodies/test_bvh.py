@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from flex4d.bodies.human import load_body
+from flex4d.bodies.human.bvh import bvh_files, read_bvh
 from flex4d.bodies.human.skeleton import JOINT
 from flex4d.errors import InputError
-from flex4d.training.synth.bvh import capture_files, read_capture
 from flex4d.training.synth.motion import random_motion
 
 
@@ -34,7 +34,7 @@ def bvh(prefix=""):
 @pytest.mark.parametrize("text", [bvh(), bvh("mixamorig:"), "\ufeff" + bvh().replace("\n", "\r\n")])
 def test_limbs_point_where_the_file_points_them(tmp_path, text):
     (tmp_path / "a.BVH").write_bytes(text.encode())
-    capture, body = read_capture(*capture_files(tmp_path)), load_body()
+    capture, body = read_bvh(*bvh_files(tmp_path)), load_body()
     joints = body.pose(body.joints, capture.rotations, np.zeros(3)).joints
 
     def direction(frame, start, end):
@@ -50,7 +50,7 @@ def test_limbs_point_where_the_file_points_them(tmp_path, text):
 
 def test_a_short_capture_fills_a_long_clip_without_a_jump(tmp_path):
     (tmp_path / "a.bvh").write_text(bvh())
-    rotations = random_motion(np.random.default_rng(0), np.arange(40) / 10, [read_capture(tmp_path / "a.bvh")])
+    rotations = random_motion(np.random.default_rng(0), np.arange(40) / 10, [read_bvh(tmp_path / "a.bvh")])
     steps = np.abs(np.diff(rotations, axis=0)).max((1, 2, 3))
     assert steps.min() > 0.2 and steps.max() < 0.35  # 18° a frame
 
@@ -68,4 +68,4 @@ def test_a_short_capture_fills_a_long_clip_without_a_jump(tmp_path):
 def test_a_broken_file_is_named_with_its_fault(tmp_path, text, cause):
     (tmp_path / "bad.bvh").write_text(text)
     with pytest.raises(InputError, match=f"bad.bvh.*{cause}"):
-        read_capture(tmp_path / "bad.bvh")
+        read_bvh(tmp_path / "bad.bvh")

@@ -1,4 +1,4 @@
-"""BVH motion capture, carried over to the body's skeleton."""
+"""BVH motion capture, retargeted to the body's skeleton."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from flex4d.meshes import unit
 
 
 @dataclass(frozen=True)
-class Capture:
+class MotionClip:
     rotations: np.ndarray  # (T, J, 3, 3) relative to the parents
     fps: float
 
@@ -26,17 +26,17 @@ class _Bone:
     channels: list[str]
 
 
-def capture_files(folder: Path) -> list[Path]:
+def bvh_files(folder: Path) -> list[Path]:
     paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() == ".bvh" and path.name[0] != ".")
     if not paths:
         raise InputError(f"There is no .bvh file in {folder}. Give a folder of them, or leave --motion out.")
     return paths
 
 
-def read_capture(path: Path) -> Capture:
+def read_bvh(path: Path) -> MotionClip:
     try:
         bones, values, frame_time = _parse(path.read_text(encoding="utf-8-sig", errors="replace"))
-        return Capture(_retarget(bones, _world_rotations(bones, values)), 1 / frame_time)
+        return MotionClip(_retarget(bones, _world_rotations(bones, values)), 1 / frame_time)
     except (ValueError, IndexError) as error:
         raise InputError(f"Cannot use the motion {path}: {error}. Export it again as a BVH of a person.") from error
 
@@ -57,7 +57,9 @@ def _parse(text: str) -> tuple[list[_Bone], np.ndarray, float]:
             bones[-1].offset = np.array(words[1:], float).reshape(3)
         elif words[0] == "CHANNELS":
             bones[-1].channels = [word.upper() for word in words[2:]]
-    frames, frame_time, values = int(parts[2]), float(parts[3]), np.array(parts[4].split(), float)
+    frames = int(parts[2])
+    frame_time = float(parts[3])
+    values = np.array(parts[4].split(), float)
     width = sum(len(bone.channels) for bone in bones)
     if not frames or values.size != frames * width:
         raise ValueError(f"it promises {frames} frames of {width} numbers and holds {values.size} numbers")
@@ -67,11 +69,15 @@ def _parse(text: str) -> tuple[list[_Bone], np.ndarray, float]:
 
 
 def _world_rotations(bones: list[_Bone], values: np.ndarray) -> np.ndarray:
-    world, column = np.tile(np.eye(3), (len(bones), len(values), 1, 1)), 0
+    world = np.tile(np.eye(3), (len(bones), len(values), 1, 1))
+    column = 0
     for index, bone in enumerate(bones):
-        if turns := [i for i, channel in enumerate(bone.channels) if channel.endswith("ROTATION")]:
-            order = "".join(bone.channels[i][0] for i in turns)
-            world[index] = Rotation.from_euler(order, values[:, np.add(turns, column)], degrees=True).as_matrix()
+        rotation_channels = [i for i, channel in enumerate(bone.channels) if channel.endswith("ROTATION")]
+        if rotation_channels:
+            order = "".join(bone.channels[i][0] for i in rotation_channels)
+            world[index] = Rotation.from_euler(
+                order, values[:, np.add(rotation_channels, column)], degrees=True
+            ).as_matrix()
         if bone.parent >= 0:
             world[index] = world[bone.parent] @ world[index]
         column += len(bone.channels)
@@ -82,7 +88,7 @@ def _match(bones: list[_Bone]) -> list[int]:
     """The file's bone for each joint. Only the head, hands and feet go by name; the rest follow from the tree."""
     names = [re.sub(r".*:|[^a-z]", "", bone.name.lower()) for bone in bones]
 
-    def lineage(what: str, pattern: str) -> list[int]:
+    def path_to_root(what: str, pattern: str) -> list[int]:
         found = [i for i, name in enumerate(names) if re.fullmatch(pattern, name)][:1]
         if not found:
             raise ValueError(f"no joint is named as the {what}")
@@ -90,18 +96,23 @@ def _match(bones: list[_Bone]) -> list[int]:
             found.append(bones[found[-1]].parent)
         return found
 
-    head = lineage("head", "head")
+    head = path_to_root("head", "head")
     chosen: dict[str, int] = {}
     for side in ("left", "right"):
         either = f"({side}|{side[0]})"
-        arm = lineage(f"{side} hand", f"{either}(hand|wrist)|(hand|wrist){either}")
-        leg = lineage(f"{side} foot", f"{either}(foot|ankle)|(foot|ankle){either}")
+        arm = path_to_root(f"{side} hand", f"{either}(hand|wrist)|(hand|wrist){either}")
+        leg = path_to_root(f"{side} foot", f"{either}(foot|ankle)|(foot|ankle){either}")
         chosen |= {f"{side}_{name}": arm[i] for i, name in enumerate(("wrist", "elbow", "shoulder", "collar"))}
         chosen |= {f"{side}_{name}": leg[i] for i, name in enumerate(("ankle", "knee", "hip"))}
     spine = [bone for bone in head if bone in arm and bone not in leg][::-1] or head[-1:]
     chosen |= {"pelvis": next(bone for bone in leg if bone in head), "waist": spine[0], "chest": spine[-1]}
     chosen |= {"ribs": spine[len(spine) // 2], "neck": head[1], "head": head[0]}
     return [chosen[name] for name in JOINTS]
+
+
+def _nearest_axis(direction: np.ndarray) -> np.ndarray:
+    """The signed coordinate axis along `direction`. A near tie keeps both components."""
+    return np.round(direction / (np.abs(direction).max() + 1e-12) * 0.51)
 
 
 def _retarget(bones: list[_Bone], world: np.ndarray) -> np.ndarray:
@@ -111,10 +122,8 @@ def _retarget(bones: list[_Bone], world: np.ndarray) -> np.ndarray:
     chosen = _match(bones)
     rest = rest[chosen]
     # Files differ in which axis is up and which way the figure faces. Both show in the skeleton at rest.
-    left, up = (
-        np.round(axis / (np.abs(axis).max() + 1e-12) * 0.51)
-        for axis in (rest[JOINT["left_hip"]] - rest[JOINT["right_hip"]], rest[JOINT["head"]] - rest[JOINT["pelvis"]])
-    )
+    left = _nearest_axis(rest[JOINT["left_hip"]] - rest[JOINT["right_hip"]])
+    up = _nearest_axis(rest[JOINT["head"]] - rest[JOINT["pelvis"]])
     axes = np.stack([left, np.cross(up, left), up])
     if not np.allclose(axes @ axes.T, np.eye(3)):
         raise ValueError("its skeleton does not stand upright at rest")
@@ -125,7 +134,7 @@ def _retarget(bones: list[_Bone], world: np.ndarray) -> np.ndarray:
         if joint in LIMBS:
             end, direction = LIMBS[joint]
             from_t_pose[joint] = turn_onto(direction, unit(rest[end] - rest[joint]))
-    ours = axes @ world[chosen].transpose(1, 0, 2, 3) @ axes.T @ from_t_pose
-    local = ours[:, PARENTS].swapaxes(-1, -2) @ ours
-    local[:, 0] = ours[:, 0]
+    retargeted = axes @ world[chosen].transpose(1, 0, 2, 3) @ axes.T @ from_t_pose
+    local = retargeted[:, PARENTS].swapaxes(-1, -2) @ retargeted
+    local[:, 0] = retargeted[:, 0]
     return local
