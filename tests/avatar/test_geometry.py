@@ -103,7 +103,7 @@ def test_a_crop_is_upright_and_centred_however_the_camera_is_held(roll, aside):
 
 @given(st.integers(0, 1000))
 @settings(max_examples=5)
-def test_the_fits_derivatives_agree_with_finite_differences(seed):
+def test_the_fits_jacobian_agrees_with_finite_differences(seed):
     rng, count = np.random.default_rng(seed), load_body().shape_count
     shape = Shape(rng.normal(0, 1, count), 1.1)
     motion = Motion(rng.normal(size=(1, 3)), Rotation.random(1, rng).as_matrix(), rng.normal(0, 0.3, (1, 19, 3)))

@@ -117,7 +117,7 @@ def test_one_photo_is_enough(dancer, tmp_path):
 
 def test_windows_join_without_a_jump(dancer, from_the_front, tmp_path, monkeypatch):
     monkeypatch.setattr(tracking, "_WINDOW", 2)
-    monkeypatch.setattr(tracking, "_AHEAD", 2)
+    monkeypatch.setattr(tracking, "_LOOKAHEAD", 2)
     _, out = run(dancer.views([0]), tmp_path)
     assert min(iou(out.read("90", frame), from_the_front[1].read("90", frame)) for frame in range(6)) > 0.85
 

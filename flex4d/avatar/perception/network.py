@@ -17,11 +17,14 @@ from flex4d.networks.dino import dino_layers
 from flex4d.networks.layers import Weights, attend
 from flex4d.runtime.hub import FEATURES
 
-WEIGHTS, WEIGHTS_VERSION = Path(__file__).with_name("surface.safetensors"), "1"
+WEIGHTS = Path(__file__).with_name("surface.safetensors")
+WEIGHTS_VERSION = "1"
 KEYPOINTS = 34
-_LAYERS, _WIDTH = (6, 9, 12), 384
+_LAYERS = (6, 9, 12)  # of DINOv2, whose features the head gets
+_WIDTH = 384  # channels in each
 _LEVELS = 24  # int8 steps in one standard deviation of a feature
-_PIXELS = (PATCH // 2) ** 2 * 4
+_PIXELS = (PATCH // 2) ** 2 * 4  # RGBA values in a patch at half size
+_FREQUENCIES = 8  # of the Fourier features of a place
 
 
 class Backbone(nn.Module):
@@ -42,7 +45,8 @@ class Backbone(nn.Module):
         pixels = patches.float() / 255
         # DINOv2 blurs where edges lie, so the head also gets the pixels.
         coarse = F.avg_pool2d(pixels.flatten(0, 1).permute(0, 3, 1, 2), 2).reshape(*pixels.shape[:2], _PIXELS)
-        return (torch.cat([*features, 3 * coarse - 1.5], -1) * _LEVELS).round().clamp(-127, 127).to(torch.int8)
+        inputs = torch.cat([*features, 3 * coarse - 1.5], -1)
+        return (inputs * _LEVELS).round().clamp(-127, 127).to(torch.int8)
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,10 @@ class _Block(nn.Module):
         super().__init__()
         self.heads = width // 48
         self.norms = nn.ModuleList([nn.LayerNorm(width), nn.LayerNorm(width)])
-        self.qkv, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.up, self.down = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.mix = nn.Linear(width, width)
+        self.up = nn.Linear(width, 2 * width)
+        self.down = nn.Linear(2 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.mix(attend(*self.qkv(self.norms[0](x)).chunk(3, -1), heads=self.heads))
@@ -73,7 +79,7 @@ class Head(nn.Module):
     def __init__(self, width: int = 192, depth: int = 4) -> None:
         super().__init__()
         self.features = nn.Linear(len(_LAYERS) * _WIDTH + _PIXELS, width)
-        self.position = nn.Linear(34, width)
+        self.position = nn.Linear(4 * _FREQUENCIES + 2, width)
         self.blocks = nn.Sequential(*(_Block(width) for _ in range(depth)))
         self.neck = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU())
         self.dense = nn.Linear(2 * width, CELLS**2 * (len(PARTS) + 5))
@@ -81,25 +87,27 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor, places: Tensor) -> Prediction:
         """Takes the backbone's output, or that as floats."""
-        centred, dtype = places - (GRID - 1) / 2, self.features.weight.dtype
-        angles = (centred[..., None] * 0.08 * 1.6 ** torch.arange(8, device=places.device)).flatten(2)
-        where = torch.cat([angles.sin(), angles.cos(), centred / 8], -1)
-        x = self.features(features.to(dtype) / _LEVELS) + self.position(where.to(dtype))
+        dtype = self.features.weight.dtype
+        centred = places - (GRID - 1) / 2
+        angles = (centred[..., None] * 0.08 * 1.6 ** torch.arange(_FREQUENCIES, device=places.device)).flatten(2)
+        fourier = torch.cat([angles.sin(), angles.cos(), centred / 8], -1)
+        x = self.features(features.to(dtype) / _LEVELS) + self.position(fourier.to(dtype))
         x = self.neck(self.blocks(x))
-        parts, rest, rest_sigma, depth = (
-            self.dense(x).float().unflatten(-1, (CELLS**2, -1)).split([len(PARTS), 3, 1, 1], -1)
-        )
+        dense = self.dense(x).float().unflatten(-1, (CELLS**2, -1))
+        parts, rest, rest_sigma, depth = dense.split([len(PARTS), 3, 1, 1], -1)
+        # Every patch votes for every keypoint, and a soft argmax pools the votes.
         heat, offsets, sigma = self.votes(x).float().unflatten(-1, (6, KEYPOINTS)).split([1, 3, 2], -2)
         heat = heat.log_softmax(1)
-        say, votes = heat.exp(), 2 * offsets + F.pad(places + 0.5, (0, 1))[..., None]
+        weights = heat.exp()
+        votes = 2 * offsets + F.pad(places + 0.5, (0, 1))[..., None]
         return Prediction(
             parts=parts,
             rest=0.2 * rest + 0.9 * (torch.arange(3, device=rest.device) == 2),
             rest_sigma=0.05 * rest_sigma[..., 0].clamp(-3, 3).exp(),
             depth=2 * depth[..., 0],
             heat=heat[:, :, 0],
-            keypoints=(say * votes).sum(1).mT,
-            sigma=(say * sigma).sum(1).mT.clamp(-3, 3).exp(),
+            keypoints=(weights * votes).sum(1).mT,
+            sigma=(weights * sigma).sum(1).mT.clamp(-3, 3).exp(),
         )
 
 

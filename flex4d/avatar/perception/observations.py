@@ -20,6 +20,7 @@ from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
 _OUTLINE_POINTS = 240
+_SILHOUETTE_SIDE = 288  # pixels, at most
 _Prepared = tuple[tuple[str, int], Crop | None, Silhouette | None]
 
 
@@ -43,7 +44,8 @@ class Observation:
     @cached_property
     def body_outline(self) -> np.ndarray:
         """(N, 4) some points of the silhouette's outline, and the way out, except on a skirt or an object."""
-        points = self.silhouette.outline[:: len(self.silhouette.outline) // _OUTLINE_POINTS + 1]
+        stride = len(self.silhouette.outline) // _OUTLINE_POINTS + 1
+        points = self.silhouette.outline[::stride]
         parts = self.parts_at(self.silhouette.camera.unproject(points, np.ones(len(points))))
         points = points[(parts != PART["skirt"]) & (parts != PART["object"])]
         return np.hstack([points, self.silhouette.at(points)[1]], dtype=np.float32)
@@ -53,32 +55,46 @@ class Observations:
     """Indexed by frame, it gives an observation for each camera that shows the subject then."""
 
     def __init__(self, views: Views, folder: Path) -> None:
-        self.views, self._folder = views, folder
+        self.views = views
+        self._folder = folder
         self.aims = {label: np.eye(3) for label in views.labels}
         """A small turn for each camera, in its own axes, that corrects its calibration."""
         self.tilt = 0.0
         """Depth to add for each unit of height above the pelvis, where the camera's pitch is only a guess."""
 
     def __getitem__(self, frame: int) -> dict[str, Observation]:
-        found = {}
-        for label in self.views.labels:
-            if stored := load(self._path(label, frame).read_bytes()):
-                camera, outline_camera = (self.corrected(label, frame, _camera(n)) for n in stored.pop("cameras"))
-                for name in ("places", "keypoints"):
-                    rise = stored["keypoints"][0, 1] - stored[name][:, 1:2]
-                    stored[name] = stored[name] + rise * (0, 0, self.tilt)
-                stored["sigma"] = stored.pop("spread")
-                stored["match_sigma"] = stored.pop("doubts")
-                silhouette = Silhouette(outline_camera, stored.pop("alpha"))
-                found[label] = Observation(camera=camera, silhouette=silhouette, **stored)
-        return found
+        found = {label: self._load(label, frame) for label in self.views.labels}
+        return {label: observation for label, observation in found.items() if observation}
+
+    def _load(self, label: str, frame: int) -> Observation | None:
+        stored = load(self._path(label, frame).read_bytes())
+        if not stored:
+            return None
+        crop_camera, outline_camera = (self.corrected(label, frame, _camera(row)) for row in stored["cameras"])
+
+        def tilted(places: np.ndarray) -> np.ndarray:
+            above_pelvis = stored["keypoints"][0, 1] - places[:, 1:2]
+            return places + above_pelvis * (0, 0, self.tilt)
+
+        return Observation(
+            camera=crop_camera,
+            keypoints=tilted(stored["keypoints"]),
+            sigma=stored["spread"],
+            vertices=stored["vertices"],
+            places=tilted(stored["places"]),
+            match_sigma=stored["doubts"],
+            parts=stored["parts"],
+            silhouette=Silhouette(outline_camera, stored["alpha"]),
+        )
 
     def corrected(self, label: str, frame: int, camera: Camera | None = None) -> Camera:
         """A reference camera, or another at its place, after the correction."""
         real = self.views.camera(label, frame)
-        axes, pose = real.camera_to_world[:3, :3], (camera or real).camera_to_world.copy()
-        pose[:3, :3] = axes @ self.aims[label] @ axes.T @ pose[:3, :3]
-        return replace(camera or real, camera_to_world=pose)
+        camera = camera or real
+        axes = real.camera_to_world[:3, :3]
+        camera_to_world = camera.camera_to_world.copy()
+        camera_to_world[:3, :3] = axes @ self.aims[label] @ axes.T @ camera_to_world[:3, :3]
+        return replace(camera, camera_to_world=camera_to_world)
 
     def observe(self, frames: Sequence[int], predictor: Predictor, progress: Progress, *, twice: bool) -> None:
         """Run the network on those of the frames' pictures that it has not seen."""
@@ -87,8 +103,9 @@ class Observations:
             return
 
         def prepare(key: tuple[str, int]) -> _Prepared:
-            picture, camera = self.views.picture(*key), self.views.camera(*key)
-            return key, crop_subject(picture, camera), Silhouette.of(picture, camera, 288)
+            picture = self.views.picture(*key)
+            camera = self.views.camera(*key)
+            return key, crop_subject(picture, camera), Silhouette.of(picture, camera, _SILHOUETTE_SIDE)
 
         def predict(prepared: Iterator[_Prepared]) -> Iterator[tuple[_Prepared, CropPrediction | None]]:
             while batch := list(islice(prepared, predictor.batch)):
@@ -96,7 +113,8 @@ class Observations:
                 yield from ((item, next(predictions) if item[1] else None) for item in batch)
 
         def store(item: tuple[_Prepared, CropPrediction | None]) -> None:
-            ((key, crop, silhouette), prediction), arrays = item, {}
+            (key, crop, silhouette), prediction = item
+            arrays = {}
             if crop and silhouette and prediction:
                 cameras = np.stack([crop.camera.numbers, silhouette.camera.numbers])
                 arrays = decode(crop, prediction) | {"cameras": cameras, "alpha": silhouette.alpha}

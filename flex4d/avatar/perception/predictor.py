@@ -15,13 +15,15 @@ from flex4d.bodies.human import load_body
 from flex4d.bodies.human.skeleton import BODY_PARTS, JOINTS, PARTS, other_sides
 from flex4d.runtime.devices import inference_dtype
 
-_MATCHES = 400
+_MATCHES = 400  # dense correspondences kept of each crop
+_MIN_CONFIDENCE = 0.5  # in a cell's part, for it to be matched
+_FUSED_SIGMA = 0.85  # what a second prediction leaves of the error: the two are far from independent
 
 
 class CropPrediction(NamedTuple):
     """What the network says of one crop. The first five have a row for each cell of each patch."""
 
-    sureness: np.ndarray
+    confidence: np.ndarray
     parts: np.ndarray
     rest: np.ndarray
     rest_sigma: np.ndarray
@@ -36,7 +38,7 @@ class Predictor:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self.batch = 32 if device.type == "cuda" else 4
-        """The crops that are best read at once."""
+        """The crops that are best run at once."""
 
     @cached_property
     def _networks(self) -> tuple[Backbone, Head]:
@@ -44,7 +46,7 @@ class Predictor:
 
     @torch.no_grad()
     def predict(self, crops: Sequence[Crop], twice: bool) -> list[CropPrediction]:
-        """`twice` reads each crop's mirror image too."""
+        """`twice` predicts from each crop's mirror image too (flip augmentation)."""
         if not crops:
             return []
         backbone, head = self._networks
@@ -54,55 +56,59 @@ class Predictor:
         if twice:
             places = torch.stack([GRID - 1 - places[..., 0], places[..., 1]], -1)
             prediction = _with_mirrored(prediction, head(backbone(patches.flip(3), places), places))
-        dense = *prediction.parts.softmax(-1).max(-1), prediction.rest, prediction.rest_sigma, prediction.depth
+        confidence, parts = prediction.parts.softmax(-1).max(-1)
+        dense = confidence, parts, prediction.rest, prediction.rest_sigma, prediction.depth
         columns = *(values.flatten(1, 2) for values in dense), prediction.keypoints, prediction.sigma
         return list(map(CropPrediction, *(column.cpu().numpy() for column in columns)))
 
 
 def _with_mirrored(plain: Prediction, mirrored: Prediction) -> Prediction:
-    """The mean of both readings, each by its certainty. Where they disagree, the result is less certain."""
+    """The inverse-variance mean of both predictions. Where they disagree, sigma grows."""
     swap = other_sides([*JOINTS, *load_body().landmarks])
-    cells, flip = torch.arange(CELLS**2).view(CELLS, CELLS).flip(1).flatten(), plain.rest.new_tensor([-1, 1, 1])
-    keypoints, sigma = mirrored.keypoints[:, swap] * flip + GRID * (flip < 0), mirrored.sigma[:, swap]
+    cells = torch.arange(CELLS**2).view(CELLS, CELLS).flip(1).flatten()
+    flip = plain.rest.new_tensor([-1, 1, 1])
+    keypoints = mirrored.keypoints[:, swap] * flip + GRID * (flip < 0)
+    sigma = mirrored.sigma[:, swap]
     share = plain.sigma**2 / (plain.sigma**2 + sigma**2)
     apart = keypoints - plain.keypoints
     gaps = torch.stack([apart[..., :2].norm(dim=-1), apart[..., 2].abs()], -1)
-    rest, rest_sigma = mirrored.rest[:, :, cells] * flip, mirrored.rest_sigma[:, :, cells]
+    rest = mirrored.rest[:, :, cells] * flip
+    rest_sigma = mirrored.rest_sigma[:, :, cells]
     rest_share = plain.rest_sigma**2 / (plain.rest_sigma**2 + rest_sigma**2)
     return Prediction(
         parts=(plain.parts + mirrored.parts[:, :, cells][..., other_sides(PARTS)]) / 2,
         rest=plain.rest.lerp(rest, rest_share[..., None]),
         rest_sigma=torch.hypot(
-            0.85 * plain.rest_sigma.lerp(rest_sigma, rest_share), 0.5 * (rest - plain.rest).norm(dim=-1)
+            _FUSED_SIGMA * plain.rest_sigma.lerp(rest_sigma, rest_share), 0.5 * (rest - plain.rest).norm(dim=-1)
         ),
         depth=plain.depth.lerp(mirrored.depth[:, :, cells], rest_share),
         heat=plain.heat,
         keypoints=plain.keypoints + apart * share[..., [0, 0, 1]],
-        sigma=torch.hypot(0.85 * plain.sigma.lerp(sigma, share), 0.5 * gaps),
+        sigma=torch.hypot(_FUSED_SIGMA * plain.sigma.lerp(sigma, share), 0.5 * gaps),
     )
 
 
 def decode(crop: Crop, prediction: CropPrediction) -> dict[str, np.ndarray]:
-    """The arrays of a crop's `Observation`."""
+    """The arrays of a crop's `Observation`, by the names they are stored under."""
     shown = crop.shown.ravel()
-    sureness, parts, rest, sigma, depth = (values[shown] for values in prediction[:5])
+    confidence, parts, rest, sigma, depth = (values[shown] for values in prediction[:5])
     within = np.stack(np.divmod(np.arange(CELLS**2), CELLS)[::-1], 1)
     cells = (crop.places[:, None] * CELLS + within).reshape(-1, 2)[shown]
     part_map = np.full((GRID * CELLS,) * 2, -1, np.int8)
     part_map[cells[:, 1], cells[:, 0]] = parts
-    part_map = part_map[
-        tuple(ndimage.distance_transform_edt(part_map < 0, return_distances=False, return_indices=True))
-    ]
+    nearest_shown = ndimage.distance_transform_edt(part_map < 0, return_distances=False, return_indices=True)
+    part_map = part_map[tuple(nearest_shown)]
 
-    usable = np.flatnonzero((parts < len(BODY_PARTS)) & (sureness > 0.5))
-    chosen = usable[np.unique(np.linspace(0, len(usable) - 1, min(len(usable), _MATCHES)).astype(int))]
-    misses, vertices = _template_tree().query(np.c_[rest[chosen], parts[chosen]])
+    usable = np.flatnonzero((parts < len(BODY_PARTS)) & (confidence > _MIN_CONFIDENCE))
+    evenly = np.linspace(0, len(usable) - 1, min(len(usable), _MATCHES)).astype(int)
+    chosen = usable[np.unique(evenly)]
+    distances, vertices = _template_tree().query(np.c_[rest[chosen], parts[chosen]])
     return {
         "keypoints": PATCH * prediction.keypoints,
         "spread": PATCH * prediction.sigma,
         "vertices": vertices,
         "places": PATCH * np.c_[(cells[chosen] + 0.5) / CELLS, depth[chosen]],
-        "doubts": np.hypot(sigma[chosen], misses) / sureness[chosen],
+        "doubts": np.hypot(sigma[chosen], distances) / confidence[chosen],
         "parts": part_map,
     }
 

@@ -1,4 +1,4 @@
-"""A matte as a distance field, for pulling a surface onto it."""
+"""A matte as a signed distance field, for fitting a surface to it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from flex4d.cameras import Camera
 from flex4d.media.pictures import alpha_box, crop, grown, resize
 from flex4d.meshes import unit
 from flex4d.runtime.kernels import fast_math_kernel
+
+_MAP_WIDTH = 1024  # OpenCV limits the width of a map for remapping
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +38,11 @@ class Silhouette:
     def field(self) -> np.ndarray:
         """(H, W, 3): pixels to the outline, negative inside, then the direction in which that grows."""
         distance = signed_distance(self.mask)
-        soft = cv2.GaussianBlur(
-            np.where(np.abs(distance) < 0.6, 0.5 - self.alpha / np.float32(255), distance), (3, 3), 0.6
-        )
-        slope = np.stack([cv2.Sobel(soft, -1, 1, 0, ksize=5), cv2.Sobel(soft, -1, 0, 1, ksize=5)], -1)
-        return np.dstack([soft, unit(slope)])
+        # On the edge itself, alpha places the outline within a pixel.
+        distance = np.where(np.abs(distance) < 0.6, 0.5 - self.alpha / np.float32(255), distance)
+        soft = cv2.GaussianBlur(distance, (3, 3), 0.6)
+        gradient = np.stack([cv2.Sobel(soft, -1, 1, 0, ksize=5), cv2.Sobel(soft, -1, 0, 1, ksize=5)], -1)
+        return np.dstack([soft, unit(gradient)])
 
     @cached_property
     def cuts(self) -> tuple[bool, ...]:
@@ -77,7 +79,8 @@ def field_at(field: np.ndarray, cuts: tuple, x: float, y: float) -> tuple[float,
         return 0.0, 0.0, 0.0
     u, v = min(max(x - 0.5, 0), width - 1), min(max(y - 0.5, 0), height - 1)
     left, top = min(max(int(u), 0), width - 2), min(max(int(v), 0), height - 2)
-    distance, right, down = max(-x, -y, x - width, y - height, 0.0), 0.0, 0.0
+    distance = max(-x, -y, x - width, y - height, 0.0)
+    right, down = 0.0, 0.0
     for row in (top, top + 1):
         for column in (left, left + 1):
             weight = (1 - abs(u - column)) * (1 - abs(v - row))
@@ -113,10 +116,10 @@ def signed_distance(mask: np.ndarray) -> np.ndarray:
 
 def sample(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """Bilinear values (N, ...) of an image at pixels (N, 2 or more), with its edge repeated."""
-    rows = -(-len(pixels) // 1024) or 1  # OpenCV limits a map's width
-    places = np.zeros((rows * 1024, 2), np.float32)
+    rows = -(-len(pixels) // _MAP_WIDTH) or 1
+    places = np.zeros((rows * _MAP_WIDTH, 2), np.float32)
     places[: len(pixels)] = pixels[:, :2]
-    places = places.clip(-1e4, 1e4).reshape(rows, 1024, 2) - 0.5
+    places = places.clip(-1e4, 1e4).reshape(rows, _MAP_WIDTH, 2) - 0.5
     values = cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return values.reshape(-1, *image.shape[2:])[: len(pixels)]
 

@@ -1,7 +1,8 @@
-"""What one observation says about where the body is, as linear wishes about its points.
+"""The data terms of the body fit: what one observation says of the control points, as linearised residuals.
 
-A wish wants a handle to move by `-error` metres along a direction d, with the weight 1 / variance. Wishes are added to
-sums [2, handles, 3, 4] as weight × d ⊗ (d, error). The second half is for places relative to the pelvis.
+A residual asks a control point to move by `-error` metres along a direction d, with the weight 1 / variance. It is
+added to sums [2, control points, 3, 4] as weight × d ⊗ (d, error), which are that point's normal equations. The second
+half is for places relative to the pelvis.
 """
 
 import numpy as np
@@ -13,17 +14,23 @@ from flex4d.cameras import Camera
 from flex4d.runtime.kernels import fast_math_kernel
 
 # How many independent measurements each kind is worth. Neighbouring pixels share most of their error.
-_MATCHES, _MATCH_DEPTHS, _OUTLINE_POINT = 60, 30, 400 / 240
-_OUTLINE_ERROR = 0.012  # metres
+_MATCHES = 60  # all of an observation's dense matches
+_MATCH_DEPTHS = 30  # and their depths
+_OUTLINE_POINT = 400 / 240  # one point of its outline
+
+_OUTLINE_SIGMA = 0.012  # metres
+_MAX_OUTSIDE = 0.12  # metres: a vertex farther outside the matte is taken to be hidden
+_RIM_COSINE_SQUARED = 0.3**2  # between a normal and its ray, below which a vertex is seen edge-on
+_NORMAL_DISTANCE = 0.05  # metres for a unit of difference in normals: facing the wrong way counts as 10 cm off
 
 
 def no_residuals() -> np.ndarray:
     return np.zeros((2, len(control_points().rest), 3, 4))
 
 
-def robust_weight(errors: np.ndarray, deviation: np.ndarray | float) -> np.ndarray:
-    """The weight of a residual under a heavy-tailed distribution: 1 / variance, less for outliers."""
-    return 1 / (np.square(deviation) + np.square(errors) / 4)
+def robust_weight(errors: np.ndarray, sigma: np.ndarray | float) -> np.ndarray:
+    """The weight of a residual under a Cauchy loss: 1 / variance, less for outliers."""
+    return 1 / (np.square(sigma) + np.square(errors) / 4)
 
 
 _robust_weight = fast_math_kernel(robust_weight)
@@ -32,27 +39,33 @@ _robust_weight = fast_math_kernel(robust_weight)
 def add_network_term(
     sums: np.ndarray, observation: Observation, keypoints: np.ndarray, vertices: np.ndarray | None
 ) -> None:
-    """Add the keypoints' wishes and, given the posed vertices, the dense matches'."""
+    """Add the keypoints' residuals and, given the posed vertices, the dense matches'."""
     view = _view(observation.camera)
-    root = _project(view, keypoints[0])[2]
-    sigma = observation.sigma.astype(float) * (max(root, 0.1) / observation.camera.fx)
-    _pin(sums, view, root, np.arange(len(keypoints)), keypoints, observation.keypoints, sigma, 1.0, 1.0)
-    if vertices is not None and len(matched := observation.vertices):
-        sigma, count = observation.match_sigma[:, None] * (1, 0.7) + (0, 0.02), max(len(matched), 200)
-        held, points = control_points().of_vertex[matched], vertices[matched].astype(float)
-        _pin(sums, view, root, held, points, observation.places, sigma, _MATCHES / count, _MATCH_DEPTHS / count)
+    root_depth = _project(view, keypoints[0])[2]
+    sigma = observation.sigma.astype(float) * (max(root_depth, 0.1) / observation.camera.fx)
+    _add_reprojection(
+        sums, view, root_depth, np.arange(len(keypoints)), keypoints, observation.keypoints, sigma, 1.0, 1.0
+    )
+    matched = observation.vertices
+    if vertices is None or not len(matched):
+        return
+    sigma = observation.match_sigma[:, None] * (1, 0.7) + (0, 0.02)  # metres across the view, and in depth
+    count = max(len(matched), 200)  # a few matches do not get the weight of a whole body's
+    controls = control_points().of_vertex[matched]
+    points = vertices[matched].astype(float)
+    weights = _MATCHES / count, _MATCH_DEPTHS / count
+    _add_reprojection(sums, view, root_depth, controls, points, observation.places, sigma, *weights)
 
 
 def add_silhouette_term(sums: np.ndarray, observation: Observation, vertices: np.ndarray, normals: np.ndarray) -> None:
     """The body should stay inside the silhouette, and reach its outline except where that is a skirt's or a ball's."""
-    silhouette, held = observation.silhouette, control_points().of_vertex
+    silhouette = observation.silhouette
+    controls = control_points().of_vertex
     view = _view(silhouette.camera)
-    rim, seen = _keep_inside(sums, view, held, vertices, normals, silhouette.field, silhouette.cuts)
+    rim, seen = _add_containment(sums, view, controls, vertices, normals, silhouette.field, silhouette.cuts)
     if len(rim):
-        turn = (
-            0.05 * silhouette.camera.fx / np.median(seen[2, : len(rim)])
-        )  # facing the wrong way counts as being 10 cm off
-        _reach_out(sums, view, held[rim], seen, turn, observation.body_outline)
+        normal_scale = _NORMAL_DISTANCE * silhouette.camera.fx / np.median(seen[2, : len(rim)])
+        _add_coverage(sums, view, controls[rim], seen, normal_scale, observation.body_outline)
 
 
 def _view(camera: Camera) -> np.ndarray:
@@ -71,14 +84,15 @@ def _project(view: np.ndarray, point: np.ndarray) -> tuple[float, float, float]:
     depth = _along(view, 2, x, y, z)
     scale = 1 / (depth if abs(depth) > 1e-9 else 1e-9)
     column = _along(view, 0, x, y, z) * scale * view[4, 0] + view[5, 0]
-    return column, _along(view, 1, x, y, z) * scale * view[4, 1] + view[5, 1], depth
+    row = _along(view, 1, x, y, z) * scale * view[4, 1] + view[5, 1]
+    return column, row, depth
 
 
 @fast_math_kernel
 def _add_residual(
     sums: np.ndarray, view: np.ndarray, local: tuple[float, float, float], error: float, weight: float
 ) -> None:
-    """Add to one handle's sums [3, 4] a wish whose direction is in the camera's axes."""
+    """Add to one control point's sums [3, 4] a residual whose direction is in the camera's axes."""
     x = view[0, 0] * local[0] + view[1, 0] * local[1] + view[2, 0] * local[2]
     y = view[0, 1] * local[0] + view[1, 1] * local[1] + view[2, 1] * local[2]
     z = view[0, 2] * local[0] + view[1, 2] * local[1] + view[2, 2] * local[2]
@@ -94,73 +108,79 @@ def _across(view: np.ndarray, x: float, y: float, right: float, down: float) -> 
 
 
 @fast_math_kernel
-def _pin(
+def _add_reprojection(
     sums: np.ndarray,
     view: np.ndarray,
-    root: float,
-    held: np.ndarray,
+    root_depth: float,
+    controls: np.ndarray,
     points: np.ndarray,
     places: np.ndarray,
     sigma: np.ndarray,
-    worth: float,
-    depth_worth: float,
+    match_weight: float,
+    depth_weight: float,
 ) -> None:
-    """Points should project to their places (N, 3), and lie at those depths behind the pelvis, which is at `root`."""
-    for n in range(len(held)):
+    """Points should project to their places (N, 3), and lie at those depths behind the pelvis."""
+    for n in range(len(controls)):
         x, y, depth = _project(view, points[n])
         right, down = (x - places[n, 0]) * depth / view[4, 0], (y - places[n, 1]) * depth / view[4, 0]
-        weight = worth * _robust_weight(np.sqrt(right**2 + down**2), sigma[n, 0])
-        _add_residual(sums[0, held[n]], view, _across(view, x, y, 1.0, 0.0), right, weight)
-        _add_residual(sums[0, held[n]], view, _across(view, x, y, 0.0, 1.0), down, weight)
-        deep = depth - root - places[n, 2] * root / view[4, 0]
-        _add_residual(
-            sums[1, held[n]], view, (0.0, 0.0, 1.0), deep, depth_worth * _robust_weight(deep, sigma[n, 1] + 0.005)
-        )
+        weight = match_weight * _robust_weight(np.sqrt(right**2 + down**2), sigma[n, 0])
+        _add_residual(sums[0, controls[n]], view, _across(view, x, y, 1.0, 0.0), right, weight)
+        _add_residual(sums[0, controls[n]], view, _across(view, x, y, 0.0, 1.0), down, weight)
+        depth_error = depth - root_depth - places[n, 2] * root_depth / view[4, 0]
+        weight = depth_weight * _robust_weight(depth_error, sigma[n, 1] + 0.005)
+        _add_residual(sums[1, controls[n]], view, (0.0, 0.0, 1.0), depth_error, weight)
 
 
 @fast_math_kernel
-def _keep_inside(
+def _add_containment(
     sums: np.ndarray,
     view: np.ndarray,
-    held: np.ndarray,
+    controls: np.ndarray,
     vertices: np.ndarray,
     normals: np.ndarray,
     field: np.ndarray,
     cuts: tuple,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the vertices that are seen edge-on, and in as many columns their pixel, depth and 2D normal."""
-    rim, seen, count = np.empty(len(vertices), np.int64), np.empty((5, len(vertices)), np.float32), 0
+    """Vertices that are seen edge-on should lie inside the silhouette.
+
+    Returns those vertices, and in as many columns their pixel, depth and 2D normal.
+    """
+    rim = np.empty(len(vertices), np.int64)
+    seen = np.empty((5, len(vertices)), np.float32)
+    count = 0
     for n in range(len(vertices)):
         dx, dy, dz = vertices[n, 0] - view[3, 0], vertices[n, 1] - view[3, 1], vertices[n, 2] - view[3, 2]
         nx, ny, nz = normals[n, 0], normals[n, 1], normals[n, 2]
-        if (dx * nx + dy * ny + dz * nz) ** 2 >= 0.3**2 * (dx**2 + dy**2 + dz**2):
+        if (dx * nx + dy * ny + dz * nz) ** 2 >= _RIM_COSINE_SQUARED * (dx**2 + dy**2 + dz**2):
             continue
         x, y, depth = _project(view, vertices[n])
         distance, right, down = field_at(field, cuts, x, y)
         error = distance * depth / view[4, 0]
-        if distance > 0 and error < 0.12:
-            weight = 0.5 * _OUTLINE_POINT * _robust_weight(error, _OUTLINE_ERROR)
-            _add_residual(sums[0, held[n]], view, _across(view, x, y, right, down), error, weight)
+        if distance > 0 and error < _MAX_OUTSIDE:
+            weight = 0.5 * _OUTLINE_POINT * _robust_weight(error, _OUTLINE_SIGMA)
+            _add_residual(sums[0, controls[n]], view, _across(view, x, y, right, down), error, weight)
         right, down = _along(view, 0, nx, ny, nz), _along(view, 1, nx, ny, nz)
         length = np.sqrt(right**2 + down**2) + 1e-20
         for k, value in enumerate((x, y, depth, right / length, down / length)):
             seen[k, count] = value
-        rim[count], count = n, count + 1
+        rim[count] = n
+        count += 1
     return rim[:count], seen
 
 
 @fast_math_kernel
-def _reach_out(
-    sums: np.ndarray, view: np.ndarray, held: np.ndarray, seen: np.ndarray, turn: float, outline: np.ndarray
+def _add_coverage(
+    sums: np.ndarray, view: np.ndarray, controls: np.ndarray, seen: np.ndarray, normal_scale: float, outline: np.ndarray
 ) -> None:
     """Each point of the outline, with its outward direction, draws a vertex that is near it and faces the same way."""
-    gaps, squared_turn = np.empty(len(held), np.float32), np.float32(turn**2)
+    gaps = np.empty(len(controls), np.float32)
+    squared_scale = np.float32(normal_scale**2)
     nearest, least = np.empty(3, np.int64), np.empty(3, np.float32)
     for point in range(len(outline)):
         x, y, right, down = outline[point, 0], outline[point, 1], outline[point, 2], outline[point, 3]
         for n in range(len(gaps)):
-            turned = (seen[3, n] - right) ** 2 + (seen[4, n] - down) ** 2
-            gaps[n] = (seen[0, n] - x) ** 2 + (seen[1, n] - y) ** 2 + squared_turn * turned
+            normal_gap = (seen[3, n] - right) ** 2 + (seen[4, n] - down) ** 2
+            gaps[n] = (seen[0, n] - x) ** 2 + (seen[1, n] - y) ** 2 + squared_scale * normal_gap
         # Of the three nearest, the outermost is the one on the body's own outline.
         nearest[:], least[:] = 0, 1e30
         for n in range(len(gaps)):
@@ -176,10 +196,9 @@ def _reach_out(
             if out > beyond:
                 match, beyond = vertex, out
         error = beyond * seen[2, match] / view[4, 0]
-        if least[0] < 4 * squared_turn and error < 0:
+        if least[0] < 4 * squared_scale and error < 0:
             direction = _across(
                 view, np.float64(seen[0, match]), np.float64(seen[1, match]), np.float64(right), np.float64(down)
             )
-            _add_residual(
-                sums[0, held[match]], view, direction, error, _OUTLINE_POINT * _robust_weight(2 * error, _OUTLINE_ERROR)
-            )
+            weight = _OUTLINE_POINT * _robust_weight(2 * error, _OUTLINE_SIGMA)
+            _add_residual(sums[0, controls[match]], view, direction, error, weight)

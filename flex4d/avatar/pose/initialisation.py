@@ -14,7 +14,8 @@ from flex4d.meshes import unit
 from flex4d.views.views import nearest_frames
 
 _TRUNK = ("pelvis", "waist", "ribs", "chest", "neck", "hip", "shoulder", "breast", "back", "belly", "seat")
-_FLIP, _NEIGHBOURHOOD = np.radians(75), 0.35  # and seconds
+_FLIP = np.radians(75)  # a root rotation this far from its neighbours' is an outlier
+_NEIGHBOURHOOD = 0.35  # seconds either side
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,8 @@ class InitialPose:
 
 def initial_pose(observations: Observations) -> InitialPose | None:
     """None if the subject never shows. A frame without a trusted observation starts from the nearest that has one."""
-    times, frames, labels, rows = np.array(observations.views.times), [], [], []
+    times = np.array(observations.views.times)
+    frames, labels, rows = [], [], []
     for frame in range(len(times)):
         for label, observation in observations[frame].items():
             frames.append(frame)
@@ -37,7 +39,7 @@ def initial_pose(observations: Observations) -> InitialPose | None:
     agrees = steady(times[frames], root, 1 / sigmas)
     trusted: list[set[str]] = [set() for _ in times]
     best: dict[int, int] = {}
-    for index in np.argsort(-sigmas):
+    for index in np.argsort(-sigmas):  # the most certain comes last, and stays
         if agrees[index]:
             trusted[frames[index]].add(labels[index])
             best[frames[index]] = index
@@ -47,29 +49,36 @@ def initial_pose(observations: Observations) -> InitialPose | None:
 
 
 def steady(times: np.ndarray, rotations: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Which rotations (N, 3, 3), at rising times, are near the most central of their neighbours.
+    """Which rotations (N, 3, 3), at rising times, are near the weighted medoid of their neighbours.
 
     A front taken for a back, or a left for a right, is half a turn away from it.
     """
-    flat, agrees = rotations.reshape(-1, 9), np.zeros(len(times), bool)
-    for index, (start, end) in enumerate(np.searchsorted(times, times[:, None] + [-_NEIGHBOURHOOD, _NEIGHBOURHOOD])):
+    flat = rotations.reshape(-1, 9)
+    agrees = np.zeros(len(times), bool)
+    neighbourhoods = np.searchsorted(times, times[:, None] + [-_NEIGHBOURHOOD, _NEIGHBOURHOOD])
+    for index, (start, end) in enumerate(neighbourhoods):
         apart = np.arccos(((flat[start:end] @ flat[start:end].T - 1) / 2).clip(-1, 1))
-        say = weights[start:end] * (1.2 - np.abs(times[start:end] - times[index]) / _NEIGHBOURHOOD / 2)
-        agrees[index] = apart[index - start, (apart @ say).argmin()] < _FLIP
+        votes = weights[start:end] * (1.2 - np.abs(times[start:end] - times[index]) / _NEIGHBOURHOOD / 2)
+        medoid = (apart @ votes).argmin()
+        agrees[index] = apart[index - start, medoid] < _FLIP
     return agrees if agrees.any() else ~agrees
 
 
 def _pose_from(observation: Observation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    body, camera = load_body(), observation.camera
+    """The pelvis, the root's rotation and the joint angles, by analytic inverse kinematics."""
+    body = load_body()
+    camera = observation.camera
     names = [*JOINTS, *body.landmarks]
-    rest, points = body.keypoints(body.vertices, body.joints), observation.keypoints @ camera.camera_to_world[:3, :3].T
+    rest = body.keypoints(body.vertices, body.joints)
+    points = observation.keypoints @ camera.camera_to_world[:3, :3].T
     trunk = [index for index, name in enumerate(names) if name.split("_")[-1] in _TRUNK]
     seen, template = (p[trunk] - p[trunk].mean(0) for p in (points, rest))
     root = _align(seen, template)
     pixels_per_metre = max(float(np.linalg.norm(seen) / np.linalg.norm(template)), 1)
     pelvis = camera.unproject(observation.keypoints[0, :2], camera.fx / pixels_per_metre)
 
-    angles, local = np.zeros((len(JOINTS), 3)), points @ root
+    angles = np.zeros((len(JOINTS), 3))
+    local = points @ root
     for side, x in (("left", 1), ("right", -1)):
         # The limb's joints, its direction in the T-pose, the way that it folds, and the hinge's axis.
         for chain, along, fold, hinge in (
@@ -79,13 +88,13 @@ def _pose_from(observation: Observation) -> tuple[np.ndarray, np.ndarray, np.nda
             top, middle, end = (JOINT[f"{side}_{name}"] for name in chain)
             upper, lower = unit(local[middle] - local[top]), unit(local[end] - local[middle])
             bend = lower - upper * (lower @ upper)
-            turn = _align([10 * upper, bend * np.linalg.norm(bend), 0.15 * np.array(fold)], [along, fold, fold])
-            angles[top] = Rotation.from_matrix(turn).as_rotvec()
+            rotation = _align([10 * upper, bend * np.linalg.norm(bend), 0.15 * np.array(fold)], [along, fold, fold])
+            angles[top] = Rotation.from_matrix(rotation).as_rotvec()
             angles[middle] = np.multiply(hinge, np.arccos(np.clip(lower @ upper, -1, 1)))
     return pelvis, root, angles.clip(LOWEST, HIGHEST)[1:]
 
 
 def _align(targets: Sequence | np.ndarray, sources: Sequence | np.ndarray) -> np.ndarray:
-    """The rotation that best takes the source vectors to the targets. Unlike SciPy's, it accepts any, silently."""
+    """The rotation that best takes the source vectors to the targets (Kabsch). Unlike SciPy's, it never warns."""
     u, _, vt = np.linalg.svd(np.transpose(targets) @ np.asarray(sources))
     return u * (1, 1, np.linalg.det(u @ vt)) @ vt

@@ -11,19 +11,22 @@ from flex4d.bodies.human import Bones, load_body
 from flex4d.bodies.human.skeleton import JOINTS, PARENTS
 
 POSE = 3 + 3 * len(JOINTS)  # numbers in a step of one frame: the pelvis's move and turn, then the joints' angles
-_CLUSTERS = 160
+_CLUSTERS = 160  # control points on the surface
+_SKINNING_DISTANCE = 0.15  # metres that a unit of skinning weight counts as, when vertices are clustered
+_MAX_STEP = 0.6  # radians
 
 
 @dataclass(frozen=True)
 class Shape:
-    coefficients: np.ndarray
+    coefficients: np.ndarray  # (S,) of the body model's shape basis
     scale: float = 1.0
 
     def rest(self) -> tuple[np.ndarray, np.ndarray]:
+        """The vertices and the joints in the rest pose."""
         return load_body().shaped(self.coefficients, self.scale)
 
     def stepped(self, step: np.ndarray) -> "Shape":
-        """`step` is the change of the shape, then of the scale's logarithm."""
+        """`step` is the change of the coefficients, then of the scale's logarithm."""
         return Shape(self.coefficients + step[:-1], self.scale * float(np.exp(step[-1])))
 
 
@@ -48,14 +51,15 @@ class Motion:
 
     def stepped(self, step: np.ndarray) -> "Motion":
         """After a step (T, POSE). A frame whose step is too long for the linear model takes only part of it."""
-        step = step * np.minimum(1, 0.6 / (np.abs(step[:, 3:]).max(1, keepdims=True) + 1e-9))
+        largest = np.abs(step[:, 3:]).max(1, keepdims=True)
+        step = step * np.minimum(1, _MAX_STEP / (largest + 1e-9))
         root = Rotation.from_rotvec(step[:, 3:6]).as_matrix() @ self.root
         return Motion(self.pelvis + step[:, :3], root, self.angles + step[:, 6:].reshape(self.angles.shape))
 
 
 @dataclass(frozen=True)
 class ControlPoints:
-    """The keypoints, then vertices spread over the body. Every vertex is taken to move as its nearest handle does."""
+    """The keypoints, then vertices spread over the body. Each vertex is taken to move as the nearest one does."""
 
     rest: np.ndarray  # (P, 3)
     basis: np.ndarray  # (P, S, 3)
@@ -68,65 +72,70 @@ class ControlPoints:
 @cache
 def control_points() -> ControlPoints:
     body = load_body()
-    spaced = np.c_[body.vertices, 0.15 * body.weights]
-    chosen, distances = [], np.full(len(spaced), np.inf)
+    spaced = np.c_[body.vertices, _SKINNING_DISTANCE * body.weights]
+    # Farthest-point sampling.
+    chosen = []
+    distances = np.full(len(spaced), np.inf)
     for _ in range(_CLUSTERS):
         chosen.append(int(distances.argmax()))
         distances = np.minimum(distances, np.linalg.norm(spaced - spaced[chosen[-1]], axis=1))
-    below = np.eye(len(JOINTS), dtype=np.float32)
-    rest, basis, weights = (
-        np.concatenate([body.keypoints(per_vertex, per_joint), per_vertex[chosen]])
-        for per_vertex, per_joint in (
-            (body.vertices, body.joints),
-            (body.vertex_basis, body.joint_basis),
-            (body.weights, below),
-        )
-    )
+
+    def at_controls(per_vertex: np.ndarray, per_joint: np.ndarray) -> np.ndarray:
+        return np.concatenate([body.keypoints(per_vertex, per_joint), per_vertex[chosen]])
+
+    rest = at_controls(body.vertices, body.joints)
+    basis = at_controls(body.vertex_basis, body.joint_basis)
+    weights = at_controls(body.weights, np.eye(len(JOINTS), dtype=np.float32))
+    ancestors = np.eye(len(JOINTS), dtype=np.float32)
     for joint in range(1, len(JOINTS)):
-        below[joint] += below[PARENTS[joint]]
-    count = len(rest) - _CLUSTERS
-    return ControlPoints(rest, basis, weights, weights @ below, count + KDTree(spaced[chosen]).query(spaced)[1], count)
+        ancestors[joint] += ancestors[PARENTS[joint]]
+    keypoint_count = len(rest) - _CLUSTERS
+    of_vertex = keypoint_count + KDTree(spaced[chosen]).query(spaced)[1]
+    return ControlPoints(rest, basis, weights, weights @ ancestors, of_vertex, keypoint_count)
 
 
 def keypoints_of(shape: Shape, motion: Motion) -> np.ndarray:
     """(T, K, 3) the joints and landmarks."""
-    held, count = control_points(), control_points().keypoint_count
-    rest = shape.scale * (held.rest + shape.coefficients @ held.basis)
-    return motion.bones(shape.rest()[1]).skin(rest[:count], held.weights[:count])
+    controls = control_points()
+    count = controls.keypoint_count
+    rest = shape.scale * (controls.rest + shape.coefficients @ controls.basis)
+    return motion.bones(shape.rest()[1]).skin(rest[:count], controls.weights[:count])
 
 
 def linearise(shape: Shape, motion: Motion, bones: Bones, *, with_shape: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The handles (T, P, 3), and their derivatives (T, P, 3, N) by a step of the pose and then of the build."""
-    body, held = load_body(), control_points()
-    points = bones.skin(shape.scale * (held.rest + shape.coefficients @ held.basis), held.weights)
+    """The control points (T, P, 3), and their Jacobian (T, P, 3, N) by a step of the pose and then of the shape."""
+    body = load_body()
+    controls = control_points()
+    points = bones.skin(shape.scale * (controls.rest + shape.coefficients @ controls.basis), controls.weights)
     size = POSE + with_shape * (body.shape_count + 1)
     jacobian = np.zeros((*points.shape, size), np.float32)
     jacobian[..., :3] = np.eye(3)
 
     # The world axis (T, xyz, 3 J) that each of a joint's three angles turns it about.
-    axes = np.concatenate(
-        [
-            np.broadcast_to(np.eye(3), (len(motion), 1, 3, 3)),
-            bones.world[:, PARENTS[1:]] @ _left_jacobian(motion.angles),
-        ],
-        1,
-    )
+    root_axes = np.broadcast_to(np.eye(3), (len(motion), 1, 3, 3))
+    joint_axes = bones.world[:, PARENTS[1:]] @ _left_jacobian(motion.angles)
+    axes = np.concatenate([root_axes, joint_axes], 1)
     pivots = bones.joints - motion.pelvis[:, None]
-    # axis × (point - pivot) is affine in the point, so one product gives it for all handles.
+    # axis × (point - pivot) is affine in the point, so one product gives it for all control points.
     spin = np.cross(axes.swapaxes(-1, -2)[:, :, :, None], np.eye(3))  # (T, J, angle, point's xyz, xyz)
-    affine = np.concatenate([spin, -np.einsum("tjapx,tjp->tjax", spin, pivots)[:, :, :, None]], 3)
+    constant = -np.einsum("tjapx,tjp->tjax", spin, pivots)
+    affine = np.concatenate([spin, constant[:, :, :, None]], 3)
     affine = affine.transpose(0, 3, 4, 1, 2).reshape(len(motion), 4, -1).astype(np.float32)
     local = np.concatenate([points - motion.pelvis[:, None], np.ones((*points.shape[:2], 1))], -1).astype(np.float32)
-    jacobian[..., 3:POSE] = (local @ affine).reshape(*points.shape, -1) * held.follows.repeat(3, 1)[:, None]
+    jacobian[..., 3:POSE] = (local @ affine).reshape(*points.shape, -1) * controls.follows.repeat(3, 1)[:, None]
 
     if with_shape:
-        grown = shape.scale * body.joint_basis.swapaxes(1, 2)
-        moves = np.zeros((len(motion), *grown.shape))
+        joint_basis = shape.scale * body.joint_basis.swapaxes(1, 2)
+        joint_jacobian = np.zeros((len(motion), *joint_basis.shape))
         for joint in range(1, len(JOINTS)):
             parent = PARENTS[joint]
-            moves[:, joint] = moves[:, parent] + bones.rotations[:, parent] @ (grown[joint] - grown[parent])
-        shifts = held.weights @ (moves - bones.rotations @ grown).reshape(len(motion), len(JOINTS), -1)
-        turned = bones.blend(held.weights)[..., :3] @ (shape.scale * held.basis.swapaxes(1, 2))
+            joint_jacobian[:, joint] = joint_jacobian[:, parent] + bones.rotations[:, parent] @ (
+                joint_basis[joint] - joint_basis[parent]
+            )
+        shifts = controls.weights @ (joint_jacobian - bones.rotations @ joint_basis).reshape(
+            len(motion), len(JOINTS), -1
+        )
+        turned = bones.blend(controls.weights)[..., :3] @ (shape.scale * controls.basis.swapaxes(1, 2))
         jacobian[..., POSE:-1] = turned + shifts.reshape(turned.shape)
         jacobian[..., -1] = local[..., :3]
     return points, jacobian

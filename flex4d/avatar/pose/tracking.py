@@ -1,4 +1,4 @@
-"""Fit the body over a whole clip: one build from frames spread through it, then the motion a window at a time."""
+"""Fit the body over a whole clip: one shape from frames spread through it, then the motion a window at a time."""
 
 from dataclasses import dataclass
 
@@ -15,10 +15,14 @@ from flex4d.meshes import unit, vertex_normals
 from flex4d.runtime.progress import Progress, track
 
 _SHAPE_FRAMES = 16
-_WINDOW, _AHEAD = 48, 8  # frames kept from each solve, and frames beyond them that it looks at
+_WINDOW = 48  # frames kept from each solve
+_LOOKAHEAD = 8  # frames beyond them that it looks at
+# The data terms of each Gauss-Newton step: 0 is the keypoints, 1 adds the dense matches, and 2 the silhouettes.
 _SHAPE_LEVELS = (0, 0, 0, 0, 1, 1, 2, 2, 2, 2, 2, 2)
 _MOTION_LEVELS = (0, 0, 0, 1, 1, 2, 2, 2, 2, 2)
-_MOST_TILT = 0.3
+_MAX_TILT = 0.3  # depth for each unit of height
+_STANDING_HEIGHT = 0.75  # metres from the soles to the pelvis, at a scale of 1
+_AIM_PRIOR = 0.15  # as a share of the data's weight
 
 
 @dataclass(frozen=True)
@@ -29,47 +33,54 @@ class BodyFit:
 
 
 def spread_over(frames: list[int], count: int) -> list[int]:
+    """At most `count` of the frames, evenly spaced."""
     return [frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, count).round().astype(int))]
 
 
 def fit_body(observations: Observations, initial: InitialPose, centres: np.ndarray, progress: Progress) -> BodyFit:
     """Also sets the corrections in `observations`: the aims of several cameras, or the tilt of a lone one."""
-    views, motion = observations.views, initial.motion
-    times, seen = np.array(views.times), [frame for frame, labels in enumerate(initial.trusted) if labels]
-    is_lone = all(len(labels) < 2 for labels in initial.trusted)
+    views = observations.views
+    motion = initial.motion
+    times = np.array(views.times)
+    seen = [frame for frame, labels in enumerate(initial.trusted) if labels]
+    is_monocular = all(len(labels) < 2 for labels in initial.trusted)
     label = min(initial.trusted[seen[0]])
     eyes = np.array([views.camera(label, frame).position for frame in range(len(views))])
 
-    def known(frames: list[int]) -> FrameData:
+    def frame_data(frames: list[int]) -> FrameData:
         trusted = [{k: s for k, s in observations[frame].items() if k in initial.trusted[frame]} for frame in frames]
         return FrameData(times[frames], trusted, centres[frames])
 
-    def gauged(shape: Shape) -> Shape:
-        factor = _gauge(shape, motion[keys], key_frames, eyes[keys], views.origin.placed) if is_lone else 1
+    def rescaled(shape: Shape) -> Shape:
+        factor = _scale_factor(shape, motion[keys], key_frames, eyes[keys], views.origin.placed) if is_monocular else 1
         motion.pelvis[:] = eyes + factor * (motion.pelvis - eyes)
         return Shape(shape.coefficients, shape.scale * factor)
 
     keys = spread_over(seen, _SHAPE_FRAMES)
-    shape, poses, key_frames = Shape(np.zeros(load_body().shape_count)), motion[keys], known(keys)
+    shape = Shape(np.zeros(load_body().shape_count))
+    poses = motion[keys]
+    key_frames = frame_data(keys)
     for index in track(range(len(_SHAPE_LEVELS)), "Fitting the body's build", progress):
         shape, poses = step_shape(shape, poses, key_frames, _SHAPE_LEVELS[index])
-        if is_lone and views.origin.placed and 4 <= index < len(_SHAPE_LEVELS) - 2:
-            observations.tilt = np.clip(observations.tilt - _lean(shape, poses, eyes[keys]), -_MOST_TILT, _MOST_TILT)
-        elif not is_lone and _SHAPE_LEVELS[index] == 2 and index < len(_SHAPE_LEVELS) - 1:
+        if is_monocular and views.origin.placed and 4 <= index < len(_SHAPE_LEVELS) - 2:
+            tilt = observations.tilt - _lean(shape, poses, eyes[keys])
+            observations.tilt = np.clip(tilt, -_MAX_TILT, _MAX_TILT)
+        elif not is_monocular and _SHAPE_LEVELS[index] == 2 and index < len(_SHAPE_LEVELS) - 1:
             _correct_aims(observations, shape, poses, key_frames, keys)
         motion.pelvis[:] += np.median(poses.pelvis - motion.pelvis[keys], 0)
         motion[keys] = poses
-        key_frames = known(keys)
-    shape = gauged(shape)
+        key_frames = frame_data(keys)
+    shape = rescaled(shape)
     floor = _floor(shape, motion[keys], key_frames)
 
     for start in track(range(0, len(times), _WINDOW), "Fitting the body's motion", progress):
-        window = list(range(max(start - 2, 0), min(start + _WINDOW + _AHEAD, len(times))))
-        poses, frames = motion[window], known(window)
+        window = list(range(max(start - 2, 0), min(start + _WINDOW + _LOOKAHEAD, len(times))))
+        poses = motion[window]
+        frames = frame_data(window)
         for level in _MOTION_LEVELS:
             poses = step_motion(shape, poses, frames, level, floor, start - window[0])
         motion[window] = poses
-    return BodyFit(gauged(shape), motion, seen)
+    return BodyFit(rescaled(shape), motion, seen)
 
 
 def _lean(shape: Shape, poses: Motion, eyes: np.ndarray) -> float:
@@ -78,19 +89,24 @@ def _lean(shape: Shape, poses: Motion, eyes: np.ndarray) -> float:
     Nobody stands leaning for long, so it is the error in the pitch that was guessed for the camera.
     """
     keypoints = keypoints_of(shape, poses)
-    offsets, away = overhang() @ keypoints, unit((poses.pelvis - eyes) * (1, 1, 0))
-    standing = keypoints[:, 0, 2] - keypoints[:, soles(), 2].min(1) > 0.75 * shape.scale
-    return float(np.median((offsets * away).sum(1)[standing] / offsets[standing, 2].clip(0.5))) if standing.any() else 0
+    offsets = overhang() @ keypoints
+    away = unit((poses.pelvis - eyes) * (1, 1, 0))
+    standing = keypoints[:, 0, 2] - keypoints[:, soles(), 2].min(1) > _STANDING_HEIGHT * shape.scale
+    if not standing.any():
+        return 0
+    return float(np.median((offsets * away).sum(1)[standing] / offsets[standing, 2].clip(0.5)))
 
 
-def _gauge(shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarray, placed: bool) -> float:
+def _scale_factor(shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarray, placed: bool) -> float:
     """One camera cannot tell large and far from small and near. This is how much larger and farther the body is.
 
     In a world that was placed from the video the feet stand on z = 0. Otherwise the pelvis is as deep as the centres.
     """
-    rays, floor = frames.centres - eyes, _floor(shape, poses, frames)
+    rays = frames.centres - eyes
+    floor = _floor(shape, poses, frames)
     factor = np.linalg.norm(rays, axis=1).mean() / ((poses.pelvis - eyes) * unit(rays)).sum(1).mean()
-    if placed and floor is not None and (height := eyes[:, 2].mean()) - floor > 0.1:
+    height = eyes[:, 2].mean()
+    if placed and floor is not None and height - floor > 0.1:
         return float(np.clip(height / (height - floor), 0.85 * factor, 1.15 * factor))
     return float(factor)
 
@@ -107,21 +123,25 @@ def _floor(shape: Shape, poses: Motion, frames: FrameData) -> float | None:
 
 def _correct_aims(observations: Observations, shape: Shape, poses: Motion, frames: FrameData, keys: list[int]) -> None:
     """Turn each camera a little, so that its silhouettes lie on the body that all the cameras agree on."""
-    body, (rest, joints) = load_body(), shape.rest()
-    bones, sums = poses.bones(joints), {label: np.zeros((2, 3)) for label in observations.aims}
+    body = load_body()
+    rest, joints = shape.rest()
+    bones = poses.bones(joints)
+    sums = {label: np.zeros((2, 3)) for label in observations.aims}
     for index, frame in enumerate(keys):
         vertices = bones[index].skin(rest, body.weights)
         normals = vertex_normals(vertices, body.faces)
         for label, observation in frames.observations[index].items():
-            camera, residuals = observations.corrected(label, frame), no_residuals()
+            camera = observations.corrected(label, frame)
+            residuals = no_residuals()
             add_silhouette_term(residuals, observation, vertices, normals)
             # Turning the camera by an angle moves the subject across its view by the angle times the distance.
-            moves = camera.camera_to_world[:3, :2] * camera.project(poses.pelvis[index])[2]
-            pulls = moves.T @ residuals.sum((0, 1))
-            sums[label] += np.c_[pulls[:, :3] @ moves, pulls[:, 3]]
+            jacobian = camera.camera_to_world[:3, :2] * camera.project(poses.pelvis[index])[2]
+            projected = jacobian.T @ residuals.sum((0, 1))
+            sums[label] += np.c_[projected[:, :3] @ jacobian, projected[:, 3]]
     for label, aim in observations.aims.items():
-        hessian, pull = sums[label][:, :2], sums[label][:, 2]
-        # Most calibrations are good, so a correction needs evidence to stay.
-        prior, (tilt, pan, _) = 0.15 * np.trace(hessian) / 2 + 1, Rotation.from_matrix(aim).as_rotvec()
-        right, down = np.linalg.solve(hessian + prior * np.eye(2), pull - prior * np.array([pan, -tilt]))
+        hessian, gradient = sums[label][:, :2], sums[label][:, 2]
+        # Most calibrations are good, so a prior draws the correction back to zero.
+        prior = _AIM_PRIOR * np.trace(hessian) / 2 + 1
+        tilt, pan, _ = Rotation.from_matrix(aim).as_rotvec()
+        right, down = np.linalg.solve(hessian + prior * np.eye(2), gradient - prior * np.array([pan, -tilt]))
         observations.aims[label] = aim @ Rotation.from_rotvec([-down, right, 0]).as_matrix()

@@ -17,6 +17,8 @@ from flex4d.views import Views, motion
 
 _CELLS = 128  # along the silhouette's longer side
 _DEPTHS = 96  # samples along each ray at which the other cameras are asked
+_MIN_ALPHA = 80  # generous, so that a thin tail stays in one piece
+_MAX_SNAP = 0.7  # pixels that a rim vertex may move to reach the outline
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,12 @@ class Balloon:
     @classmethod
     def of(cls, silhouette: Silhouette) -> "Balloon | None":
         """With one cell for each of the silhouette's pixels; None if it has none."""
-        cells = np.pad(silhouette.alpha > 80, 1)  # generous, so that a thin tail stays in one piece
+        cells = np.pad(silhouette.alpha > _MIN_ALPHA, 1)
         if not cells.any():
             return None
-        about = np.sum([cells[:-1, :-1], cells[:-1, 1:], cells[1:, :-1], cells[1:, 1:]], 0)
-        used, inner = about > 0, about == 4
+        cells_at_corner = np.sum([cells[:-1, :-1], cells[:-1, 1:], cells[1:, :-1], cells[1:, 1:]], 0)
+        used = cells_at_corner > 0
+        inner = cells_at_corner == 4
         front = used.cumsum(dtype=np.int32).reshape(used.shape) - 1
         back = np.where(inner, used.sum() + inner.cumsum().reshape(used.shape) - 1, front)
         rows, columns = np.nonzero(cells[1:-1, 1:-1])
@@ -44,7 +47,7 @@ class Balloon:
         pixels = np.concatenate([np.argwhere(used), np.argwhere(inner)])[:, ::-1].astype(float)
         rim = front[used & ~inner]
         distance, outward = silhouette.at(pixels[rim])
-        pixels[rim] -= outward * distance.clip(-0.7, 0.7)[:, None]
+        pixels[rim] -= outward * distance.clip(-_MAX_SNAP, _MAX_SNAP)[:, None]
         # With -Δu = 2 inside and u = 0 on the outline, √u is a half circle across any long part.
         second = [sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n)) for n in used.shape[::-1]]
         laplacian = sparse.csr_array(sparse.kronsum(*second))[inner.ravel()][:, inner.ravel()]
@@ -62,39 +65,43 @@ class Inflated:
     """The surface of each frame, from the camera that sees most of the subject. Other cameras carve and colour it."""
 
     def __init__(self, views: Views, centres: np.ndarray, reach: float, detail: int) -> None:
-        self._views, self._centres, self._reach, self._detail = views, centres, reach, detail
+        self._views = views
+        self._centres = centres
+        self._reach = reach
+        self._detail = detail
         frames = range(0, len(views) * (len(views.labels) > 1), len(views) // 4 + 1)
         # One order for the whole clip: a change of camera would make the surface jump.
         self._labels = sorted(views.labels, key=lambda label: -sum(self._area(label, frame) for frame in frames))
 
     def _area(self, label: str, frame: int) -> float:
         camera = self._views.camera(label, frame)
-        metres = camera.project(self._centres[frame])[2] / camera.fx
-        return cv2.countNonZero(self._views.picture(label, frame)[..., 3]) * metres**2
+        metres_per_pixel = camera.project(self._centres[frame])[2] / camera.fx
+        return cv2.countNonZero(self._views.picture(label, frame)[..., 3]) * metres_per_pixel**2
+
+    def _sighting(self, label: str, frame: int) -> motion.Snapshot:
+        views = self._views
+        return motion.Snapshot(views.camera(label, frame), views.picture(label, frame), views.times[frame])
 
     def surface(self, frame: int) -> Surface | None:
         """None where no camera shows the subject."""
-        views, photos, pairs = self._views, [], []
-        other = frame + 1 if frame + 1 < len(views) else frame - 1
+        photos, pairs = [], []
+        neighbour = frame + 1 if frame + 1 < len(self._views) else frame - 1
         for label in self._labels:
-            now = motion.Snapshot(views.camera(label, frame), views.picture(label, frame), views.times[frame])
-            if silhouette := Silhouette.of(now.picture, now.camera, _CELLS):
-                photos.append(Photo.of(now.picture, now.camera, silhouette, _CELLS * self._detail))
-                if other >= 0:
-                    pairs.append(
-                        (
-                            now,
-                            motion.Snapshot(
-                                views.camera(label, other), views.picture(label, other), views.times[other]
-                            ),
-                        )
-                    )
-        if not photos or not (balloon := Balloon.of(photos[0].silhouette)):
+            now = self._sighting(label, frame)
+            silhouette = Silhouette.of(now.picture, now.camera, _CELLS)
+            if not silhouette:
+                continue
+            photos.append(Photo.of(now.picture, now.camera, silhouette, _CELLS * self._detail))
+            if neighbour >= 0:
+                pairs.append((now, self._sighting(label, neighbour)))
+        balloon = Balloon.of(photos[0].silhouette) if photos else None
+        if not balloon:
             return None
         camera = photos[0].silhouette.camera
         depths = _upright_plane(camera, balloon.pixels, self._centres[frame])
         depths, fullness = _carved(balloon, camera, depths, self._reach, [photo.silhouette for photo in photos[1:]])
-        vertices, faces = balloon.placed(camera, depths, fullness), balloon.faces
+        vertices = balloon.placed(camera, depths, fullness)
+        faces = balloon.faces
         lattice = Lattice(faces, len(vertices), self._detail)
         projections = [photo.project(vertices, faces, lattice) for photo in photos]
         colours = (
@@ -127,15 +134,14 @@ def _carved(
     points = camera.unproject(balloon.pixels[:, None], along).reshape(-1, 3)
     inside = np.all([other.at(other.camera.project(points))[0] < 1 for other in others], 0).reshape(along.shape)
     counts = inside.sum(1)
-    told = (counts > 0) & ~inside[:, 0] & ~inside[:, -1]
+    bounded = (counts > 0) & ~inside[:, 0] & ~inside[:, -1]
     # Smoothed over the picture, which also carries the answer to the rays that got none.
-    shifts = told * ((along * inside).sum(1) / counts.clip(1) - depths)
+    shifts = bounded * ((along * inside).sum(1) / counts.clip(1) - depths)
     halves = counts * reach / _DEPTHS * camera.fx / depths
-    fullness = told * ((halves / np.abs(balloon.heights).clip(1)).clip(0.5, 1.5) - 1)
+    fullness = bounded * ((halves / np.abs(balloon.heights).clip(1)).clip(0.5, 1.5) - 1)
     columns, rows = balloon.pixels.round().astype(int).clip(0, (camera.width, camera.height)).T
     grid = np.zeros((camera.height + 1, camera.width + 1, 3), np.float32)
-    grid[rows, columns] = np.c_[shifts, fullness, told]
-    shifts, fullness, say = (cv2.GaussianBlur(grid, (0, 0), 1.5) + 0.02 * cv2.GaussianBlur(grid, (0, 0), 8))[
-        rows, columns
-    ].T
-    return depths + shifts / (say + 1e-3), 1 + fullness / (say + 1e-3)
+    grid[rows, columns] = np.c_[shifts, fullness, bounded]
+    blurred = cv2.GaussianBlur(grid, (0, 0), 1.5) + 0.02 * cv2.GaussianBlur(grid, (0, 0), 8)
+    shifts, fullness, weight = blurred[rows, columns].T
+    return depths + shifts / (weight + 1e-3), 1 + fullness / (weight + 1e-3)

@@ -41,12 +41,11 @@ class Surface:
     def points(self, count: int) -> Points:
         """At most `count` of the lattice's points, evenly over the exposed area."""
         a, b, c = self.vertices[self.faces].swapaxes(0, 1)
-        areas = np.bincount(
-            self.faces.ravel(), np.linalg.norm(np.cross(b - a, c - a), axis=1).repeat(3), len(self.vertices)
-        )
+        face_areas = np.linalg.norm(np.cross(b - a, c - a), axis=1)
+        areas = np.bincount(self.faces.ravel(), face_areas.repeat(3), len(self.vertices))
         shares = self.lattice.spread(areas * self.exposed / (self.lattice.points_about + 1e-9))
-        running = shares.cumsum(dtype=float)
-        chosen = np.unique(np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1]))
+        cumulative = shares.cumsum(dtype=float)
+        chosen = np.unique(np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1]))
         values = np.c_[self.vertices, self.velocities, vertex_normals(self.vertices, self.faces)]
         positions, velocities, normals = np.split(self.lattice.spread(values, chosen), 3, axis=1)
         return Points(positions, velocities, unit(normals), self.colours[chosen].clip(0, 255) / 255)
@@ -57,9 +56,7 @@ class Surface:
 
         srgb = self.colours.clip(0, 255) / 255
         linear = np.where(srgb > 0.04045, ((srgb + 0.055) / 1.055) ** 2.4, srgb / 12.92)
-        vertices, colours = (
-            self.lattice.spread(self.vertices @ WORLD_TO_Y_UP.T),
-            (255 * linear).round().astype(np.uint8),
-        )
+        colours = (255 * linear).round().astype(np.uint8)
+        vertices = self.lattice.spread(self.vertices @ WORLD_TO_Y_UP.T)
         mesh = trimesh.Trimesh(vertices, self.lattice.faces, vertex_colors=colours, process=False)
         write_bytes(path, mesh.export(file_type="glb"))

@@ -10,6 +10,11 @@ from flex4d.cameras import Camera
 from flex4d.media.pictures import premultiplied
 from flex4d.meshes import Lattice, rasterise, unit, vertex_normals
 
+# Where a point goes from unusable to usable.
+_DEPTH_TEST = (-0.06, -0.03)  # metres in front of the depth buffer
+_ALPHA_TEST = (100, 200)
+_FACING_TEST = (0.08, 0.38)  # cosines
+
 
 @dataclass(frozen=True)
 class Projection:
@@ -33,23 +38,25 @@ class Photo:
 
     def project(self, vertices: np.ndarray, faces: np.ndarray, lattice: Lattice, margin: float = 0) -> Projection:
         """Points within `margin` metres of the edge of something in front count as hidden."""
-        camera, seen = self.camera, self.camera.project(vertices)
-        pixels_a_metre = camera.fx / max(np.median(seen[:, 2]), 0.1)
+        camera = self.camera
+        seen = camera.project(vertices)
+        pixels_per_metre = camera.fx / max(np.median(seen[:, 2]), 0.1)
         inside = ((seen[:, :2] >= 0) & (seen[:, :2] <= (camera.width, camera.height))).all(1)
         # The outline's own pixels may hold some backdrop, so sample a little inside it.
         distance, outward = self.silhouette.at(self.silhouette.camera.project(vertices))
-        inward = distance * camera.fx / self.silhouette.camera.fx + max(1.5, 0.005 * pixels_a_metre)
-        seen[:, :2] -= outward * inward.clip(0, 2 + 0.02 * pixels_a_metre)[:, None]
+        inward = distance * camera.fx / self.silhouette.camera.fx + max(1.5, 0.005 * pixels_per_metre)
+        seen[:, :2] -= outward * inward.clip(0, 2 + 0.02 * pixels_per_metre)[:, None]
         points = lattice.spread(np.c_[seen, inside])
 
-        reach = 2 * int(min(margin * pixels_a_metre, 40)) + 1
+        kernel_size = 2 * int(min(margin * pixels_per_metre, 40)) + 1
         depth = rasterise(vertices, faces, camera, side="front").depth.clip(max=1e6)
-        front = cv2.erode(depth, np.ones((reach, reach), np.uint8))
-        clear = ramp(nearest(front, points) - points[:, 2], -0.06 - margin, -0.03 - margin)
+        front = cv2.erode(depth, np.ones((kernel_size, kernel_size), np.uint8))
+        unoccluded = ramp(nearest(front, points) - points[:, 2], _DEPTH_TEST[0] - margin, _DEPTH_TEST[1] - margin)
         pixels = sample(self.pixels, points).astype(np.float32)
         colours = (pixels[:, :3] * (255 / (pixels[:, 3:] + 0.01))).clip(0, 255)
         facing = (unit(camera.position - vertices) * vertex_normals(vertices, faces)).sum(1)
-        return Projection(colours, clear * ramp(pixels[:, 3], 100, 200) * (points[:, 3] > 0.99), facing)
+        visible = unoccluded * ramp(pixels[:, 3], *_ALPHA_TEST) * (points[:, 3] > 0.99)
+        return Projection(colours, visible, facing)
 
 
 def ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -57,12 +64,13 @@ def ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 def painted_over(under: np.ndarray, lattice: Lattice, projections: list[Projection]) -> np.ndarray:
-    """Colours (N, 3) with each look laid over them where it shows; where several do, the most square-on leads."""
+    """Colours (N, 3) with each projection laid over them where it shows. Of several, the most frontal leads."""
     total = np.zeros_like(under)
     weight, cover = np.full((2, len(under)), 1e-12, np.float32)
     for projection in projections:
-        usable = ramp(projection.facing, 0.08, 0.38)
-        shown, say = lattice.spread(np.c_[usable, usable * projection.facing**4]).T * projection.visible
-        total += projection.colours * say[:, None]
-        weight, cover = weight + say, np.maximum(cover, shown)
+        usable = ramp(projection.facing, *_FACING_TEST)
+        shown, blend_weight = lattice.spread(np.c_[usable, usable * projection.facing**4]).T * projection.visible
+        total += projection.colours * blend_weight[:, None]
+        weight = weight + blend_weight
+        cover = np.maximum(cover, shown)
     return total * (cover / weight)[:, None] + under * (1 - cover)[:, None]

@@ -17,7 +17,8 @@ from flex4d.runtime.threads import prefetched
 from flex4d.views import Points, ViewsWriter
 
 _DETAIL = {"draft": 3, "standard": 4, "high": 7}  # colour samples along an edge of the surface
-_POINTS = 20_000
+_POINTS = 20_000  # of each frame's surface, for the fit to start from
+_DEPTH_FRAMES = 16  # over which the rig's depth is averaged
 _REFERENCES = 8  # more add time and memory, and next to nothing else
 
 
@@ -40,9 +41,10 @@ class ProxyGenerator:
             return self._generate(job, out, progress) if is_main else ""
 
     def _generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
-        labels, detail = job.references.labels, _DETAIL[job.quality]
+        labels = job.references.labels
+        detail = _DETAIL[job.quality]
         used = [labels[index] for index in spread_over(list(range(len(labels))), _REFERENCES)]
-        job = replace(job, references=job.references.select(used), centres=_standpoints(job))
+        job = replace(job, references=job.references.select(used), centres=_subject_centres(job))
         person = DressedBody.fitted(job.references, job.centres, job.scratch, job.device, job.quality, detail, progress)
         subject = person or Inflated(job.references, job.centres, job.reach, detail)
 
@@ -66,16 +68,19 @@ class ProxyGenerator:
         return "fitted body" if person else "inflated silhouette"
 
 
-def _standpoints(job: Job) -> np.ndarray:
+def _subject_centres(job: Job) -> np.ndarray:
     """The subject's centres. One camera cannot give depth, so then they average the depth at which the rig looks."""
     if len(job.references.labels) > 1 or len(job.targets) < 2:
         return job.centres
-    (cameras,), depths = job.references.cameras.values(), []
-    for frame in spread_over(list(range(len(cameras))), 16):
-        if (aim := convergence([track[frame] for track in job.targets.values()])) is None:
+    (cameras,) = job.references.cameras.values()
+    depths = []
+    for frame in spread_over(list(range(len(cameras))), _DEPTH_FRAMES):
+        aim = convergence([target[frame] for target in job.targets.values()])
+        if aim is None:
             return job.centres
         depths.append(cameras[frame].project(np.array([aim, job.centres[frame]]))[:, 2])
-    eyes, (wanted, found) = np.array([camera.position for camera in cameras]), np.mean(depths, 0)
-    return (
-        eyes + (job.centres - eyes) * wanted / found if wanted > 0 and not job.references.origin.placed else job.centres
-    )
+    wanted, found = np.mean(depths, 0)
+    if wanted > 0 and not job.references.origin.placed:
+        eyes = np.array([camera.position for camera in cameras])
+        return eyes + (job.centres - eyes) * wanted / found
+    return job.centres
