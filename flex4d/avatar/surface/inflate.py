@@ -78,7 +78,7 @@ class Inflated:
         metres_per_pixel = camera.project(self._centres[frame])[2] / camera.fx
         return cv2.countNonZero(self._views.picture(label, frame)[..., 3]) * metres_per_pixel**2
 
-    def _sighting(self, label: str, frame: int) -> motion.Snapshot:
+    def _snapshot(self, label: str, frame: int) -> motion.Snapshot:
         views = self._views
         return motion.Snapshot(views.camera(label, frame), views.picture(label, frame), views.times[frame])
 
@@ -87,13 +87,13 @@ class Inflated:
         photos, pairs = [], []
         neighbour = frame + 1 if frame + 1 < len(self._views) else frame - 1
         for label in self._labels:
-            now = self._sighting(label, frame)
+            now = self._snapshot(label, frame)
             silhouette = Silhouette.of(now.picture, now.camera, _CELLS)
             if not silhouette:
                 continue
             photos.append(Photo.of(now.picture, now.camera, silhouette, _CELLS * self._detail))
             if neighbour >= 0:
-                pairs.append((now, self._sighting(label, neighbour)))
+                pairs.append((now, self._snapshot(label, neighbour)))
         balloon = Balloon.of(photos[0].silhouette) if photos else None
         if not balloon:
             return None
