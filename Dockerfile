@@ -30,7 +30,7 @@ FROM torch
 # The kernels load only into the PyTorch that they were compiled against, so it is held here, and they are tried.
 ARG TORCH
 RUN --mount=from=kernels,source=/wheels,target=/wheels --mount=target=/source \
-    pip install "torch==${TORCH}" /wheels/gsplat-*.whl /source \
+    pip install "torch==${TORCH}" /wheels/gsplat-*.whl "/source[train,captions,plot]" \
     && python -c "import torch, gsplat.csrc" \
     && useradd --uid 1000 --home-dir /cache flex4d \
     && install -d -m 1777 /cache /data

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from flex4d import export
 from flex4d.media.encode import write_video
-from flex4d.rendering.scene import Stage
+from flex4d.rendering.scene import Compositor
 from flex4d.rendering.shots import Timing, orbit
 from flex4d.rendering.stage import render
 from flex4d.runtime.devices import pick_device
@@ -22,11 +22,13 @@ def measure(name, job, out):
     job(out / f"warm-{name}", end=0.2, fps=5)  # loads the compiled kernels
     began = time.perf_counter()
     result = job(out / name)
-    seconds, frames = time.perf_counter() - began, result.frames * getattr(result, "cameras", 1)
+    seconds = time.perf_counter() - began
+    frames = result.frames * getattr(result, "cameras", 1)
     size = sum(path.stat().st_size for path in [out / name, *(out / name).rglob("*")] if path.is_file())
     print(f"{name:16} {frames / seconds:6.0f} frames/s {size / frames / 1e3:8.0f} kB a frame", end="")
     if name in FORMATS:
-        contents, began = [path.read_bytes() for path in (out / name).glob("frame_*")], time.perf_counter()
+        contents = [path.read_bytes() for path in (out / name).glob("frame_*")]
+        began = time.perf_counter()
         for index, content in enumerate(contents):
             (out / f"plain-{name}-{index}").write_bytes(content)
         print(f"; a plain write of the same bytes {frames / (time.perf_counter() - began):.0f} frames/s", end="")
@@ -35,9 +37,11 @@ def measure(name, job, out):
 
 def measure_parts(actor, device, out):
     """The two things that an .mp4 cannot do without, each with the machine to itself."""
-    shot, stage = orbit(actor, Timing(), (512, 512)), Stage(actor, None, pick_device(device))
-    frames, began = range(min(len(shot.times), 120)), time.perf_counter()
-    pictures = [draw(stage.at(shot.times[frame]), shot.camera(frame)) for frame in frames]
+    shot = orbit(actor, Timing(), (512, 512))
+    compositor = Compositor(actor, None, pick_device(device))
+    frames = range(min(len(shot.times), 120))
+    began = time.perf_counter()
+    pictures = [draw(compositor.at(shot.times[frame]), shot.camera(frame)) for frame in frames]
     drawn = time.perf_counter()
     write_video(out / "alone.mp4", pictures, shot.fps)
     print(f"{'drawing alone':16} {len(frames) / (drawn - began):6.0f} frames/s")

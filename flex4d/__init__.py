@@ -3,13 +3,8 @@
 Each name loads its module on first use, so that importing the package is instant.
 """
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING
-
-# By default an idle OpenMP thread spins for milliseconds, and takes a core from its team as soon as the machine has
-# anything else to do. This is read when torch loads.
-os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
 _MODULES = {
     "flex4d.cameras": ["Camera", "Rig"],

@@ -14,7 +14,7 @@ from flex4d.runtime.devices import gpu_note, pick_device
 from flex4d.runtime.progress import Progress, notify, silent
 from flex4d.settings import MatteSettings, Quality
 from flex4d.splats.actor import Actor
-from flex4d.splats.raster import device_note, pick_raster_device
+from flex4d.splats.raster.device import device_note, pick_raster_device
 from flex4d.stages import Stage, run_stages
 from flex4d.views import Source, Views, open_views
 from flex4d.views.rigs import RigSource, open_rig

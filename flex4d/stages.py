@@ -11,7 +11,7 @@ from flex4d.storage.keys import Key, fingerprint
 from flex4d.storage.outputs import Output, output_folder
 from flex4d.views import Views, open_views
 
-_LONG = 30  # seconds from which a run says what it will take
+_LONG_RUN_SECONDS = 30  # from here on, a run says what it will take
 
 
 class Stage(Protocol):
@@ -64,7 +64,8 @@ def run_stages(
         seconds = {}
         for name, stage in earlier.items():
             started = perf_counter()
-            views = _run_nested(stage, views, (output.work if keep else output.scratch) / name, overwrite, progress)
+            folder = (output.work if keep else output.scratch) / name
+            views = _run_nested(stage, views, folder, overwrite, progress)
             seconds[stage.name] = perf_counter() - started
         last.run(views, output, seconds, progress)
 
@@ -85,5 +86,5 @@ def _key(views: Views, stages: Sequence[Stage]) -> Key:
 def _check_needs(needs: Needs, out: Path) -> None:
     check_disk(out, needs.disk)
     check_memory(needs.memory)
-    if needs.seconds >= _LONG:
+    if needs.seconds >= _LONG_RUN_SECONDS:
         notify(f"This will take {needs}.")

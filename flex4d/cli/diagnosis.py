@@ -8,12 +8,12 @@ import av
 import torch
 
 from flex4d.bodies.human.model import table_path
-from flex4d.fitting.warm_up import warm_up
+from flex4d.fitting.trainer import warm_up
 from flex4d.runtime.cache import cache_folder, temporary_cache
 from flex4d.runtime.devices import free_memory, gpu_note, pick_device
 from flex4d.runtime.hub import DETECTOR, FEATURES, SEGMENTER, stored_model
 from flex4d.runtime.progress import Progress, silent
-from flex4d.splats.raster import device_note
+from flex4d.splats.raster.device import device_note
 from flex4d.splats.raster.gsplat_backend import forget_failed_builds
 
 _DECODERS = ("h264", "hevc", "libvpx-vp9", "prores", "gif")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from flex4d.runtime.progress import Progress
 
-_STEPS = 4  # of a stage, each of which gets a plain line
+_STEPS_PER_STAGE = 4  # each gets a plain line
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def _progress_lines() -> Progress:
     lock = threading.Lock()
 
     def report(stage: str, done: int, total: int) -> None:
-        step = _STEPS * done // total if total else 0
+        step = _STEPS_PER_STAGE * done // total if total else 0
         with lock:
             if stage not in shown or (done == 0 and shown[stage] > 0):  # a stage may run again
                 started[stage] = time.monotonic()
@@ -61,7 +61,7 @@ def _progress_lines() -> Progress:
     return report
 
 
-class _Notices(logging.Handler):
+class _NoticeHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         sys.stderr.write(f"{record.getMessage()}\n")  # looked up each time, as the bars replace it
 
@@ -69,7 +69,8 @@ class _Notices(logging.Handler):
 @contextmanager
 def notices() -> Iterator[None]:
     """Show on standard error what the library has to tell during a run."""
-    logger, handler = logging.getLogger("flex4d"), _Notices()
+    logger = logging.getLogger("flex4d")
+    handler = _NoticeHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:

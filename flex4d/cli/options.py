@@ -10,6 +10,7 @@ from typer import Argument, BadParameter, Option
 from flex4d import settings
 
 _CLOCK = re.compile(r"(?:(?:(\d+):(?=[0-5]?\d:))?(\d+):)([0-5]?\d(?:\.\d*)?)")  # [H:]MM:SS[.f]
+_DIFFUSION = "Diffusion model options"
 
 
 def _number(text: str) -> float | None:
@@ -22,8 +23,10 @@ def _number(text: str) -> float | None:
 
 def seconds(text: str) -> float:
     if clock := _CLOCK.fullmatch(text):
-        return 3600 * float(clock[1] or 0) + 60 * float(clock[2]) + float(clock[3])
-    if (value := _number(text)) is None or value < 0:
+        hours, minutes, rest = (float(part or 0) for part in clock.groups())
+        return 3600 * hours + 60 * minutes + rest
+    value = _number(text)
+    if value is None or value < 0:
         raise BadParameter(
             f"{text} is not a time. Give seconds from 0, as 90.5, or a clock time, as 1:30.5 or 0:01:30.5."
         )
@@ -31,7 +34,8 @@ def seconds(text: str) -> float:
 
 
 def rate(text: str) -> float:
-    if (value := _number(text)) is None or value <= 0:
+    value = _number(text)
+    if value is None or value <= 0:
         raise BadParameter(f"{text} is not a frame rate. Give a number above 0, as 29.97 or 30000/1001.")
     return value
 
@@ -74,14 +78,24 @@ MovingCamera = Annotated[bool, Option("--moving-camera", help="Accept a camera t
 
 Generator = Annotated[settings.GeneratorName | None, Option("--generator", help="proxy, unless there is a checkpoint.")]
 Meshes = Annotated[bool, Option("--meshes", help="Proxy: also write the surface as a .glb for each frame.")]
-Checkpoint = Annotated[str | None, Option("--checkpoint", help="Diffusion: a checkpoint's name or folder.")]
-Prompt = Annotated[str, Option("--prompt", help="Diffusion: what the subject looks like.")]
-Sampler = Annotated[settings.Sampler, Option("--sampler", help="Diffusion: `paper` denoises all views jointly.")]
-Steps = Annotated[int | None, Option("--steps", min=1, help="Diffusion: solver steps.")]
-Guidance = Annotated[float | None, Option("--guidance", min=0, help="Diffusion: the weight of the prompt.")]
-Chunk = Annotated[int | None, Option("--chunk", min=1, help="Diffusion: frames denoised together.")]
-Overlap = Annotated[int | None, Option("--overlap", min=0, help="Diffusion: frames carried into the next chunk.")]
-KeepBackground = Annotated[bool, Option("--keep-background", help="Diffusion: generate the whole scene.")]
+Checkpoint = Annotated[
+    str | None, Option("--checkpoint", help="A checkpoint's name or folder.", rich_help_panel=_DIFFUSION)
+]
+Prompt = Annotated[str, Option("--prompt", help="What the subject looks like.", rich_help_panel=_DIFFUSION)]
+Sampler = Annotated[
+    settings.Sampler, Option("--sampler", help="`paper` denoises all views jointly.", rich_help_panel=_DIFFUSION)
+]
+Steps = Annotated[int | None, Option("--steps", min=1, help="Solver steps.", rich_help_panel=_DIFFUSION)]
+Guidance = Annotated[
+    float | None, Option("--guidance", min=0, help="The weight of the prompt.", rich_help_panel=_DIFFUSION)
+]
+Chunk = Annotated[int | None, Option("--chunk", min=1, help="Frames denoised together.", rich_help_panel=_DIFFUSION)]
+Overlap = Annotated[
+    int | None, Option("--overlap", min=0, help="Frames carried into the next chunk.", rich_help_panel=_DIFFUSION)
+]
+KeepBackground = Annotated[
+    bool, Option("--keep-background", help="Generate the whole scene.", rich_help_panel=_DIFFUSION)
+]
 
 
 def labels(text: str | None) -> list[str] | None:

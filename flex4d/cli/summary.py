@@ -2,10 +2,14 @@
 
 import json
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flex4d.cli.display import say
+from flex4d.cli.display import notices, progress_bars, say
+from flex4d.runtime import distributed
+from flex4d.runtime.progress import Progress, silent
 
 if TYPE_CHECKING:
     from flex4d.splats.actor import Actor
@@ -31,12 +35,12 @@ class Report:
         name = shlex.quote(str(self._out))
         step = f"fit {name}" if views.origin.generator else f"lift {name}"
         contents = f"{len(views)} frames at {views.fps:.5g} fps from {len(views.labels)} camera(s)"
-        self.show(contents, *_about(views.origin), f"Next: flex4d {step} --out actor")
+        self.show(contents, *_origin_lines(views.origin), f"Next: flex4d {step} --out actor")
 
     def show_actor(self, actor: "Actor") -> None:
         folder = self._out
         say(*self._headline(f"{len(actor.frame_times())} frames at {actor.fps:.5g} fps, {actor.count:,} Gaussians"))
-        lines = _about(actor.origin)
+        lines = _origin_lines(actor.origin)
         if self._is_new:
             seconds = json.loads((folder / "actor.json").read_bytes())["seconds"]
             lines.append("  Time: " + ", ".join(f"{stage} {time:.0f} s" for stage, time in seconds.items()) + ".")
@@ -49,24 +53,37 @@ class Report:
     def _headline(self, contents: str) -> list[str]:
         from flex4d.storage.records import folder_status
 
-        before, after = self._before, folder_status(self._out)
+        before = self._before
+        after = folder_status(self._out)
         self._is_new = not (before and after and before.record.written == after.record.written)
         if self._is_new or not before or not after:
             return [f"Wrote {self._out}: {contents}."]
         if before.missing:
-            lines = [f"Made {_some(before.missing)} again in {self._out}: {contents}."]
+            lines = [f"Made {_first_and_count(before.missing)} again in {self._out}: {contents}."]
         else:
             lines = [f"Nothing ran: {self._out} already holds {contents}. --overwrite makes it again."]
         if after.changed:
-            lines.append(f"  Kept as you changed it: {_some(after.changed)}.")
+            lines.append(f"  Kept as you changed it: {_first_and_count(after.changed)}.")
         return lines
 
 
-def _some(names: list[str]) -> str:
+@contextmanager
+def reporting(out: Path) -> Iterator[tuple[Report | None, Progress]]:
+    """Join the launcher's process group, if any. Only the main process gets a report and shows progress."""
+    distributed.initialise()
+    if distributed.rank() > 0:
+        yield None, silent
+        return
+    report = Report(out)
+    with notices(), progress_bars() as progress:
+        yield report, progress
+
+
+def _first_and_count(names: list[str]) -> str:
     return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
 
 
-def _about(origin: "Origin") -> list[str]:
+def _origin_lines(origin: "Origin") -> list[str]:
     lines = [f"  Subject: {origin.subject}."] if origin.subject else []
     if origin.generator:
         lines.append(f"  Views: made by {_GENERATORS.get(origin.generator, origin.generator)} ({origin.method}).")

@@ -12,8 +12,9 @@ METRICS = ("psnr", "ssim", "lpips", "psnr_fg", "ssim_fg", "lpips_fg", "iou")
 Perceptual = Callable[[np.ndarray, np.ndarray], float]
 """A distance between two float32 pictures [height, width, 3] from 0 to 1."""
 
-_MARGIN = 8
-_C1, _C2 = 0.01**2, 0.03**2
+_CROP_MARGIN = 8  # pixels
+_ALPHA_THRESHOLD = 127  # of 255
+_C1, _C2 = 0.01**2, 0.03**2  # SSIM's stabilising constants
 
 
 def score_picture(guess: np.ndarray, truth: np.ndarray, lpips: Perceptual | None = None) -> dict[str, float]:
@@ -22,25 +23,30 @@ def score_picture(guess: np.ndarray, truth: np.ndarray, lpips: Perceptual | None
     The `_fg` scores see only the true foreground, so they also suit a guess that has a backdrop.
     """
     height, width, _ = truth.shape
-    if not (box := alpha_box(truth)):
+    box = alpha_box(truth)
+    if not box:
         return {}
     if guess.shape != truth.shape:
         guess = np.asarray(Image.fromarray(guess).resize((width, height)))
-    guessed, true = guess[..., 3] > 127, truth[..., 3] > 127
-    scores = {"iou": float(np.count_nonzero(guessed & true) / np.count_nonzero(guessed | true))}
-    box = grown(box, _MARGIN, width, height)
-    whole, inside = [_on_white(crop(picture, box)) for picture in (guess, truth)], crop(true, box)
-    masked = [np.where(inside[..., None], picture, np.float32(1)) for picture in whole]
-    for ending, (ours, theirs), mask in (("", whole, None), ("_fg", masked, inside.astype(np.uint8))):
-        scores[f"psnr{ending}"] = -10 * float(np.log10(_mean(np.square(ours - theirs), mask) + 1e-10))
-        scores[f"ssim{ending}"] = _mean(_similarity(ours, theirs), mask)
+    guess_mask = guess[..., 3] > _ALPHA_THRESHOLD
+    true_mask = truth[..., 3] > _ALPHA_THRESHOLD
+    scores = {"iou": float(np.count_nonzero(guess_mask & true_mask) / np.count_nonzero(guess_mask | true_mask))}
+    box = grown(box, _CROP_MARGIN, width, height)
+    whole = [_on_white(crop(picture, box)) for picture in (guess, truth)]
+    foreground = crop(true_mask, box)
+    masked = [np.where(foreground[..., None], picture, np.float32(1)) for picture in whole]
+    for suffix, (predicted, target), mask in (("", whole, None), ("_fg", masked, foreground.astype(np.uint8))):
+        mse = _mean(np.square(predicted - target), mask)
+        scores[f"psnr{suffix}"] = -10 * float(np.log10(mse + 1e-10))
+        scores[f"ssim{suffix}"] = _mean(_ssim_map(predicted, target), mask)
         if lpips:
-            scores[f"lpips{ending}"] = lpips(ours, theirs)
+            scores[f"lpips{suffix}"] = lpips(predicted, target)
     return scores
 
 
 def _on_white(picture: np.ndarray) -> np.ndarray:
-    colour, alpha = cv2.cvtColor(picture, cv2.COLOR_RGBA2RGB), cv2.cvtColor(picture[..., 3], cv2.COLOR_GRAY2RGB)
+    colour = cv2.cvtColor(picture, cv2.COLOR_RGBA2RGB)
+    alpha = cv2.cvtColor(picture[..., 3], cv2.COLOR_GRAY2RGB)
     return 1 - cv2.multiply(255 - colour, alpha, scale=255.0**-2, dtype=cv2.CV_32F)
 
 
@@ -48,8 +54,11 @@ def _mean(values: np.ndarray, mask: np.ndarray | None) -> float:
     return sum(cv2.mean(values, mask)) / 3
 
 
-def _similarity(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _ssim_map(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """SSIM at each pixel, with the usual Gaussian window: 11 pixels wide, with a deviation of 1.5."""
     mean_a, mean_b, squares, product = (cv2.GaussianBlur(x, (11, 11), 1.5) for x in (a, b, a * a + b * b, a * b))
-    both, each = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
-    return (2 * both + _C1) * (2 * (product - both) + _C2) / ((each + _C1) * (squares - each + _C2))
+    mean_product = mean_a * mean_b
+    mean_squares = mean_a * mean_a + mean_b * mean_b
+    covariance = product - mean_product
+    variances = squares - mean_squares
+    return (2 * mean_product + _C1) * (2 * covariance + _C2) / ((mean_squares + _C1) * (variances + _C2))

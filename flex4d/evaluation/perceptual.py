@@ -12,7 +12,7 @@ from flex4d.runtime.hub import model_folder
 
 BACKBONE = "timm/vgg16.tv_in1k"
 """torchvision's ImageNet weights, as safetensors."""
-_SMALLEST = 16  # VGG halves a picture four times
+_MIN_SIDE = 16  # pixels; VGG halves a picture four times
 
 
 class Lpips:
@@ -33,13 +33,15 @@ class Lpips:
                 network.net.load_state_dict({name: file.get_tensor(key) for name, key in layers.items()}, assign=True)
         except (OSError, SafetensorError, RuntimeError) as error:
             raise InputError(f"{path} does not hold VGG-16's weights. Delete its folder to fetch it again.") from error
-        self._network, self._device, self._lock = network.to(device), device, threading.Lock()
+        self._network = network.to(device)
+        self._device = device
+        self._lock = threading.Lock()
 
     def __call__(self, guess: np.ndarray, truth: np.ndarray) -> float:
         pair = torch.from_numpy(np.stack([guess, truth])).permute(0, 3, 1, 2)
         height, width = pair.shape[2:]
-        if min(height, width) < _SMALLEST:
-            margins = 0, max(_SMALLEST - width, 0), 0, max(_SMALLEST - height, 0)
-            pair = torch.nn.functional.pad(pair, margins, value=1)
+        if min(height, width) < _MIN_SIDE:
+            padding = 0, max(_MIN_SIDE - width, 0), 0, max(_MIN_SIDE - height, 0)
+            pair = torch.nn.functional.pad(pair, padding, value=1)
         with self._lock, torch.inference_mode():
             return float(self._network(*pair.to(self._device).chunk(2), normalize=True))

@@ -10,6 +10,7 @@ import numpy as np
 
 from flex4d.errors import InputError
 from flex4d.evaluation.metrics import METRICS, Perceptual, score_picture
+from flex4d.runtime.extras import require_extra
 from flex4d.runtime.progress import Progress, silent, track
 from flex4d.runtime.threads import write_behind
 from flex4d.views import Source, Views, open_views
@@ -21,7 +22,7 @@ LpipsChoice = Literal["auto", "all", "none"]
 
 _PLOT_ENDINGS = (".png", ".svg", ".pdf")
 _CPU_SAMPLE = 8  # pictures; LPIPS takes a CPU a hundred times as long as all else
-_SAME_TIME = 2e-3
+_TIME_TOLERANCE = 2e-3  # seconds
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,10 @@ def evaluate(
     References that were copied in beside generated cameras are left out too.
     With `lpips="auto"`, a GPU computes LPIPS on every picture and a CPU on a sample.
     """
-    guess, truth = open_views(guess), open_views(truth, start=start, end=end, fps=fps)
+    if plot:
+        require_extra("plot")
+    guess = open_views(guess)
+    truth = open_views(truth, start=start, end=end, fps=fps)
     if lpips not in ("auto", "all", "none"):
         raise InputError(f"lpips must be auto, all or none, not {lpips!r}.")
     if plot:
@@ -78,7 +82,8 @@ def evaluate(
     with write_behind(1 if _has_video(guess, truth) else None) as submit:
         for index, pair in enumerate(track(pairs, "Score", progress)):
             submit(score, *pair, network if index in chosen else None)
-    pictures, lpips_pictures = (int(np.isfinite(table[..., METRICS.index(name)]).sum()) for name in ("psnr", "lpips"))
+    pictures = _count_scored(table, "psnr")
+    lpips_pictures = _count_scored(table, "lpips")
     if not pictures:
         raise InputError("The true views show no subject. Check their masks.")
     if pictures < len(pairs):
@@ -115,9 +120,11 @@ def _references(guess: Views) -> list[str]:
 
 def _labels(guess: Views, truth: Views, skip: Collection[str], references: Collection[str]) -> list[str]:
     truth.select(list(skip))  # refuses a camera that is not there
-    if not (labels := [label for label in truth.labels if label not in skip]):
+    labels = [label for label in truth.labels if label not in skip]
+    if not labels:
         raise InputError("--skip leaves no camera to score. Skip fewer.")
-    if not (labels := [label for label in labels if label not in references]):
+    labels = [label for label in labels if label not in references]
+    if not labels:
         raise InputError("Only the guess's own references are left to score. Give a truth that has other cameras.")
     if missing := [label for label in labels if label not in guess.tracks]:
         raise InputError(f"The guess lacks camera {missing[0]}. Make it with `--rig TRUTH`, or --skip that camera.")
@@ -128,9 +135,9 @@ def _labels(guess: Views, truth: Views, skip: Collection[str], references: Colle
 
 def _matching_frames(guess: Views, truth: Views) -> tuple[Sequence[int], list[str]]:
     """The guess's frame for each true frame: the one of the same time if all have one, or else of the same number."""
-    ours, theirs = (np.add(views.times, views.origin.start) for views in (guess, truth))
-    nearest = nearest_frames(ours, theirs)
-    if np.abs(ours[nearest] - theirs).max() < _SAME_TIME:
+    guess_times, true_times = (np.add(views.times, views.origin.start) for views in (guess, truth))
+    nearest = nearest_frames(guess_times, true_times)
+    if np.abs(guess_times[nearest] - true_times).max() < _TIME_TOLERANCE:
         return nearest.tolist(), []
     if len(guess) < len(truth):
         raise InputError(
@@ -149,16 +156,20 @@ def _perceptual(
     from flex4d.evaluation.perceptual import Lpips
     from flex4d.runtime.devices import pick_device
 
-    place = pick_device(device)
+    lpips_device = pick_device(device)
     try:
-        network = Lpips(place)
+        network = Lpips(lpips_device)
     except InputError as error:
         notes.append(f"LPIPS was not computed. {error}")
         return None, ()
-    if choice == "all" or place.type == "cuda" or count <= _CPU_SAMPLE:
+    if choice == "all" or lpips_device.type == "cuda" or count <= _CPU_SAMPLE:
         return network, range(count)
     notes.append(f"LPIPS is an estimate from {_CPU_SAMPLE} of the {count} pictures. --lpips all scores each one.")
     return network, set(np.random.default_rng(0).choice(count, _CPU_SAMPLE, replace=False).tolist())
+
+
+def _count_scored(table: np.ndarray, metric: str) -> int:
+    return int(np.isfinite(table[..., METRICS.index(metric)]).sum())
 
 
 def _means(table: np.ndarray) -> Scores:

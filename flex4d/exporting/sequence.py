@@ -11,35 +11,38 @@ from flex4d.runtime.threads import write_behind
 from flex4d.splats.actor import Actor
 from flex4d.splats.formats import FORMATS, sequence_bytes_per_splat, write_splats
 
+_MAX_WRITERS = 8  # threads
+
 
 def write_sequence(
     actor: Actor, folder: Path, format: str, fps: float | None = None, progress: Progress = silent
 ) -> None:
     """Write frame_000000.ply and so on into a plain folder. Frames that are already there are kept."""
-    write_moments(actor, folder, format, actor.frame_times(fps), progress)
+    write_frames(actor, folder, format, actor.frame_times(fps), progress)
 
 
 def sequence_bytes(actor: Actor, format: str, times: Sequence[float], sh_degree: int | None = None) -> float:
     """An estimate of a sequence's size, from a few of its frames."""
     sample = times[len(times) // 10 :: len(times) // 5 + 1]
-    alive = sum(len(actor.at(time).means) for time in sample) / len(sample)
-    return len(times) * alive * sequence_bytes_per_splat(format, actor.sh_degree, sh_degree)
+    mean_count = sum(len(actor.at(time).means) for time in sample) / len(sample)
+    return len(times) * mean_count * sequence_bytes_per_splat(format, actor.sh_degree, sh_degree)
 
 
-def write_moments(
+def write_frames(
     actor: Actor, folder: Path, format: str, times: Sequence[float], progress: Progress, sh_degree: int | None = None
 ) -> None:
     def write(path: Path, time: float) -> None:
         write_splats(path, actor.at(time), format, sh_degree)
 
-    with _unshared_operations() as threads, write_behind(min(threads, 8)) as submit:
+    with _single_threaded_torch() as threads, write_behind(min(threads, _MAX_WRITERS)) as submit:
         for frame, time in enumerate(track(times, f"Export {format}", progress)):
-            if not (path := folder / f"frame_{frame:06d}{FORMATS[format].ending}").exists():
+            path = folder / f"frame_{frame:06d}{FORMATS[format].ending}"
+            if not path.exists():
                 submit(write, path, time)
 
 
 @contextmanager
-def _unshared_operations() -> Iterator[int]:
+def _single_threaded_torch() -> Iterator[int]:
     """Gives torch's number of threads, and holds it to one: a frame is too small to share out among them."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flex4d.errors import InputError
-from flex4d.exporting.sequence import sequence_bytes, write_moments
+from flex4d.exporting.sequence import sequence_bytes, write_frames
 from flex4d.media.encode import check_rate
 from flex4d.rendering.destinations import check_target
 from flex4d.rendering.scene import SceneSource, open_scene
@@ -58,17 +58,19 @@ def export(
     if format == "splat" and sh_degree:
         raise InputError("A .splat file holds no view-dependent colour. Leave out --sh-degree, or use --format ply.")
     check_rate(fps)
-    actor, out, scene, timing = open_actor(actor), Path(out), open_scene(scene), Timing(start, end)
+    actor = open_actor(actor)
+    out = Path(out)
+    scene = open_scene(scene)
+    timing = Timing(start, end)
     check_target(out, actor, scene.path if scene else None)
     times = timing.within(actor, actor.frame_times(fps))
-    key = fingerprint(
-        "export", file_digest(actor.path), format, sh_degree, times, scene and scene.key(), background, offline
-    )
-    with output_folder(out, "export", Key(key, code_digest(__name__)), overwrite=overwrite) as output:
+    scene_key = scene and scene.key()
+    job = fingerprint("export", file_digest(actor.path), format, sh_degree, times, scene_key, background, offline)
+    with output_folder(out, "export", Key(job, code_digest(__name__)), overwrite=overwrite) as output:
         if not output.finished and format == "web":
             Site(actor, timing, scene, background, offline, sh_degree).write(output.work, progress)
         elif not output.finished:
             check_disk(out, sequence_bytes(actor, format, times, sh_degree))
-            write_moments(actor, output.work, format, times, progress, sh_degree)
+            write_frames(actor, output.work, format, times, progress, sh_degree)
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file() and path.parent.name != STATE)
     return Exported(out, len(times), fps or actor.fps, size)

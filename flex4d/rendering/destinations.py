@@ -20,7 +20,8 @@ def check_target(out: Path, actor: Actor, *inputs: str | Path | None) -> None:
     """Refuse an `out` that is, lies in or holds a part of the actor or another input."""
     parts = [actor.path, *(actor.path.parent / name for name in _ACTOR_PARTS), *inputs]
     target = out.resolve()
-    for path in (Path(part).resolve() for part in parts if part and Path(part).exists()):
+    existing = [Path(part).resolve() for part in parts if part and Path(part).exists()]
+    for path in existing:
         overlaps = target.is_relative_to(path) or path.is_relative_to(target)
         if overlaps or (target.exists() and target.samefile(path)):
             raise InputError(f"Writing {out} would change {path}, which is an input. Choose another --out.")

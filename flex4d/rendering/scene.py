@@ -1,4 +1,4 @@
-"""A still world of splats around an actor."""
+"""A static scene of splats around an actor."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,14 +39,15 @@ class Scene:
 
         from flex4d.splats.formats import read_splats
 
-        turn = Rotation.from_euler("z", self.yaw, degrees=True).as_matrix()
-        return read_splats(Path(self.path), self.up).transformed(turn, self.position, self.scale)
+        rotation = Rotation.from_euler("z", self.yaw, degrees=True).as_matrix()
+        return read_splats(Path(self.path), self.up).transformed(rotation, self.position, self.scale)
 
     def key(self) -> str:
         """Changes whenever the file or its place does."""
         from flex4d.splats.formats import splat_files
 
-        return repr(vars(self) | {"path": [file_digest(file) for file in splat_files(Path(self.path))]})
+        digests = [file_digest(file) for file in splat_files(Path(self.path))]
+        return repr(vars(self) | {"path": digests})
 
 
 SceneSource = str | Path | Scene
@@ -56,7 +57,7 @@ def open_scene(source: SceneSource | None) -> Scene | None:
     return source if source is None or isinstance(source, Scene) else Scene(source)
 
 
-def resident(actor: Actor, device: torch.device) -> Callable[[float], Splats]:
+def pose_on_device(actor: Actor, device: torch.device) -> Callable[[float], Splats]:
     """Like `actor.at`, from whole blocks that stay on a device.
 
     It leaves in splats that are too faint to draw anything, because picking them out would wait for the device.
@@ -66,24 +67,25 @@ def resident(actor: Actor, device: torch.device) -> Callable[[float], Splats]:
     return lambda time: joined(actor.blocks_at(time)).pose(time)
 
 
-class Stage:
+class Compositor:
     """An actor and a scene as one set of splats, so that they are sorted together and hide each other."""
 
     def __init__(self, actor: Actor, scene: Scene | None, device: torch.device) -> None:
-        pose = actor.at if device.type == "cpu" else resident(actor, device)
+        pose = actor.at if device.type == "cpu" else pose_on_device(actor, device)
         self._pose = lru_cache(1)(pose)  # an orbit shows a moment in several frames
-        self._all = scene.splats().to(device) if scene else None
-        self._still = len(self._all.means) if self._all else 0
+        self._buffer = scene.splats().to(device) if scene else None
+        self._static_count = len(self._buffer.means) if self._buffer else 0
 
     def at(self, time: float) -> Splats:
         """Valid until the next call: the actor is written in behind the scene, which is large and is not copied."""
-        moving = self._pose(time)
-        if self._all is None:
-            return moving
-        end = self._still + len(moving.means)
-        if end > len(self._all.means) or moving.sh.shape[1] > self._all.sh.shape[1]:
-            self._all = join([self._all, moving, moving])
-        self._all.sh[self._still : end] = 0
-        for whole, part in zip(self._all, moving, strict=True):
-            whole[self._still : end][tuple(map(slice, part.shape))] = part
-        return Splats(*(whole[:end] for whole in self._all))
+        dynamic = self._pose(time)
+        if self._buffer is None:
+            return dynamic
+        end = self._static_count + len(dynamic.means)
+        if end > len(self._buffer.means) or dynamic.sh.shape[1] > self._buffer.sh.shape[1]:
+            self._buffer = join([self._buffer, dynamic, dynamic])
+        self._buffer.sh[self._static_count : end] = 0
+        for field, values in zip(self._buffer, dynamic, strict=True):
+            region = tuple(map(slice, values.shape))  # the actor may have fewer SH coefficients than the scene
+            field[self._static_count : end][region] = values
+        return Splats(*(field[:end] for field in self._buffer))

@@ -14,12 +14,15 @@ from flex4d.splats.actor import Actor
 from flex4d.views.views import nearest_frames
 
 PITCH = 10.0
+"""The orbit's elevation, in degrees."""
 FOCAL = 1.3
 """The orbit's focal length, in the picture's shorter sides."""
 
-_TURN = 8.0  # seconds that a turn takes in a long clip
-_SHORTEST = 4.0  # seconds; a shorter clip repeats, so that its turn is not a blur
-_SMOOTH = 23.9  # frames a second
+_SECONDS_PER_TURN = 8.0  # in a long clip
+_MIN_ORBIT_SECONDS = 4.0  # a shorter clip repeats, so that its turn is not a blur
+_MIN_ORBIT_FPS = 23.9  # just under film's 23.976
+_MAX_VIDEO_FRAMES = 20 * MAX_FRAMES
+_TIME_TOLERANCE = 1e-6  # seconds
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ class Timing:
     def span(self, actor: Actor) -> tuple[float, float]:
         """The first moment and the end. The last filmed moment lasts for a frame, like the others."""
         length = actor.times[-1] + 1 / actor.fps
-        start, end = self.start or 0, length if self.end is None else min(self.end, length)
+        start = self.start or 0
+        end = length if self.end is None else min(self.end, length)
         if not 0.001 <= self.speed <= 1000:
             raise InputError(
                 f"--speed {self.speed:g} is not a speed. Give one from 0.001 to 1000; 0.25 is slow motion."
@@ -61,7 +65,8 @@ class Timing:
 
     def within(self, actor: Actor, times: Sequence[float]) -> list[float]:
         start, end = self.span(actor)
-        if not (kept := [time for time in times if start - 1e-6 <= time < end - 1e-6]):
+        kept = [time for time in times if start - _TIME_TOLERANCE <= time < end - _TIME_TOLERANCE]
+        if not kept:
             raise InputError(f"No frame lies from {start:g} s to {end:g} s. Change --start or --end.")
         return kept
 
@@ -85,21 +90,23 @@ class Shot:
         return Shot(self.fps / step, self.times[::step], lambda frame: self.camera(frame * step), self.live)
 
 
-def orbit_distance(reach: float) -> float:
-    """From where a subject within `reach` metres of its middle just fits the picture."""
-    return reach * math.hypot(2 * FOCAL, 1)
+def orbit_distance(radius: float) -> float:
+    """From where a subject within `radius` metres of its centre just fits the picture."""
+    return radius * math.hypot(2 * FOCAL, 1)
 
 
-def standing_extent(centres: np.ndarray, reach: float) -> tuple[np.ndarray, float]:
-    """The middle [3] and reach of all that a subject covers along a path."""
-    middle = (centres.min(0) + centres.max(0)) / 2
-    return middle, reach + float(np.linalg.norm(centres - middle, axis=1).max())
+def enclosing_sphere(centres: np.ndarray, radius: float) -> tuple[np.ndarray, float]:
+    """The centre [3] and radius of a sphere around all the spheres at `centres` [frames, 3]."""
+    centre = (centres.min(0) + centres.max(0)) / 2
+    return centre, radius + float(np.linalg.norm(centres - centre, axis=1).max())
 
 
 def reframed(camera: Camera, size: tuple[int, int]) -> Camera:
     """The camera at another size, with the same vertical field of view and no stretch."""
-    scale, (width, height) = size[1] / camera.height, size
-    cx, cy = (camera.cx - camera.width / 2) * scale + width / 2, camera.cy * scale
+    width, height = size
+    scale = height / camera.height
+    cx = (camera.cx - camera.width / 2) * scale + width / 2
+    cy = camera.cy * scale
     return Camera(camera.camera_to_world, camera.fx * scale, camera.fy * scale, cx, cy, width, height)
 
 
@@ -110,46 +117,51 @@ def orbit(actor: Actor, timing: Timing, size: tuple[int, int], fps: float | None
     """
     start, end = timing.span(actor)
     is_as_filmed = fps is None and timing.is_live(actor)
-    fps = fps or actor.fps * math.ceil(_SMOOTH / actor.fps)
+    fps = fps or actor.fps * math.ceil(_MIN_ORBIT_FPS / actor.fps)
     is_still = timing.freeze is not None or len(actor.times) == 1
-    count = max(round((_SHORTEST if is_still else (end - start) / timing.speed) * fps), 1)
-    repeats = math.ceil(0.95 * _SHORTEST * fps / count)
+    seconds = _MIN_ORBIT_SECONDS if is_still else (end - start) / timing.speed
+    count = max(round(seconds * fps), 1)
+    repeats = math.ceil(0.95 * _MIN_ORBIT_SECONDS * fps / count)
     _check_length(count * repeats)
     moments = timing.moments(actor, np.arange(count) / fps)
-    times = np.tile(
-        np.take(actor.times, nearest_frames(actor.times, moments)) if is_as_filmed else moments, repeats
-    ).tolist()
-    turns, (width, height), focal = max(round(len(times) / fps / _TURN), 1), size, FOCAL * min(size)
-    centres, reach = actor.extent(np.tile(moments, repeats).tolist())
+    shown = np.take(actor.times, nearest_frames(actor.times, moments)) if is_as_filmed else moments
+    times = np.tile(shown, repeats).tolist()
+    turns = max(round(len(times) / fps / _SECONDS_PER_TURN), 1)
+    width, height = size
+    focal = FOCAL * min(size)
+    centres, radius = actor.extent(np.tile(moments, repeats).tolist())
     if repeats > 1:  # a camera that followed the subject would jump at each repeat
-        middle, reach = standing_extent(centres, reach)
-        centres = np.tile(middle, (len(times), 1))
+        centre, radius = enclosing_sphere(centres, radius)
+        centres = np.tile(centre, (len(times), 1))
 
     def camera(frame: int) -> Camera:
-        azimuth, distance = 360 * turns * frame / len(times), orbit_distance(reach)
+        azimuth = 360 * turns * frame / len(times)
+        distance = orbit_distance(radius)
         return orbit_camera(azimuth, PITCH, distance, centres[frame], width=width, height=height, focal=focal)
 
     return Shot(fps, times, camera, (start, count / fps) if timing.is_live(actor) else None)
 
 
-def follow(
+def follow_path(
     actor: Actor, timing: Timing, path: CameraPath, size: tuple[int, int] | None = None, fps: float | None = None
 ) -> Shot:
     """The path's cameras. The actor plays in a loop, unless the path says which moment each frame shows."""
     start, end = timing.span(actor)
-    fps, count = fps or path.rate, len(path.camera_path)
+    fps = fps or path.rate
+    count = len(path.camera_path)
     _check_length(count)
     period = max(round((end - start) / timing.speed * fps), 1)
     times = timing.moments(actor, np.arange(count) % period / fps)
-    shares = np.array([entry.render_time for entry in path.camera_path], float)
-    is_timed = timing.freeze is None and np.isfinite(shares).all()
+    fractions = np.array([entry.render_time for entry in path.camera_path], float)
+    is_timed = timing.freeze is None and np.isfinite(fractions).all()
     if is_timed:
-        times = (start + shares.clip(0, 1) * (min(end, actor.times[-1]) - start)).clip(actor.times[0], actor.times[-1])
+        duration = min(end, actor.times[-1]) - start
+        times = (start + fractions.clip(0, 1) * duration).clip(actor.times[0], actor.times[-1])
     live = (start, period / fps) if timing.is_live(actor) and not is_timed else None
     frame_size = size or (path.render_width, path.render_height)
     return Shot(fps, times.tolist(), lambda frame: reframed(path.camera(frame), frame_size), live)
 
 
 def _check_length(frames: int) -> None:
-    if frames > 20 * MAX_FRAMES:
+    if frames > _MAX_VIDEO_FRAMES:
         raise InputError(f"The video would have {frames:,} frames. Raise --speed, or lower --fps.")

@@ -14,24 +14,25 @@ from flex4d.errors import InputError
 from flex4d.media import encode
 from flex4d.media.pictures import PICTURE_ENDINGS, write_picture
 from flex4d.rendering.destinations import check_target, output_file
-from flex4d.rendering.scene import Scene, SceneSource, Stage, open_scene
-from flex4d.rendering.shots import Shot, Timing, follow, orbit, reframed
+from flex4d.rendering.scene import Compositor, Scene, SceneSource, open_scene
+from flex4d.rendering.shots import Shot, Timing, follow_path, orbit, reframed
 from flex4d.runtime.devices import pick_device
 from flex4d.runtime.progress import Progress, notify, silent, track
 from flex4d.runtime.resources import check_disk, picture_bytes
 from flex4d.runtime.threads import write_behind
 from flex4d.settings import MAX_SIDE
 from flex4d.splats.actor import Actor, ActorSource, open_actor
-from flex4d.splats.raster import device_note, draw, pick_raster_device
+from flex4d.splats.raster import draw
+from flex4d.splats.raster.device import device_note, pick_raster_device
 from flex4d.storage.files import read_json
 from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
 from flex4d.storage.outputs import output_folder
 from flex4d.views import Views, ViewsWriter
 from flex4d.views.rigs import RigSource, open_rig, rig_cameras
 
-_SIZE = (512, 512)
-_STILL = ".png"
-_FILE_ENDINGS = (*encode.VIDEO_ENDINGS, _STILL)
+_DEFAULT_SIZE = (512, 512)
+_STILL_ENDING = ".png"
+_FILE_ENDINGS = (*encode.VIDEO_ENDINGS, _STILL_ENDING)
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,14 @@ class Rendered:
 
 def write_preview(actor: Actor, path: Path, progress: Progress = silent, device: str | torch.device = "cpu") -> None:
     """An orbit that any browser plays."""
-    shot, stage = orbit(actor, Timing(), _SIZE), Stage(actor, None, pick_device(device))
-    encode.write_video(path, _pictures(stage, shot, "Preview", progress), shot.fps)
+    shot = orbit(actor, Timing(), _DEFAULT_SIZE)
+    compositor = Compositor(actor, None, pick_device(device))
+    encode.write_video(path, _pictures(compositor, shot, "Preview", progress), shot.fps)
 
 
-def _pictures(stage: Stage, shot: Shot, name: str, progress: Progress) -> Iterator[np.ndarray]:
+def _pictures(compositor: Compositor, shot: Shot, name: str, progress: Progress) -> Iterator[np.ndarray]:
     for frame, time in enumerate(track(shot.times, name, progress)):
-        yield draw(stage.at(time), shot.camera(frame))
+        yield draw(compositor.at(time), shot.camera(frame))
 
 
 def render(
@@ -79,34 +81,39 @@ def render(
     `out` is a .mp4, .gif, .webm or .mov, a .png of the first frame, or else a folder: of PNG frames, or of views if
     there is a rig. `freeze` holds one moment, and `size` is a square's side or (width, height).
     """
-    actor, out, scene = open_actor(actor), Path(out), open_scene(scene)
+    actor = open_actor(actor)
+    out = Path(out)
+    scene = open_scene(scene)
     rig = None if rig is None else _checked_rig(rig, out, actor)
     check_target(out, actor, camera_path, scene.path if scene else None)
     encode.check_rate(fps)
-    size, ending = (size, size) if isinstance(size, int) else size, "" if out.is_dir() else out.suffix.lower()
+    size = (size, size) if isinstance(size, int) else size
+    ending = "" if out.is_dir() else out.suffix.lower()
     if size and not 2 <= min(size) <= max(size) <= MAX_SIDE:
         raise InputError(f"--size must be from 2 to {MAX_SIDE} pixels a side.")
     if ending not in _FILE_ENDINGS and _is_media_ending(ending):
         raise InputError(f"Cannot write {ending}. Give a folder as --out, or one of {', '.join(_FILE_ENDINGS)}.")
     if rig is not None and (camera_path or speed != 1 or ending in _FILE_ENDINGS):
         raise InputError("--rig writes a views folder. Give a folder as --out, and no --camera-path or --speed.")
-    backdrop, timing = encode.parse_colour(background) if background else None, Timing(start, end, speed, freeze)
+    backdrop = encode.parse_colour(background) if background else None
+    timing = Timing(start, end, speed, freeze)
     notify(device_note(device, progress))
-    studio = _Studio(
-        actor, scene, Stage(actor, scene, pick_raster_device(device, progress)), backdrop, overwrite, progress
-    )
+    compositor = Compositor(actor, scene, pick_raster_device(device, progress))
+    renderer = _Renderer(actor, scene, compositor, backdrop, overwrite, progress)
     if rig is not None:
-        return studio.views(out, rig, timing, size, fps)
+        return renderer.views(out, rig, timing, size, fps)
     if camera_path:
-        shot = follow(actor, timing, read_json(Path(camera_path), CameraPath), size, fps)
+        shot = follow_path(actor, timing, read_json(Path(camera_path), CameraPath), size, fps)
     else:
-        shot = orbit(actor, timing, size or _SIZE, fps)
+        shot = orbit(actor, timing, size or _DEFAULT_SIZE, fps)
     if ending == ".gif":
         shot = shot.thinned(encode.MAX_GIF_RATE)
     if ending not in _FILE_ENDINGS:
-        return studio.pngs(out, shot)
+        return renderer.pngs(out, shot)
     with output_file(out, actor, overwrite):
-        return studio.still(out, shot) if ending == _STILL else studio.video(out, shot, mute or ending == ".gif")
+        if ending == _STILL_ENDING:
+            return renderer.still(out, shot)
+        return renderer.video(out, shot, mute or ending == ".gif")
 
 
 def _is_media_ending(ending: str) -> bool:
@@ -123,16 +130,18 @@ def _checked_rig(source: RigSource, out: Path, actor: Actor) -> Rig | Views:
 
 
 @dataclass(frozen=True)
-class _Studio:
+class _Renderer:
     actor: Actor
     scene: Scene | None
-    stage: Stage
+    compositor: Compositor
     backdrop: encode.Colour | None
     overwrite: bool
     progress: Progress
 
     def video(self, out: Path, shot: Shot, mute: bool) -> Rendered:
-        sound, notes, origin = None, [], self.actor.origin
+        sound = None
+        notes = []
+        origin = self.actor.origin
         if shot.live and not mute:
             start, seconds = shot.live
             if soundtrack := self.actor.soundtrack():
@@ -141,12 +150,12 @@ class _Studio:
                 notes.append(
                     f"There is no sound, because the video that was lifted is not known to be at {origin.source}."
                 )
-        pictures = _pictures(self.stage, shot, "Render", self.progress)
+        pictures = _pictures(self.compositor, shot, "Render", self.progress)
         encode.write_video(out, pictures, shot.fps, backdrop=self.backdrop, sound=sound)
         return Rendered(out, len(shot.times), shot.fps, has_sound=sound is not None, notes=tuple(notes))
 
     def still(self, out: Path, shot: Shot) -> Rendered:
-        write_picture(out, self._backed(draw(self.stage.at(shot.times[0]), shot.camera(0))))
+        write_picture(out, self._over_backdrop(draw(self.compositor.at(shot.times[0]), shot.camera(0))))
         return Rendered(out, 1, shot.fps)
 
     def pngs(self, out: Path, shot: Shot) -> Rendered:
@@ -154,44 +163,50 @@ class _Studio:
         key = self._key(shot.times, {"": cameras})
         with output_folder(out, "frames", key, overwrite=self.overwrite) as output, write_behind() as submit:
             check_disk(out, 0 if output.finished else picture_bytes({"": cameras}))
-            for frame, time in enumerate(track(() if output.finished else shot.times, "Render", self.progress)):
-                if not (path := output.work / f"frame_{frame:06d}.png").exists():
-                    submit(write_picture, path, self._backed(draw(self.stage.at(time), cameras[frame])))
+            times = () if output.finished else shot.times
+            for frame, time in enumerate(track(times, "Render", self.progress)):
+                path = output.work / f"frame_{frame:06d}.png"
+                if not path.exists():
+                    submit(write_picture, path, self._over_backdrop(draw(self.compositor.at(time), cameras[frame])))
         return Rendered(out, len(shot.times), shot.fps)
 
     def views(
         self, out: Path, rig: Rig | Views, timing: Timing, size: tuple[int, int] | None, fps: float | None
     ) -> Rendered:
-        actor, times = self.actor, timing.samples(self.actor, fps)
-        follows = isinstance(rig, Rig) and rig.rings
-        centres, reach = actor.extent(times) if follows else (np.zeros((len(times), 3)), 1.0)
-        cameras = rig_cameras(rig, np.add(times, actor.origin.start).tolist(), centres, reach)
+        actor = self.actor
+        times = timing.samples(actor, fps)
+        follows_subject = isinstance(rig, Rig) and rig.rings
+        centres, radius = actor.extent(times) if follows_subject else (np.zeros((len(times), 3)), 1.0)
+        cameras = rig_cameras(rig, np.add(times, actor.origin.start).tolist(), centres, radius)
         if size:
-            cameras = {label: [reframed(camera, size) for camera in own] for label, own in cameras.items()}
+            cameras = {label: [reframed(camera, size) for camera in sequence] for label, sequence in cameras.items()}
         with output_folder(out, "views", self._key(times, cameras, fps), overwrite=self.overwrite) as output:
             if not output.finished:
                 check_disk(out, picture_bytes(cameras))
                 writer = ViewsWriter(output.work, cameras, np.subtract(times, times[0]).tolist(), fps or actor.fps)
-                self._fill(writer, times)
+                self._write_views(writer, times)
                 origin = actor.origin.but(start=actor.origin.start + times[0], notes=(), placed=False)
                 if soundtrack := actor.soundtrack():
                     soundtrack.keep(output.work, origin.start, times[-1] - times[0] + 1 / writer.fps)
                 writer.finish(origin)
         return Rendered(out, len(times), fps or actor.fps, len(cameras))
 
-    def _fill(self, writer: ViewsWriter, times: list[float]) -> None:
+    def _write_views(self, writer: ViewsWriter, times: list[float]) -> None:
         with write_behind() as submit:
             for frame, time in enumerate(track(times, "Render", self.progress)):
-                splats = self.stage.at(time)
+                splats = self.compositor.at(time)
                 for label, cameras in writer.cameras.items():
                     if not writer.has(label, frame):
-                        submit(writer.write, label, frame, self._backed(draw(splats, cameras[frame])))
+                        submit(writer.write, label, frame, self._over_backdrop(draw(splats, cameras[frame])))
 
-    def _backed(self, picture: np.ndarray) -> np.ndarray:
+    def _over_backdrop(self, picture: np.ndarray) -> np.ndarray:
         return encode.over(picture, self.backdrop) if self.backdrop else picture
 
     def _key(self, times: object, cameras: Mapping[str, Sequence[Camera]], fps: float | None = None) -> Key:
-        poses = {label: fingerprint(*(camera.numbers.tobytes() for camera in own)) for label, own in cameras.items()}
+        poses = {
+            label: fingerprint(*(camera.numbers.tobytes() for camera in sequence))
+            for label, sequence in cameras.items()
+        }
         scene = self.scene and self.scene.key()
         job = fingerprint("render", file_digest(self.actor.path), scene, self.backdrop, times, poses, fps)
         return Key(job, code_digest(__name__))

@@ -11,17 +11,17 @@ from pathlib import Path
 
 def cache_folder() -> Path:
     """Where things that can be made again are kept: between runs if that is possible, or else for this run."""
-    folder = _lasting_cache()
+    folder = _persistent_cache()
     return folder if folder and is_writable(folder) else temporary_cache()
 
 
 def cache_entry(name: str) -> Path:
     """Where to find or make one file or folder of the cache. A read-only cache still serves what it holds."""
-    folder = _lasting_cache()
+    folder = _persistent_cache()
     return folder / name if folder and os.access(folder / name, os.R_OK) else cache_folder() / name
 
 
-def _lasting_cache() -> Path | None:
+def _persistent_cache() -> Path | None:
     try:
         return Path(os.environ.get("FLEX4D_CACHE") or Path.home() / ".cache" / "flex4d")
     except RuntimeError:  # this user has no home

@@ -47,14 +47,14 @@ def barrier() -> None:
 
 
 def broadcast(flag: bool) -> bool:
-    """The main process's answer, on every rank."""
+    """The main process's flag, on every rank."""
     if world_size() == 1:
         return flag
     import torch
 
-    answer = torch.tensor(int(flag))
-    torch.distributed.broadcast(answer, 0)
-    return bool(answer)
+    tensor = torch.tensor(int(flag))
+    torch.distributed.broadcast(tensor, 0)
+    return bool(tensor)
 
 
 def shard(items: Sequence[T]) -> Sequence[T]:

@@ -25,12 +25,12 @@ REVISIONS = {
 """The commits that are fetched. Any other model follows its main branch."""
 _WEIGHTS = "*.safetensors"  # never a pickle
 _SMALL_FILES = ["*.json", "*.model", "*.txt"]
-_SPARE_CACHE = "models"  # in flex4d's cache, for when the hub's is read-only
+_FALLBACK_CACHE = "models"  # in flex4d's cache, for when the hub's is read-only
 
 
 def stored_model(name: str) -> Path | None:
     """The folder that already holds a model: `name` itself, `$FLEX4D_MODELS/name`, or the hub's cache."""
-    return _supplied(name) or _snapshot(name, REVISIONS.get(name, "main"))
+    return _local_folder(name) or _snapshot(name, REVISIONS.get(name, "main"))
 
 
 def model_folder(name: str, weights_in: str | None = "") -> Path:
@@ -41,7 +41,8 @@ def model_folder(name: str, weights_in: str | None = "") -> Path:
     try:
         return stored_model(name) or _download(name, weights_in)
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
-        if name in REVISIONS and (folder := _snapshot(name, "main")):
+        folder = _snapshot(name, "main") if name in REVISIONS else None
+        if folder:
             return folder
         revision = f" --revision {REVISIONS[name]}" if name in REVISIONS else ""
         raise InputError(
@@ -52,7 +53,7 @@ def model_folder(name: str, weights_in: str | None = "") -> Path:
 
 def model_revision(name: str) -> str:
     """For cache keys: changes when the weights do, and is the same before a pinned model's download as after it."""
-    if folder := _supplied(name):
+    if folder := _local_folder(name):
         files = sorted(path for pattern in (_WEIGHTS, *_SMALL_FILES) for path in folder.rglob(pattern))
         stamps = [(path.relative_to(folder).as_posix(), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
         return hashlib.sha256(ascii(stamps).encode()).hexdigest()
@@ -61,7 +62,7 @@ def model_revision(name: str) -> str:
     return model_folder(name, "" if name in REVISIONS else None).name  # a snapshot is named after its commit
 
 
-def _supplied(name: str) -> Path | None:
+def _local_folder(name: str) -> Path | None:
     folders = Path(name), Path(os.environ.get("FLEX4D_MODELS", "."), name)
     return next((folder for folder in folders if folder.is_dir()), None)
 
@@ -69,7 +70,7 @@ def _supplied(name: str) -> Path | None:
 def _snapshot(name: str, revision: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
-    for cache in (None, cache_entry(_SPARE_CACHE)):
+    for cache in (None, cache_entry(_FALLBACK_CACHE)):
         weights = try_to_load_from_cache(name, "model.safetensors", cache, revision)
         config = try_to_load_from_cache(name, "config.json", cache, revision)
         if isinstance(weights, str) and isinstance(config, str):
@@ -91,7 +92,7 @@ def _download(name: str, weights_in: str | None) -> Path:
     was_disabled = constants.HF_HUB_DISABLE_XET
     constants.HF_HUB_DISABLE_XET = True  # that transport keeps its own files beside the hub's cache
     try:
-        return Path(fetch(cache_dir=cache_folder() / _SPARE_CACHE, token=token))
+        return Path(fetch(cache_dir=cache_folder() / _FALLBACK_CACHE, token=token))
     finally:
         constants.HF_HUB_DISABLE_XET = was_disabled
 

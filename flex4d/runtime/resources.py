@@ -14,6 +14,7 @@ from rich.filesize import decimal
 from flex4d.errors import InputError
 
 _PNG_BYTES_PER_PIXEL = 0.35  # a subject on transparency
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class _Sized(Protocol):
@@ -37,7 +38,8 @@ class Needs:
         return Needs(self.disk + other.disk, max(self.memory, other.memory), self.seconds + other.seconds)
 
     def __str__(self) -> str:
-        disk, minutes = f"{decimal(round(self.disk))} of disk", max(self.seconds / 60, 1)
+        disk = f"{decimal(round(self.disk))} of disk"
+        minutes = max(self.seconds / 60, 1)
         if math.isinf(minutes):
             return f"about {disk}"
         time = f"{minutes:.0f} min" if minutes < 90 else f"{minutes / 60:.1f} hours"
@@ -52,7 +54,10 @@ def picture_bytes(cameras: Mapping[str, Sequence[_Sized]]) -> float:
 def check_disk(folder: Path, needed: float) -> None:
     """What an interrupted run has already written in the folder counts towards the need."""
     free = shutil.disk_usage(folder).free
-    if needed > free and needed > free + sum(path.stat().st_size for path in folder.glob(".flex4d/work/**/*")):
+    if needed <= free:
+        return
+    written = sum(path.stat().st_size for path in folder.glob(".flex4d/work/**/*"))
+    if needed > free + written:
         raise InputError(
             f"This needs about {decimal(round(needed))}, and the disk of {folder} has {decimal(free)} free. "
             "Free some space, choose another --out, or shorten the clip with --end or --fps."
@@ -63,18 +68,21 @@ def free_host_memory() -> int:
     """Bytes that this process can still take, within a container's limit and its own."""
     free = psutil.virtual_memory().available
     if sys.platform == "linux":
-        process, cgroup = psutil.Process(), Path("/sys/fs/cgroup/memory.max")
+        process = psutil.Process()
         used = process.memory_info()
         for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            limit, _ = process.rlimit(kind)
+            if limit != psutil.RLIM_INFINITY:
                 free = min(free, limit - taken)
-        if cgroup.exists() and (text := cgroup.read_text().strip()) != "max":
-            free = min(free, int(text) - used.rss)
+        cgroup_limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.exists() else "max"
+        if cgroup_limit != "max":
+            free = min(free, int(cgroup_limit) - used.rss)
     return max(int(free), 0)
 
 
 def check_memory(needed: float) -> None:
-    if needed > (free := free_host_memory()):
+    free = free_host_memory()
+    if needed > free:
         raise InputError(
             f"This needs about {decimal(round(needed))} more memory, and {decimal(free)} is free. "
             "Close other programs, use --quality draft, or scale the video down."

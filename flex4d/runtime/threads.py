@@ -1,4 +1,4 @@
-"""Working on pictures with every core, ahead of the loop that needs them or behind the one that makes them."""
+"""Thread pools that prefetch a loop's input, or write its output behind it."""
 
 import os
 from collections import deque
@@ -10,14 +10,15 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST = 16  # beyond this, threads only wait for the GIL
-_PIXELS = 70e6  # in hand at once: eight pictures at 4K
+_MAX_THREADS = 16  # beyond this, threads only wait for the GIL
+_PIXEL_BUDGET = 70e6  # in memory at once: eight pictures at 4K
+_MAX_WRITERS = 8  # threads
 
 
 def thread_count(pixels: int = 1) -> int:
     """One for each core that this process may use, or fewer if each holds a picture of many pixels."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(min(cores, _MOST, int(_PIXELS / pixels)), 1)
+    return max(min(cores, _MAX_THREADS, int(_PIXEL_BUDGET / pixels)), 1)
 
 
 def prefetched(
@@ -29,15 +30,15 @@ def prefetched(
     """
 
     def results() -> Generator[R, None, None]:
-        waiting: deque[Future[R]] = deque()
+        pending: deque[Future[R]] = deque()
         pool = ThreadPoolExecutor(threads)
         try:
             for item in items:
-                waiting.append(pool.submit(function, item))
-                if len(waiting) >= threads + lead:
-                    yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
+                pending.append(pool.submit(function, item))
+                if len(pending) >= threads + lead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -46,17 +47,18 @@ def prefetched(
 
 @contextmanager
 def write_behind(workers: int | None = None) -> Iterator[Callable[..., Future[Any]]]:
-    """Gives `submit(function, *arguments)`, which runs calls on threads and blocks while too many are waiting."""
-    workers = workers or min(thread_count(), 8)
-    waiting: deque[Future[Any]] = deque()
+    """Gives `submit(function, *arguments)`, which runs calls on threads and blocks while too many are pending."""
+    workers = workers or min(thread_count(), _MAX_WRITERS)
+    pending: deque[Future[Any]] = deque()
     with ThreadPoolExecutor(workers) as pool:
 
         def submit(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-            waiting.append(future := pool.submit(function, *arguments))
-            if len(waiting) > workers + 1:
-                waiting.popleft().result()
+            future = pool.submit(function, *arguments)
+            pending.append(future)
+            if len(pending) > workers + 1:
+                pending.popleft().result()
             return future
 
         yield submit
-        for future in waiting:
+        for future in pending:
             future.result()

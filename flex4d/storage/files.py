@@ -55,8 +55,8 @@ def validate(value: Any, model: type[Model], source: object) -> Model:
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        faults = [
-            f"{'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg'].removeprefix('Value error, ')}"
-            for fault in error.errors()[:3]
+        problems = [
+            f"{'.'.join(map(str, problem['loc'])) or 'top level'}: {problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()[:3]
         ]
-        raise InputError(f"{source}: {'; '.join(faults)}. Correct that and run again.") from error
+        raise InputError(f"{source}: {'; '.join(problems)}. Correct that and run again.") from error

@@ -14,7 +14,7 @@ CLOCK_TICK = 3
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^ *from (flex4d[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_DATA = ("*.safetensors", "player/*")
+_DATA_PATTERNS = ("*.safetensors", "player/*")
 
 
 class Key(NamedTuple):
@@ -57,5 +57,6 @@ def code_digest(module: str) -> str:
             sources.add(source)
             for parent, members in _IMPORT.findall(source.read_text("utf-8")):
                 names += [parent, *(f"{parent}.{member}" for member in re.findall(r"\b[a-z_]+\b", members))]
-    data = {path for folder in {s.parent for s in sources} for pattern in _DATA for path in folder.glob(pattern)}
+    folders = {source.parent for source in sources}
+    data = {path for folder in folders for pattern in _DATA_PATTERNS for path in folder.glob(pattern)}
     return fingerprint(*(file_digest(path) for path in sorted(sources | data)))

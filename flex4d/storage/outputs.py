@@ -81,15 +81,17 @@ def output_folder(
     The sub-folders in `nested` are output folders themselves, from which the rest is made. They carry over into `work`
     whatever this key is, and a change to them makes the rest stale. The main process claims for every rank.
     """
-    home = folder.resolve()
-    if inside := next((path for path in {path.parent for path in reads} if path.resolve().is_relative_to(home)), None):
-        raise InputError(
-            f"The input in {inside} lies inside --out {folder}, which would be replaced. Choose another --out."
-        )
+    resolved = folder.resolve()
+    for parent in {path.parent for path in reads}:
+        if parent.resolve().is_relative_to(resolved):
+            raise InputError(
+                f"The input in {parent} lies inside --out {folder}, which would be replaced. Choose another --out."
+            )
     check_unowned(folder)
     claim = _Claim(folder, kind, key, overwrite, reuse, nested, is_edit)
-    with _claimed(claim) if distributed.rank() == 0 else nullcontext((False, False)) as answers:
-        finished, is_repair = map(distributed.broadcast, answers)
+    is_main_process = distributed.rank() == 0
+    with _claimed(claim) if is_main_process else nullcontext((False, False)) as flags:
+        finished, is_repair = map(distributed.broadcast, flags)
         yield Output(finished, folder / STATE / "work", folder / STATE / "scratch", is_repair)
         distributed.barrier()
     distributed.barrier()
@@ -98,9 +100,12 @@ def output_folder(
 def check_unowned(path: Path) -> None:
     """Refuse a path that is, or lies in, a part of another output folder, such as an actor's views."""
     target = path.resolve()
-    for parent in () if STATE in target.parts else target.parents:
+    if STATE in target.parts:
+        return
+    for parent in target.parents:
         top = target.relative_to(parent).parts[0]
-        if (record := read_record(parent)) and any(name.partition("/")[0] == top for name in record.files):
+        record = read_record(parent)
+        if record and any(name.partition("/")[0] == top for name in record.files):
             raise InputError(f"Writing {path} would change {parent}, which it is a part of. Choose another --out.")
 
 
@@ -110,7 +115,8 @@ def _claimed(claim: _Claim) -> Iterator[tuple[bool, bool]]:
     folder = claim.folder
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder as --out.")
-    state, is_new = folder / STATE, not folder.exists()
+    state = folder / STATE
+    is_new = not folder.exists()
     if not state.exists():
         _check_replaceable(claim, folder_status(folder))
     state.mkdir(parents=True, exist_ok=True)
@@ -160,14 +166,17 @@ def _edits(claim: _Claim, status: Status | None) -> list[str]:
 
 
 def _check_replaceable(claim: _Claim, status: Status | None) -> None:
-    folder, advice = claim.folder, "Pass --overwrite to replace it, or choose another --out."
-    if foreign := status.foreign if status else list_files(folder):
+    folder = claim.folder
+    advice = "Pass --overwrite to replace it, or choose another --out."
+    foreign = status.foreign if status else list_files(folder)
+    if foreign:
         raise InputError(
             f"{folder} holds {foreign[0]}, which this command did not write. Move it, or choose another --out."
         )
     if not status:
         return
-    record, noun = status.record, _NOUNS.get(status.record.kind, "another result")
+    record = status.record
+    noun = _NOUNS.get(record.kind, "another result")
     if record.kind == "actor" and claim.kind != "actor":
         raise InputError(f"{folder} holds {noun}. Choose another --out.")
     if claim.overwrite:
@@ -182,9 +191,12 @@ def _check_replaceable(claim: _Claim, status: Status | None) -> None:
 
 
 def _rebuild(claim: _Claim, status: Status | None) -> Iterator[tuple[bool, bool]]:
-    folder, work = claim.folder, claim.folder / STATE / "work"
+    folder = claim.folder
+    work = folder / STATE / "work"
     edits = _edits(claim, status)
-    _prepare(claim, "rebuild", [], [name for name in (status.changed if status else ()) if _is_nested(claim, name)])
+    changed = status.changed if status else []
+    nested_changes = [name for name in changed if _is_nested(claim, name)]
+    _prepare(claim, "rebuild", [], nested_changes)
     yield False, False
     for partial in work.rglob(f"{PARTIAL}*"):
         partial.unlink()
@@ -199,8 +211,10 @@ def _rebuild(claim: _Claim, status: Status | None) -> Iterator[tuple[bool, bool]
 
 def _prepare(claim: _Claim, purpose: str, kept: Sequence[str], nested_changes: Sequence[str] = ()) -> None:
     """Make `work` ready. It keeps what an interrupted run wrote, if that was the same job."""
-    folder, state = claim.folder, claim.folder / STATE
-    work, scratch, job_file = state / "work", state / "scratch", state / "key"
+    folder = claim.folder
+    work = folder / STATE / "work"
+    scratch = folder / STATE / "scratch"
+    job_file = folder / STATE / "key"
     changes = {name: file_digest(folder / name) for name in nested_changes if (folder / name).is_file()}
     job = {"purpose": purpose, "key": list(claim.key), "changes": changes}
     if not job_file.exists() or json.loads(job_file.read_bytes()) != job:
@@ -232,7 +246,8 @@ def _link(source: str | Path, target: str | Path) -> None:
 
 def _restore(folder: Path, status: Status) -> None:
     """Take from `work` the files that the folder lacks, and nothing else."""
-    state, record = folder / STATE, status.record
+    record = status.record
+    state = folder / STATE
     work = state / "work"
     made = [name for name in status.missing if (work / name).exists()]
     lost = set(status.missing).difference(made)
@@ -254,13 +269,14 @@ def _publish(folder: Path) -> None:
     state = folder / STATE
     ready = state / "ready"
     if (ready / RECORD).exists():
-        if (folder / RECORD).exists() and (old := read_record(folder)):
-            ours = set(old.files)
-            for name in sorted(ours.intersection(list_files(folder)), key=lambda name: name not in _MANIFESTS):
+        old = read_record(folder) if (folder / RECORD).exists() else None
+        if old:
+            recorded = set(old.files)
+            for name in sorted(recorded.intersection(list_files(folder)), key=lambda name: name not in _MANIFESTS):
                 (folder / name).unlink()
-            tops = {name.partition("/")[0] for name in ours} - {STATE}
+            top_level = {name.partition("/")[0] for name in recorded} - {STATE}
             for path in folder.iterdir():
-                if path.name in tops and not list_files(path):
+                if path.name in top_level and not list_files(path):
                     _remove(path)
             (folder / RECORD).unlink()
         for path in sorted(ready.iterdir(), key=lambda path: path.name in _MANIFESTS):
@@ -282,4 +298,7 @@ def _move_in(source: Path, target: Path) -> None:
 
 def _remove(path: Path) -> None:
     with suppress(FileNotFoundError):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()

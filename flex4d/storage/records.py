@@ -14,9 +14,10 @@ from flex4d.storage.keys import CLOCK_TICK, Key, file_digest
 
 STATE = ".flex4d"
 RECORD = Path(STATE, "output.json")
-ACTOR_MANIFEST, VIEWS_MANIFEST = "actor.json", "transforms.json"
+ACTOR_MANIFEST = "actor.json"
+VIEWS_MANIFEST = "transforms.json"
 
-_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
+_FILE_MANAGER_FILES = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
 _VIEWS_FILES = r"transforms\.json|sound\.flac|images/[^/]+/\d+\.png|points/\d+\.safetensors|meshes/frame_\d+\.glb"
 _ACTOR_FILES = (
     r"actor\.json|gaussians\.safetensors|preview\.mp4|sound\.flac|ply/frame_\d+\.ply|splat/frame_\d+\.splat"
@@ -64,7 +65,7 @@ def list_files(folder: Path) -> list[str]:
         folders[:] = [name for name in folders if name != STATE]
         links = [name for name in folders if Path(root, name).is_symlink()]
         prefix = Path(root).relative_to(folder)
-        found += [(prefix / name).as_posix() for name in files + links if not _LITTER.fullmatch(name)]
+        found += [(prefix / name).as_posix() for name in files + links if not _FILE_MANAGER_FILES.fullmatch(name)]
     return sorted(found)
 
 
@@ -72,8 +73,8 @@ def read_record(folder: Path) -> Record | None:
     """A folder that was copied without its hidden state is known by its manifest."""
     if (folder / RECORD).exists():
         return read_json(folder / RECORD, Record)
-    for kind, (manifest, mark, names) in _LAYOUTS.items():
-        if (folder / manifest).is_file() and mark in (folder / manifest).read_bytes():
+    for kind, (manifest, marker, names) in _LAYOUTS.items():
+        if (folder / manifest).is_file() and marker in (folder / manifest).read_bytes():
             return Record(kind=kind, files=list(filter(names.fullmatch, list_files(folder))))
     return None
 
@@ -95,18 +96,21 @@ def new_record(folder: Path, kind: str, key: Key) -> Record:
 
 def folder_status(folder: Path) -> Status | None:
     """None if flex4d has finished nothing there."""
-    if not (record := read_record(folder)):
+    record = read_record(folder)
+    if not record:
         return None
-    present, ours = set(list_files(folder)), set(record.files)
+    present = set(list_files(folder))
+    recorded = set(record.files)
     changed = [name for name in record.files if name in present and _is_changed(folder, name, record)]
-    return Status(record, sorted(ours - present), changed, sorted(present - ours))
+    return Status(record, sorted(recorded - present), changed, sorted(present - recorded))
 
 
 def _is_changed(folder: Path, name: str, record: Record) -> bool:
     if not (folder / name).is_file():  # a link to a folder, or to nothing
         return True
     status = (folder / name).stat()
-    if (known := record.stamps.get(name)) is None:
+    known = record.stamps.get(name)
+    if known is None:
         return not record.key or status.st_mtime > (folder / RECORD).stat().st_mtime + CLOCK_TICK
     if status.st_size != known.size:
         return True

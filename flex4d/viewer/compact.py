@@ -7,6 +7,7 @@ lowest first. A value is (integer + offset) × step; the three position columns 
 
 import gzip
 import json
+import math
 from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
@@ -25,47 +26,57 @@ VERSION = 1
 MAX_TEXELS = 4096 * 8192
 """What the player can hold: 512 MB of graphics memory."""
 
+_GZIP_LEVEL = 6
+_STEPS_PER_FRAME = 32  # of quantised time
+_STEPS_PER_RADIUS = 2048  # of quantised position
+
 
 def write_compact(
-    path: Path, actor: Actor, span: tuple[float, float], reach: float, progress: Progress, sh_degree: int | None = None
+    path: Path, actor: Actor, span: tuple[float, float], radius: float, progress: Progress, sh_degree: int | None = None
 ) -> None:
-    """The Gaussians that show between two times. Precision follows `reach`, the subject's size in metres."""
+    """The Gaussians that show between two times. Precision follows `radius`, the subject's size in metres."""
     count = sum(len(block.means) for block in _blocks(actor, span))
     degree = actor.sh_degree if sh_degree is None else min(actor.sh_degree, sh_degree)
     coefficients = (degree + 1) ** 2
-    if count > (limit := MAX_TEXELS // (4 + -(-3 * coefficients // 4))):
+    texels_per_gaussian = 4 + math.ceil(3 * coefficients / 4)  # its geometry, then four SH values to a texel
+    limit = MAX_TEXELS // texels_per_gaussian
+    if count > limit:
         raise InputError(f"That is {count:,} Gaussians, and the player holds {limit:,}. Use --start and --end.")
-    with atomic(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) as file:
+    with atomic(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", _GZIP_LEVEL, raw, mtime=0) as file:
         _write_header(file, {"format": "flex4d", "version": VERSION, "count": count, "coefficients": coefficients})
         done = 0
         for block in _blocks(actor, span):
-            _write_block(file, _quantised(block._replace(sh=block.sh[:, :coefficients]), reach, actor.fps))
-            progress("Pack", done := done + len(block.means), count)
+            truncated = block._replace(sh=block.sh[:, :coefficients])
+            _write_block(file, _quantised(truncated, radius, actor.fps))
+            done += len(block.means)
+            progress("Pack", done, count)
 
 
 def _blocks(actor: Actor, span: tuple[float, float]) -> Iterator[Gaussians]:
     for block in actor.blocks():
         births, deaths = block.lifetimes()
-        if (shows := (births <= span[1]) & (deaths >= span[0])).any():
-            yield block.select(shows)
+        is_visible = (births <= span[1]) & (deaths >= span[0])
+        if is_visible.any():
+            yield block.select(is_visible)
 
 
-def _quantised(block: Gaussians, reach: float, fps: float) -> list[tuple[np.ndarray, float]]:
+def _quantised(block: Gaussians, radius: float, fps: float) -> list[tuple[np.ndarray, float]]:
     """Integer columns and their steps, in the order of the player's texture."""
-    tick, grain = 1 / (32 * fps), reach / 2048
-    times = (block.times / tick).round() * tick
+    time_step = 1 / (_STEPS_PER_FRAME * fps)
+    position_step = radius / _STEPS_PER_RADIUS
+    times = (block.times / time_step).round() * time_step
     block = block._replace(means=block.means + block.velocities * (times - block.times)[:, None], times=times)
     block = block.select(torch.from_numpy(spatial_order(block.means.numpy()).astype(np.int64)))
-    # A velocity's error grows with the time from the Gaussian's middle, so it is stored as distance per duration.
+    # A velocity's error grows with the time from the temporal centre, so it is stored as distance per duration.
     log_durations = (block.log_durations.clamp(-12, 10) * 16).round() / 16
     quats = block.quats.double()
     largest = quats.gather(1, quats.abs().argmax(1, keepdim=True))
     fields = (
-        (block.means, grain),
-        (block.times, tick),
-        (block.velocities * log_durations.exp()[:, None], 2 * grain),
+        (block.means, position_step),
+        (block.times, time_step),
+        (block.velocities * log_durations.exp()[:, None], 2 * position_step),
         (log_durations, 1 / 16),
-        (block.log_scales.clamp(min=np.log(grain / 4)), 1 / 12),
+        (block.log_scales.clamp(min=np.log(position_step / 4)), 1 / 12),
         (block.logit_opacities.sigmoid().sqrt(), 1 / 63),
         (quats / torch.where(largest == 0, 1, largest), 1 / 31),  # any length will do, and a 1 costs almost nothing
         (block.sh[:, 0], 1 / 20),
@@ -76,11 +87,13 @@ def _quantised(block: Gaussians, reach: float, fps: float) -> list[tuple[np.ndar
         for values, step in fields
         for column in values.numpy().reshape(len(values), -1).T
     ]
-    return [(np.diff(column, prepend=0), step) for column, step in columns[:3]] + columns[3:]
+    position_deltas = [(np.diff(column, prepend=0), step) for column, step in columns[:3]]
+    return position_deltas + columns[3:]
 
 
 def _write_block(file: BufferedIOBase, columns: list[tuple[np.ndarray, float]]) -> None:
-    entries, planes = [], []
+    entries = []
+    planes = []
     for column, step in columns:
         offset = int(column.min())
         if column.max() - offset > 255:  # keep the common values within one low byte, so that the others are constant

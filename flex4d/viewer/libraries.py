@@ -53,14 +53,16 @@ def _installed() -> Path:
     with FileLock(cache / "player.lock"):
         if not all((folder / "node_modules" / name / file).is_file() for name in _FILES for file in _FILES[name]):
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                _install(fresh := Path(scratch, "player"))
+                fresh = Path(scratch, "player")
+                _install(fresh)
                 shutil.rmtree(folder, ignore_errors=True)
                 fresh.rename(folder)
     return folder
 
 
 def _install(folder: Path) -> None:
-    if not (npm := shutil.which("npm")):
+    npm = shutil.which("npm")
+    if not npm:
         raise InputError("--offline needs npm once, to fetch three.js and Spark. Install Node.js, or leave it out.")
     folder.mkdir()
     (folder / "package.json").write_text(json.dumps({"private": True, "dependencies": VERSIONS}))

@@ -19,7 +19,8 @@ from flex4d.runtime.progress import Progress, silent
 from flex4d.splats.actor import ActorSource, open_actor
 from flex4d.viewer.site import Site
 
-_TYPES = {
+_POLL_SECONDS = 0.05  # how long a shutdown may wait
+_CONTENT_TYPES = {
     ".html": "text/html; charset=utf-8",
     ".js": "text/javascript",
     ".css": "text/css",
@@ -63,10 +64,11 @@ def serve(folder: Path, port: int = 0) -> Iterator[Viewer]:
             # Another site's page could point its own name at 127.0.0.1, and then read what is served here.
             if self.headers.get("Host", "").partition(":")[0] not in ("127.0.0.1", "localhost"):
                 return self.send_error(HTTPStatus.FORBIDDEN)
-            if not (path := files.get(unquote(self.path.partition("?")[0]))):
+            path = files.get(unquote(self.path.partition("?")[0]))
+            if not path:
                 return self.send_error(HTTPStatus.NOT_FOUND)
             self.send_response(HTTPStatus.OK)
-            self.send_header("Content-Type", _TYPES.get(path.suffix, "application/octet-stream"))
+            self.send_header("Content-Type", _CONTENT_TYPES.get(path.suffix, "application/octet-stream"))
             self.send_header("Content-Length", str(path.stat().st_size))
             self.send_header("Cache-Control", "no-store")
             self.send_header("Cross-Origin-Resource-Policy", "same-origin")
@@ -82,7 +84,7 @@ def serve(folder: Path, port: int = 0) -> Iterator[Viewer]:
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on port {port} ({error}). Choose another --port, or leave it out.") from error
     with server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
         try:
             yield Viewer(f"http://127.0.0.1:{server.server_port}/")
         finally:

@@ -8,7 +8,7 @@ import numpy as np
 from flex4d.cameras import orbit_camera
 from flex4d.media.encode import parse_colour
 from flex4d.rendering.scene import Scene
-from flex4d.rendering.shots import FOCAL, PITCH, Timing, orbit_distance, standing_extent
+from flex4d.rendering.shots import FOCAL, PITCH, Timing, enclosing_sphere, orbit_distance
 from flex4d.runtime.progress import Progress
 from flex4d.splats.actor import Actor
 from flex4d.splats.formats import FORMATS, write_splats
@@ -17,7 +17,7 @@ from flex4d.viewer.compact import write_compact
 from flex4d.viewer.libraries import copy_libraries, import_map
 
 _PLAYER = Path(__file__).parent / "player"
-_ROOM = 1.15  # so that the controls do not cover the feet
+_DISTANCE_FACTOR = 1.15  # so that the controls do not cover the feet
 _BACKDROP = "#30343c"
 
 
@@ -31,26 +31,29 @@ class Site:
     sh_degree: int | None = None
 
     def write(self, folder: Path, progress: Progress) -> None:
-        actor, backdrop = self.actor, parse_colour(self.background or _BACKDROP)
+        actor = self.actor
+        backdrop = parse_colour(self.background or _BACKDROP)
         times = self.timing.within(actor, actor.times)
-        centres, reach = actor.extent(times)
-        target, whole_reach = standing_extent(centres, reach)
+        centres, radius = actor.extent(times)
+        target, path_radius = enclosing_sphere(centres, radius)
         if self.offline:
             copy_libraries(folder)
         scene_file = self.scene and f"scene{FORMATS['compressed-ply'].ending}"
         if self.scene and scene_file:  # rewritten in its place, so that the player needs only one format
             write_splats(folder / scene_file, self.scene.splats(), "compressed-ply", self.sh_degree)
-        write_compact(folder / "actor.f4d", actor, (times[0], times[-1]), reach, progress, self.sh_degree)
+        write_compact(folder / "actor.f4d", actor, (times[0], times[-1]), radius, progress, self.sh_degree)
+        camera = orbit_camera(0, PITCH, _DISTANCE_FACTOR * orbit_distance(path_radius), target)
         settings = {
             "start": times[0],
             "end": times[-1],
             "fps": actor.fps,
             "target": target.tolist(),
-            "eye": orbit_camera(0, PITCH, _ROOM * orbit_distance(whole_reach), target).position.tolist(),
+            "eye": camera.position.tolist(),
             "fov": np.degrees(2 * np.arctan(0.5 / FOCAL)),
             "background": f"#{bytes(backdrop).hex()}",
             "scene": scene_file,
         }
         write_json(folder / "player.json", settings)
+        imports = import_map(self.offline).encode()
         for path in _PLAYER.iterdir():
-            write_bytes(folder / path.name, path.read_bytes().replace(b"{IMPORTS}", import_map(self.offline).encode()))
+            write_bytes(folder / path.name, path.read_bytes().replace(b"{IMPORTS}", imports))

@@ -15,8 +15,8 @@ from flex4d.errors import InputError
 from flex4d.media.pictures import read_picture
 from flex4d.media.soundtrack import Soundtrack
 from flex4d.media.video import Video
-from flex4d.rendering.scene import Scene, Stage, resident
-from flex4d.rendering.shots import Timing, follow, orbit
+from flex4d.rendering.scene import Compositor, Scene, pose_on_device
+from flex4d.rendering.shots import Timing, follow_path, orbit
 from flex4d.rendering.stage import render, write_preview
 from flex4d.splats.actor import Actor
 from flex4d.splats.formats import write_splats
@@ -89,7 +89,7 @@ def test_a_camera_path_is_followed(actor, tmp_path):
     ],
 )
 def test_time_along_a_path(actor, tmp_path, timing, shares, wanted):
-    shot = follow(actor, timing, read_json(camera_path(tmp_path, 4, shares), CameraPath))
+    shot = follow_path(actor, timing, read_json(camera_path(tmp_path, 4, shares), CameraPath))
     assert shot.times == pytest.approx(wanted)
 
 
@@ -123,15 +123,15 @@ def test_a_stage_is_the_scene_joined_with_the_actor(tmp_path, scene_degree, acto
     actor = save_actor(tmp_path, random_gaussians(degree=actor_degree))
     write_splats(tmp_path / "world.ply", random_splats(30, scene_degree), "ply")
     scene = Scene(tmp_path / "world.ply")
-    stage = Stage(actor, scene, torch.device("cpu"))
+    compositor = Compositor(actor, scene, torch.device("cpu"))
     for time in (-9, 0.7, 0.2, 0.6):
-        assert all(map(torch.equal, stage.at(time), join([scene.splats(), actor.at(time)])))
+        assert all(map(torch.equal, compositor.at(time), join([scene.splats(), actor.at(time)])))
 
 
 def test_blocks_that_stay_on_a_device_draw_the_same_pictures(tmp_path, monkeypatch):
     monkeypatch.setattr("flex4d.splats.actor._BLOCK", 32)
     actor, camera = save_actor(tmp_path, random_gaussians(seconds=2)), orbit_camera(30, 10, 3, width=64)
-    pose = resident(actor, torch.device("cpu"))
+    pose = pose_on_device(actor, torch.device("cpu"))
     assert len(actor.at(1).means) < len(pose(1).means) < actor.count
     for time in (-9, 0.1, 1, 1.9, 0.1):
         assert np.array_equal(draw(pose(time), camera), draw(actor.at(time), camera))
@@ -251,5 +251,5 @@ def test_damaged_camera_paths_give_a_shot_or_a_clear_error(actor, tmp_path):
     for copy in damaged(path.read_bytes(), 400):
         path.write_bytes(copy)
         with suppress(InputError):
-            shot = follow(actor, Timing(), read_json(path, CameraPath))
+            shot = follow_path(actor, Timing(), read_json(path, CameraPath))
             assert np.isfinite([*shot.camera(0).numbers, *shot.times, shot.fps]).all()

@@ -14,8 +14,8 @@ from flex4d.cli import diagnosis
 from flex4d.runtime import devices
 from flex4d.runtime.devices import pick_device
 from flex4d.splats import raster
-from flex4d.splats.raster import device_note, pick_raster_device
-from flex4d.splats.raster import gsplat_backend as gsplat_kernels
+from flex4d.splats.raster import gsplat_backend
+from flex4d.splats.raster.device import device_note, pick_raster_device
 
 NO_KERNEL = RuntimeError("CUDA error: no kernel image is available for execution on the device\nCompile with DSA.")
 MSVC = RuntimeError("Error building extension\ncl : Command line error D8021 : invalid\nx.cu(3): error C2059: syntax")
@@ -25,7 +25,7 @@ MSVC = RuntimeError("Error building extension\ncl : Command line error D8021 : i
 def machine(monkeypatch, tmp_path):
     """A card on which all works, until a test sets a fault. `restart` forgets what a new process would not know."""
     state = SimpleNamespace(torch_fault=None, build_fault=None, draw_fault=None, kernels=object(), builds=0)
-    load, trial_fault, gsplat_fault = gsplat_kernels.load_gsplat, devices._trial_fault, raster._gsplat_fault
+    load, trial_fault, gsplat_fault = gsplat_backend.load_gsplat, devices._trial_fault, raster.device._gsplat_fault
 
     def attempt(fault):
         if fault:
@@ -40,8 +40,8 @@ def machine(monkeypatch, tmp_path):
 
     def restart():
         monkeypatch.setattr(devices, "_trial_fault", cache(trial_fault.__wrapped__))
-        monkeypatch.setattr(raster, "_gsplat_fault", cache(gsplat_fault.__wrapped__))
-        monkeypatch.setattr(raster, "load_gsplat", cache(load.__wrapped__))
+        monkeypatch.setattr(raster.device, "_gsplat_fault", cache(gsplat_fault.__wrapped__))
+        monkeypatch.setattr(raster.device, "load_gsplat", cache(load.__wrapped__))
 
     monkeypatch.setattr(os, "environ", {"PATH": str(tmp_path), "FLEX4D_CACHE": str(tmp_path / "cache")})
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
@@ -49,9 +49,9 @@ def machine(monkeypatch, tmp_path):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: (8, 9))
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Card")
     monkeypatch.setattr(devices, "_trial", lambda device: attempt(state.torch_fault))
-    monkeypatch.setattr(raster, "_trial", lambda device: attempt(state.draw_fault))
-    monkeypatch.setattr(gsplat_kernels, "find_spec", lambda name: None)
-    monkeypatch.setattr(gsplat_kernels, "import_module", build)
+    monkeypatch.setattr(raster.device, "_trial", lambda device: attempt(state.draw_fault))
+    monkeypatch.setattr(gsplat_backend, "find_spec", lambda name: None)
+    monkeypatch.setattr(gsplat_backend, "import_module", build)
     restart()
     state.restart = restart
     return state
@@ -68,7 +68,7 @@ def install(program):
 def test_the_trials_themselves_run():
     devices._trial(torch.device("cpu"))
     with torch.inference_mode():
-        raster._trial(torch.device("cpu"))
+        raster.device._trial(torch.device("cpu"))
 
 
 @pytest.mark.cuda

@@ -17,10 +17,10 @@ def caption(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace captions that this model did not write.")] = False,
 ) -> None:
     """Caption captures for training with a vision model. Its key is read from FLEX4D_API_KEY."""
-    from flex4d.training.captions import caption as describe
+    from flex4d.training import captions
 
     with progress_bars() as progress:
-        result = describe(
+        result = captions.caption(
             data,
             base_url=base_url,
             model=model,

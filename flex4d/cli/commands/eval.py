@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+import flex4d
 from flex4d.cli import options
 from flex4d.cli.display import progress_bars, say, show_table
 
@@ -21,10 +22,8 @@ def eval(
     device: options.Device = "auto",
 ) -> None:
     """Score views against the truth: PSNR, SSIM, LPIPS and silhouette IoU."""
-    from flex4d.evaluation import evaluate
-
     with progress_bars() as progress:
-        result = evaluate(
+        result = flex4d.evaluate(
             guess,
             truth,
             skip=options.labels(skip or None) or (),
@@ -40,8 +39,15 @@ def eval(
         say(json.dumps(result.as_json(), indent=1))
         return
     rows = [
-        (label, *("-" if value is None else f"{value:.{3 if 'psnr' in name else 4}f}" for name, value in row.items()))
+        (label, *(_cell(metric, value) for metric, value in row.items()))
         for label, row in (*result.views.items(), ("Mean", result.mean))
     ]
     show_table(("Camera", *result.mean), rows)
-    say(f"Scored {result.pictures} pictures.", *result.notes, *([f"Wrote {plot}"] if plot else []))
+    say(f"Scored {result.pictures} pictures.", *result.notes)
+    if plot:
+        say(f"Wrote {plot}")
+
+
+def _cell(metric: str, value: float | None) -> str:
+    decimals = 3 if "psnr" in metric else 4
+    return "-" if value is None else f"{value:.{decimals}f}"

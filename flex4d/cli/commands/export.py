@@ -2,6 +2,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+import flex4d
 from flex4d.cli import options, scenes
 from flex4d.cli.display import progress_bars
 from flex4d.cli.summary import Report
@@ -29,8 +30,6 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write an actor as a splat sequence, or as a web page to publish."""
-    import flex4d
-
     report = Report(out)
     with progress_bars() as progress:
         result = flex4d.export(
@@ -41,7 +40,7 @@ def export(
             sh_degree=sh_degree,
             start=start,
             end=end,
-            scene=scenes.placed(scene, scene_position, scene_yaw, scene_scale, scene_up),
+            scene=scenes.from_options(scene, scene_position, scene_yaw, scene_scale, scene_up),
             background=background,
             offline=offline,
             overwrite=overwrite,

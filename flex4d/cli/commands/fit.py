@@ -1,24 +1,35 @@
-from typer import Context
-
-from flex4d.cli import options as o
-from flex4d.cli.stages import run_stage
-from flex4d.cli.summary import Report
+import flex4d
+from flex4d.cli import options
+from flex4d.cli.summary import reporting
 
 
 def fit(
-    context: Context,
-    source: o.Views,
-    out: o.Out,
-    refs: o.Refs = None,
-    start: o.Start = None,
-    end: o.End = None,
-    fps: o.Fps = None,
-    quality: o.Quality = "standard",
-    device: o.Device = "auto",
-    seed: o.Seed = 0,
-    sh_degree: o.ShDegree = None,
-    overwrite: o.Overwrite = False,
-    subject: o.Subject = None,
+    source: options.Views,
+    out: options.Out,
+    quality: options.Quality = "standard",
+    start: options.Start = None,
+    end: options.End = None,
+    fps: options.Fps = None,
+    subject: options.Subject = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = "auto",
+    seed: options.Seed = 0,
+    refs: options.Refs = None,
+    sh_degree: options.ShDegree = None,
 ) -> None:
     """Fit an actor to a views folder or another tool's multi-view capture."""
-    run_stage("fit", context.params, Report.show_actor)
+    views = flex4d.open_views(source, refs=options.labels(refs), start=start, end=end, fps=fps)
+    with reporting(out) as (report, progress):
+        actor = flex4d.fit(
+            views,
+            out,
+            quality=quality,
+            sh_degree=sh_degree,
+            subject=subject,
+            device=device,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    if report:
+        report.show_actor(actor)

@@ -1,38 +1,65 @@
-from typer import Context
-
-from flex4d.cli import options as o
-from flex4d.cli.stages import run_stage
-from flex4d.cli.summary import Report
+import flex4d
+from flex4d.cli import options
+from flex4d.cli.summary import reporting
+from flex4d.settings import DiffusionSettings, MatteSettings
 
 
 def lift(
-    context: Context,
-    source: o.Input,
-    out: o.Out,
-    rig: o.Rig = "ring48",
-    refs: o.Refs = None,
-    start: o.Start = None,
-    end: o.End = None,
-    fps: o.Fps = None,
-    quality: o.Quality = "standard",
-    device: o.Device = "auto",
-    seed: o.Seed = 0,
-    sh_degree: o.ShDegree = None,
-    overwrite: o.Overwrite = False,
-    subject: o.Subject = None,
-    mask: o.Mask = None,
-    height: o.Height = None,
-    moving_camera: o.MovingCamera = False,
-    generator: o.Generator = None,
-    meshes: o.Meshes = False,
-    checkpoint: o.Checkpoint = None,
-    prompt: o.Prompt = "",
-    sampler: o.Sampler = "fast",
-    steps: o.Steps = None,
-    guidance: o.Guidance = None,
-    chunk: o.Chunk = None,
-    overlap: o.Overlap = None,
-    keep_background: o.KeepBackground = False,
+    source: options.Input,
+    out: options.Out,
+    rig: options.Rig = "ring48",
+    quality: options.Quality = "standard",
+    start: options.Start = None,
+    end: options.End = None,
+    fps: options.Fps = None,
+    subject: options.Subject = None,
+    mask: options.Mask = None,
+    height: options.Height = None,
+    moving_camera: options.MovingCamera = False,
+    overwrite: options.Overwrite = False,
+    device: options.Device = "auto",
+    seed: options.Seed = 0,
+    refs: options.Refs = None,
+    sh_degree: options.ShDegree = None,
+    generator: options.Generator = None,
+    meshes: options.Meshes = False,
+    checkpoint: options.Checkpoint = None,
+    prompt: options.Prompt = "",
+    sampler: options.Sampler = "fast",
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    chunk: options.Chunk = None,
+    overlap: options.Overlap = None,
+    keep_background: options.KeepBackground = False,
 ) -> None:
     """Turn a video into an actor: matte, generate, fit and export."""
-    run_stage("lift", context.params, Report.show_actor)
+    footage = flex4d.open_views(source, refs=options.labels(refs), start=start, end=end, fps=fps)
+    cameras = flex4d.open_rig(rig)
+    matting = MatteSettings(subject=subject, mask=mask, height=height, moving_camera=moving_camera)
+    diffusion = DiffusionSettings(
+        checkpoint=checkpoint,
+        prompt=prompt,
+        sampler=sampler,
+        steps=steps,
+        guidance=guidance,
+        chunk=chunk,
+        overlap=overlap,
+        keep_background=keep_background,
+    )
+    view_generator = flex4d.pick_generator(generator, diffusion, meshes)
+    with reporting(out) as (report, progress):
+        actor = flex4d.lift(
+            footage,
+            out,
+            rig=cameras,
+            generator=view_generator,
+            matting=matting,
+            quality=quality,
+            sh_degree=sh_degree,
+            device=device,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    if report:
+        report.show_actor(actor)

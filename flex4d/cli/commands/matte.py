@@ -1,25 +1,30 @@
-from typer import Context
-
-from flex4d.cli import options as o
-from flex4d.cli.stages import run_stage
-from flex4d.cli.summary import Report
+import flex4d
+from flex4d.cli import options
+from flex4d.cli.summary import reporting
+from flex4d.settings import MatteSettings
 
 
 def matte(
-    context: Context,
-    source: o.Input,
-    out: o.Out,
-    refs: o.Refs = None,
-    start: o.Start = None,
-    end: o.End = None,
-    fps: o.Fps = None,
-    subject: o.Subject = None,
-    mask: o.Mask = None,
-    height: o.Height = None,
-    moving_camera: o.MovingCamera = False,
-    quality: o.Quality = "standard",
-    device: o.Device = "auto",
-    overwrite: o.Overwrite = False,
+    source: options.Input,
+    out: options.Out,
+    quality: options.Quality = "standard",
+    start: options.Start = None,
+    end: options.End = None,
+    fps: options.Fps = None,
+    subject: options.Subject = None,
+    mask: options.Mask = None,
+    height: options.Height = None,
+    moving_camera: options.MovingCamera = False,
+    overwrite: options.Overwrite = False,
+    device: options.Device = "auto",
+    refs: options.Refs = None,
 ) -> None:
     """Cut the subject out, and write a views folder with alpha."""
-    run_stage("matte", context.params, Report.show_views)
+    footage = flex4d.open_views(source, refs=options.labels(refs), start=start, end=end, fps=fps)
+    matting = MatteSettings(subject=subject, mask=mask, height=height, moving_camera=moving_camera)
+    with reporting(out) as (report, progress):
+        views = flex4d.matte(
+            footage, out, matting=matting, quality=quality, device=device, overwrite=overwrite, progress=progress
+        )
+    if report:
+        report.show_views(views)

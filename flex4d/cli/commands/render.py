@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+import flex4d
 from flex4d.cli import options, scenes
 from flex4d.cli.display import notices, progress_bars
 from flex4d.cli.summary import Report
@@ -33,16 +34,14 @@ def render(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Film an actor again: an orbit, a camera path, or every camera of a rig."""
-    from flex4d.rendering.stage import render as film
-
     report = Report(out)
     with notices(), progress_bars() as progress:
-        result = film(
+        result = flex4d.render(
             actor,
             out,
             rig=rig,
             camera_path=camera_path,
-            scene=scenes.placed(scene, scene_position, scene_yaw, scene_scale, scene_up),
+            scene=scenes.from_options(scene, scene_position, scene_yaw, scene_scale, scene_up),
             size=None if size is None else _size(size),
             fps=fps,
             start=start,
@@ -55,10 +54,12 @@ def render(
             overwrite=overwrite,
             progress=progress,
         )
-    frames = f"{result.frames} frame{'s' * (result.frames > 1)}"
-    detail = f" from {result.cameras} cameras" if rig else ", with sound" * result.has_sound
-    rate = f" at {result.fps:.5g} a second" * (result.frames > 1)
-    report.show(f"{frames}{rate}{detail}", *result.notes)
+    contents = f"{result.frames} frames at {result.fps:.5g} a second" if result.frames > 1 else f"{result.frames} frame"
+    if rig:
+        contents += f" from {result.cameras} cameras"
+    elif result.has_sound:
+        contents += ", with sound"
+    report.show(contents, *result.notes)
 
 
 def _size(text: str) -> tuple[int, int]:

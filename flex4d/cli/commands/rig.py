@@ -25,10 +25,11 @@ def rig(
     from flex4d.views.rigs import open_rig, rig_cameras
 
     cameras = {label: frames[0] for label, frames in rig_cameras(open_rig(name)).items()}
-    rows = [
-        (label, *(f"{round(v, 2) + 0:g}" for v in (*c.position, *angles_of(c))), f"{c.width}×{c.height}")
-        for label, c in cameras.items()
-    ]
+    rows = []
+    for label, camera in cameras.items():
+        numbers = (*camera.position, *angles_of(camera))
+        cells = [f"{round(number, 2) + 0:g}" for number in numbers]  # adding 0 turns -0 into 0
+        rows.append((label, *cells, f"{camera.width}×{camera.height}"))
     show_table(("Camera", "x", "y", "z", "Azimuth", "Pitch", "Field of view", "Size"), rows)
     if out:
         from flex4d.cameras.frusta import write_frusta

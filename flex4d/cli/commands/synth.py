@@ -22,10 +22,10 @@ def synth(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Film synthetic people for training: one views folder each, with a caption."""
-    from flex4d.training.synth import synth as film
+    import flex4d.training.synth
 
     with progress_bars() as progress:
-        folders = film(
+        folders = flex4d.training.synth.synth(
             out,
             subjects=subjects,
             frames=frames,

@@ -6,6 +6,7 @@ from typer import Argument, Option
 from flex4d.cli import options
 from flex4d.cli.display import progress_bars, say
 from flex4d.errors import InputError
+from flex4d.runtime.extras import require_extra
 
 
 def train(
@@ -22,13 +23,15 @@ def train(
     seed: Annotated[int | None, Option("--seed", min=0, help="For the weights, the clips and the noise.")] = None,
 ) -> None:
     """Train the multi-view diffusion model. Use `accelerate launch -m flex4d train` for several GPUs."""
+    if not print_config:
+        require_extra("train")  # before a checkpoint is downloaded
     from flex4d.training.presets import configure
 
-    chosen = configure(
+    configuration = configure(
         preset, checkpoint=checkpoint, wan=wan, file=config, stages=options.labels(stages), steps=steps, seed=seed
     )
     if print_config:
-        say(chosen.model_dump_json(indent=1))
+        say(configuration.model_dump_json(indent=1))
         return
     if not data or not out:
         raise InputError("Give the data and --out, as in `flex4d train people/ --preset tiny --out model/`.")
@@ -36,7 +39,7 @@ def train(
     from flex4d.training import trainer
 
     with progress_bars() as progress:
-        result = trainer.train(data, out, chosen, checkpoint=checkpoint, device=device, progress=progress)
+        result = trainer.train(data, out, configuration, checkpoint=checkpoint, device=device, progress=progress)
     if result.is_main_process:
         resumed = f", resumed from step {result.resumed_from:,}" if result.resumed_from else ""
         say(

@@ -17,10 +17,10 @@ def train_surface(
     device: options.Device = "auto",
 ) -> None:
     """Train the proxy generator's surface network on synthetic people."""
-    from flex4d.training.surface import train_surface as train
+    from flex4d.training import surface
 
     with progress_bars() as progress:
-        scores = train(
+        scores = surface.train_surface(
             out,
             examples=examples,
             steps=steps,

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
+import flex4d
 from flex4d.cli import options, scenes
 from flex4d.cli.display import progress_bars, say
 
@@ -26,13 +27,11 @@ def view(
     browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
 ) -> None:
     """Play an actor in the browser."""
-    from flex4d import viewer
-
-    world = scenes.placed(scene, scene_position, scene_yaw, scene_scale, scene_up)
+    world = scenes.from_options(scene, scene_position, scene_yaw, scene_scale, scene_up)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the served files are removed
     with ExitStack() as stack:
         with progress_bars() as progress:
-            serving = viewer.view(
+            serving = flex4d.view(
                 actor,
                 scene=world,
                 start=start,
