@@ -41,9 +41,12 @@ NETWORK = random_wan("meta")
 
 @cache
 def flops_of_pass(views, frames):
-    side, meta = SPEC.size // SPEC.stride, {"device": "meta"}
-    latents, known = torch.empty(1, views, frames, 16, side, side, **meta), torch.empty(1, views, frames, **meta).bool()
-    poses, text = np.tile(np.eye(4), (1, views, frames, 1, 1)), torch.empty(1, SPEC.text_length, 4096, **meta)
+    side = SPEC.size // SPEC.stride
+    meta = {"device": "meta"}
+    latents = torch.empty(1, views, frames, 16, side, side, **meta)
+    known = torch.empty(1, views, frames, **meta).bool()
+    poses = np.tile(np.eye(4), (1, views, frames, 1, 1))
+    text = torch.empty(1, SPEC.text_length, 4096, **meta)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         NETWORK(latents, latents, known, poses, torch.empty(1, **meta), text)
     return counter.get_total_flops()
@@ -51,7 +54,8 @@ def flops_of_pass(views, frames):
 
 def measure(poses, settings, free):
     """FLOPs per new frame of the whole rig in a running rollout, passes per chunk, and estimated peak bytes."""
-    sampling, passes = Sampling.of(settings, SPEC), Counter()
+    sampling = Sampling.of(settings, SPEC)
+    passes = Counter()
     job_size = JobSize(NETWORK.transformer, SPEC, torch.bfloat16, 1, len(poses) - 1, sampling.chunk)
     views = job_size.group_views(sampling, free)
 
@@ -60,7 +64,8 @@ def measure(poses, settings, free):
         return noisy
 
     rollout = Rollout(record, torch.zeros(1, 1), sampling, view_groups(poses, 1, views), seed=0)
-    references, history = torch.zeros(1, sampling.chunk, 16, 1, 1), torch.zeros(len(poses) - 1, 1, 16, 1, 1)
+    references = torch.zeros(1, sampling.chunk, 16, 1, 1)
+    history = torch.zeros(len(poses) - 1, 1, 16, 1, 1)
     rollout.chunk(0, references, history, poses[:, None].repeat(sampling.chunk, 1), lambda: None)
     flops = sum(count * flops_of_pass(*shape) for shape, count in passes.items())
     return flops / (sampling.chunk - sampling.overlap), passes.total(), job_size.bytes(sampling.chunk, views)

@@ -44,14 +44,17 @@ def product_rate(repeats):
 
 
 def main(args):
-    burst, sustained = product_rate(20), product_rate(1000)
+    burst = product_rate(20)
+    sustained = product_rate(1000)
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     print(f"8192³ product: {burst / 1e12:.0f} TFLOP/s over 20 runs, {sustained / 1e12:.0f} over 1000")
     sampling = Sampling.of(DiffusionSettings(prompt=args.prompt, steps=args.steps), SPEC)
     poses = np.array(
         [camera.world_to_camera for camera in (orbit_camera(0, 0, 3), *load_rig(args.rig).place().values())]
     )
-    network, passes, targets = random_wan(CUDA, torch.bfloat16).eval(), Counter(), len(poses) - 1
+    network = random_wan(CUDA, torch.bfloat16).eval()
+    passes = Counter()
+    targets = len(poses) - 1
     network.register_forward_pre_hook(lambda _, inputs: passes.update([tuple(inputs[0].shape[1:3])]))
     job_size = JobSize(network.transformer, SPEC, torch.bfloat16, 1, targets, sampling.chunk)
     views = job_size.group_views(sampling, free_memory(CUDA))
@@ -84,7 +87,8 @@ def main(args):
     decoded, seconds = timed(lambda: torch.cat([codec.decode(view) for view in fresh]))
     each = 1e3 * seconds / len(decoded), 1e3 * timed(lambda: codec.encode(decoded))[1] / len(decoded)
     print("autoencoder: {:.1f} ms to decode a picture, {:.1f} ms to encode one".format(*each))
-    peak, estimate = torch.cuda.max_memory_allocated(), job_size.bytes(sampling.chunk, views)
+    peak = torch.cuda.max_memory_allocated()
+    estimate = job_size.bytes(sampling.chunk, views)
     print(f"peak memory: {peak / 1e9:.1f} GB, estimated at {estimate / 1e9:.1f}")
 
 

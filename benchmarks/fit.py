@@ -18,7 +18,8 @@ args, options = parser.parse_known_args()
 
 args.out.mkdir(parents=True)
 seconds, memory = measure(*FLEX4D, "fit", args.capture / "rig", "--out", args.out / "actor", *options)
-actor, truth = flex4d.Actor(args.out / "actor"), flex4d.open_views(args.capture / "test")
+actor = flex4d.Actor(args.out / "actor")
+truth = flex4d.open_views(args.capture / "test")
 flex4d.render(actor, args.out / "test", rig=truth)
 scores = flex4d.evaluate(args.out / "test", truth, lpips="none").mean
 differences = []

@@ -19,7 +19,8 @@ if not torch.cuda.is_available():
     sys.exit("PyTorch sees no GPU. Run `flex4d doctor`.")
 
 args.out.mkdir(parents=True)
-began, capture = time.perf_counter(), args.capture or inputs.capture(args.out / "capture")
+began = time.perf_counter()
+capture = args.capture or inputs.capture(args.out / "capture")
 parts = {
     "Tests": ["-m", "pytest", "-q", "-m", "cuda", HERE.parent / "tests"],  # which also compile the kernels
     "Fit": [HERE / "fit.py", capture, args.out / "fit"],

@@ -18,7 +18,8 @@ parser.add_argument("--fps", type=float, default=15)
 args = parser.parse_args()
 
 args.out.mkdir(parents=True)
-views, pictures = open_views(args.video, fps=args.fps), []
+views = open_views(args.video, fps=args.fps)
+pictures = []
 for frame in range(len(views)):
     picture = views.picture(views.labels[0], frame)
     margin = (1920 - round(1080 * picture.shape[1] / len(picture))) // 2
@@ -26,7 +27,8 @@ for frame in range(len(views)):
     pictures.append(cv2.copyMakeBorder(picture, 0, 0, margin, margin, cv2.BORDER_REPLICATE))
 pictures += pictures[-2:0:-1]
 for length in args.seconds:
-    clip, frames = args.out / f"{length:g}.mp4", round(length * args.fps)
+    clip = args.out / f"{length:g}.mp4"
+    frames = round(length * args.fps)
     write_video(clip, (pictures[frame % len(pictures)] for frame in range(frames)), args.fps)
     seconds, memory = measure(*FLEX4D, "lift", clip, "--quality=draft", "--out", args.out / f"actor-{length:g}")
     print(f"{length:g} s, {frames} frames: {seconds:.1f} s, {memory:.2f} GB")

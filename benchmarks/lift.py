@@ -28,13 +28,15 @@ args = parser.parse_args()
 args.out.mkdir(parents=True)
 clip = {name: value for name in ("start", "end", "fps") if (value := getattr(args, name)) is not None}
 for rig, quality, way in ((r, q, w) for r in args.rig for q in args.quality for w in args.through):
-    options, out = {"rig": rig, "quality": quality}, args.out / f"{Path(rig).stem}-{quality}-{way}"
+    options = {"rig": rig, "quality": quality}
+    out = args.out / f"{Path(rig).stem}-{quality}-{way}"
     if way == "cli":
         flags = [f"--{name}={value}" for name, value in (clip | options).items()]
         seconds, memory = measure(*FLEX4D, "lift", args.video, "--out", out, *flags)
     else:
         seconds, memory = measure(sys.executable, "-c", API, args.video, out, json.dumps([clip, options]))
-    actor, manifest = flex4d.Actor(out), json.loads((out / "actor.json").read_text())
+    actor = flex4d.Actor(out)
+    manifest = json.loads((out / "actor.json").read_text())
     flex4d.render(actor, f"{out}-input", rig=out / "input")
     truth = flex4d.open_views(out / "input")
     scores = flex4d.evaluate(f"{out}-input", truth, lpips="none").mean

@@ -9,7 +9,8 @@ import torch
 
 import flex4d
 from flex4d.cameras import orbit_camera
-from flex4d.fitting.backends import numba_optimiser as optimiser_cpu
+from flex4d.fitting.backends import numba_optimiser
+from flex4d.runtime.kernels import kernel_threads
 from flex4d.runtime.simd import aligned, load, store
 from flex4d.splats.raster.cpu import groups
 from flex4d.splats.raster.cpu.blend import SIDE, STATE, blend, blend_backward
@@ -31,7 +32,8 @@ def multiply_adds(values, rounds):
 
 @numba.njit
 def blend_all(tiles, d_slots, backward):
-    state, floats = aligned(SIDE * SIDE * STATE), 0
+    state = aligned(SIDE * SIDE * STATE)
+    floats = 0
     for tile in range(len(tiles.starts) - 1):
         if tiles.starts[tile + 1] > tiles.starts[tile]:
             covers, record = blend(tiles, tile, state, 0.0, True)
@@ -49,30 +51,36 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("actor")
 actor = flex4d.Actor(parser.parse_args().actor)
 torch.set_num_threads(1)
+threads = kernel_threads()
 time = actor.times[len(actor.times) // 2]
-optimiser, (centres, reach) = optimiser_cpu.CpuOptimiser(actor.gaussians(), actor.count), actor.extent([time])
-camera, rows = orbit_camera(0, 5, 2.7 * reach, centres[0], width=896), np.flatnonzero(optimiser.alive([time])[0])
-view, spare = (np.float32(time), camera_table(camera), optimiser.coefficients), groups.new_groups(1)
+optimiser = numba_optimiser.CpuOptimiser(actor.gaussians(), actor.count)
+centres, reach = actor.extent([time])
+camera = orbit_camera(0, 5, 2.7 * reach, centres[0], width=896)
+rows = np.flatnonzero(optimiser.alive([time])[0])
+view = np.float32(time), camera_table(camera), optimiser.coefficients
+scratch = groups.new_groups(threads)
 state = optimiser.table.numpy(), optimiser.moments.numpy(), optimiser.statistics.numpy()
-ellipses, row_bytes = groups.new_rows(len(rows)), state[0][0].nbytes
+ellipses = groups.new_rows(len(rows))
+row_bytes = state[0][0].nbytes
 
 source, target = np.ones((2, len(rows) * 3 * row_bytes // 4), np.float32)
 bandwidth = 2 * source.nbytes / nanoseconds(lambda: np.copyto(target, source))
 rate = 8e5 / nanoseconds(lambda: multiply_adds(np.zeros(32, np.float32), 100_000))
 print(f"Limits: {rate:.1f} vector multiply-adds a nanosecond; a copy of the rows and moments at {bandwidth:.0f} GB/s")
 
-project = nanoseconds(lambda: optimiser_cpu._project(state[0], rows, view, ellipses, spare)) / len(rows)
-tiles = sort_into_tiles(ellipses, camera, 1)
-d_slots, rates = groups.new_rows(len(tiles.pairs)), np.zeros(row_bytes // 4, np.float32)
+project = nanoseconds(lambda: numba_optimiser._project(state[0], rows, view, ellipses, scratch)) / len(rows)
+tiles = sort_into_tiles(ellipses, camera, threads)
+d_slots = groups.new_rows(len(tiles.pairs))
+rates = np.zeros(row_bytes // 4, np.float32)
 blocks = blend_all(tiles, d_slots, True)
 forward, both = (nanoseconds(lambda back=back: blend_all(tiles, d_slots, back)) / blocks for back in (False, True))
-descend = nanoseconds(lambda: optimiser_cpu._descend(state, rows, len(rows), view, tiles, d_slots, rates, spare))
-descend_bytes = 6 * row_bytes + 64 * (1 + len(d_slots) / len(rows))
+update = nanoseconds(lambda: numba_optimiser._update(state, rows, len(rows), view, tiles, d_slots, rates, scratch))
+update_bytes = 6 * row_bytes + 64 * (1 + len(d_slots) / len(rows))
 print(f"{len(rows):,} Gaussians, {blocks:,} visits to blocks")
 for name, spent, limit in (
     ("Blending, a block", forward, FORWARD / rate),
     ("Its gradient, a block", both - forward, BACKWARD / rate),
     ("Posing and projecting, a Gaussian", project, (row_bytes + 64) / bandwidth),
-    ("Their gradient and Adam, a Gaussian", descend / len(rows), descend_bytes / bandwidth),
+    ("Their gradient and Adam, a Gaussian", update / len(rows), update_bytes / bandwidth),
 ):
     print(f"{name:36} {spent:5.1f} ns; at the limit {limit:5.1f} ns ({limit / spent:.0%})")

@@ -40,7 +40,8 @@ def main():
     arguments = parser.parse_args()
     command = [arguments.python, "-c", DATAPARSER, arguments.views]
     version, found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
-    views, errors = open_views(arguments.views), []
+    views = open_views(arguments.views)
+    errors = []
     for entry in json.loads((arguments.views / "transforms.json").read_text())["frames"]:
         camera = views.camera(entry["camera_label"], entry["frame"])
         size, origins, directions = found[str((arguments.views / entry["file_path"]).resolve())]

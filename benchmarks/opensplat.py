@@ -37,7 +37,8 @@ SNAPSHOT_STEPS = 100
 
 def centred_box(views, label):
     """A box around the subject with the principal point in its middle, which is where OpenSplat draws that."""
-    camera, box = views.camera(label, 0), np.array(alpha_box(views.picture(label, 0), 0))
+    camera = views.camera(label, 0)
+    box = np.array(alpha_box(views.picture(label, 0), 0))
     middle = np.rint([camera.cx, camera.cy]).astype(int)
     wanted = np.maximum(middle - box[:2], box[:2] + box[2:] - middle) + 12
     half = np.min([wanted, middle, (camera.width, camera.height) - middle], 0)
@@ -46,7 +47,10 @@ def centred_box(views, label):
 
 class OpenSplat:
     def __init__(self, binary, options, views, folder):
-        self.binary, self.options, self.folder, self.project = binary, options, folder, folder / "project"
+        self.binary = binary
+        self.options = options
+        self.folder = folder
+        self.project = folder / "project"
         self.project.mkdir(parents=True)
         self.frames = [self.add_picture(views, label, f"{label}.png") for label in views.labels]
         points = hull_points({0: load_frame(views, 0, 4096)}, 0, [0], POINTS)
@@ -81,7 +85,8 @@ class OpenSplat:
 
     def draw(self, step, truth, label):
         """It draws only a withheld camera, at every tenth step, so the snapshot resumes one step short of that."""
-        stored, resumed = (self.folder / f"splat_{step}.ply").read_bytes(), self.folder / "resumed.ply"
+        stored = (self.folder / f"splat_{step}.ply").read_bytes()
+        resumed = self.folder / "resumed.ply"
         resumed.write_bytes(stored.replace(b"iteration %d" % step, b"iteration %d" % (step + 9), 1))
         options = ("--val", "--val-image", "withheld.png", "--val-render", self.folder, "--num-downscales", 0)
         self.run(
@@ -94,7 +99,8 @@ class OpenSplat:
 
 def psnr(pictures, truth, sheet):
     """The mean over cameras, in the box that `flex4d eval` scores. Also writes the pictures side by side."""
-    pictures, errors = [over(picture, BACKDROP) for picture in pictures], []
+    pictures = [over(picture, BACKDROP) for picture in pictures]
+    errors = []
     for picture, label in zip(pictures, truth.labels, strict=True):
         true = truth.picture(label, 0)
         box = grown(alpha_box(true), 8, *true.shape[1::-1])
@@ -104,9 +110,11 @@ def psnr(pictures, truth, sheet):
 
 
 def opensplat_rows(args, options, views, truth, folder):
-    if not (record := folder / "results.json").exists():
+    record = folder / "results.json"
+    if not record.exists():
         shutil.rmtree(folder, ignore_errors=True)
-        peer, rows = OpenSplat(args.binary, options, views, folder), []
+        peer = OpenSplat(args.binary, options, views, folder)
+        rows = []
         for step, *seconds in list(peer.train(args.steps)):
             pictures = [peer.draw(step, truth, label) for label in truth.labels]
             rows.append((f"{step} steps", *seconds, psnr(pictures, truth, folder / f"held-out-{step}.png")))
@@ -134,7 +142,8 @@ def compare(ours, theirs):
     for name, rows in (("OpenSplat", theirs), ("flex4d", ours)):
         print(f"\n{name:>10}  whole process, s  fit alone, s   psnr")
         print(*("{:>10} {:17.1f} {:13.1f} {:6.2f}".format(*row) for row in rows), sep="\n")
-    times, best = np.array([row[1:3] for row in theirs]), np.maximum.accumulate([row[3] for row in theirs])
+    times = np.array([row[1:3] for row in theirs])
+    best = np.maximum.accumulate([row[3] for row in theirs])
     for quality, whole, fitting, score in ours:
         needed = [np.interp(score, best, column) for column in times.T]
         bound = "more than " if score > best[-1] else "at most " if score < best[0] else ""

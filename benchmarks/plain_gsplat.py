@@ -34,9 +34,13 @@ parser.add_argument("--psnr", type=float, default=math.inf, help="stop at this s
 parser.add_argument("--density", type=int, default=20_000, help="seeds at any one moment")
 args = parser.parse_args()
 
-views, truth, device = flex4d.open_views(args.capture / "rig"), flex4d.open_views(args.capture / "test"), pick_device()
+views = flex4d.open_views(args.capture / "rig")
+truth = flex4d.open_views(args.capture / "test")
+device = pick_device()
 frames = {frame: load_frame(views, frame, 4096) for frame in range(len(views))}
-plan, period, rng = Plan(steps=0, density=args.density, side=0, sh_degree=3), 1 / views.fps, np.random.default_rng(0)
+plan = Plan(steps=0, density=args.density, side=0, sh_degree=3)
+period = 1 / views.fps
+rng = np.random.default_rng(0)
 with ThreadPoolExecutor() as pool:
     hulls = list(pool.map(lambda frame: hull_points(frames, frame, views.times, 2 * args.density), frames))
 seeds = [seed_gaussians(hull, [], t, period, 2 * period, plan, rng) for hull, t in zip(hulls, views.times, strict=True)]
@@ -49,7 +53,8 @@ groups = [{"params": [leaf], "lr": rate} for leaf, rate in zip(leaves, rates, st
 adam = torch.optim.Adam(groups, eps=1e-15, fused=True)
 shots = [(views.times[f], t.camera, torch.from_numpy(t.pixels).to(device)) for f in frames for t in frames[f]]
 bell = torch.exp(-0.5 * (torch.arange(-5, 6, device=device) / 1.5) ** 2)
-taps, pulls = (bell / bell.sum()).expand(12, 1, 1, -1), torch.zeros_like(start.times)
+taps = (bell / bell.sum()).expand(12, 1, 1, -1)
+pulls = torch.zeros_like(start.times)
 
 
 def model(degree):
@@ -59,14 +64,16 @@ def model(degree):
 def ssim(x, y):
     blurred = conv2d(torch.cat([x, y, x * x + y * y, x * y]), taps, padding=(0, 5), groups=12)
     mx, my, squares, product = conv2d(blurred, taps.transpose(2, 3), padding=(5, 0), groups=12).chunk(4)
-    both, each = mx * my, mx * mx + my * my
+    both = mx * my
+    each = mx * mx + my * my
     return ((2 * both + 1e-4) * (2 * (product - both) + 9e-4) / ((each + 1e-4) * (squares - each + 9e-4))).mean()
 
 
 @torch.no_grad()
 def relocate():
     opacities = leaves[6].sigmoid()
-    if len(dead := (opacities < 0.005).nonzero()[:, 0]):
+    dead = (opacities < 0.005).nonzero()[:, 0]
+    if len(dead):
         scores = (pulls / pulls.mean() + opacities / opacities.mean()).index_fill(0, dead, 0)
         parents = torch.multinomial(scores, len(dead), replacement=True)
         leaves[6][parents] = (1 - (1 - opacities[parents]).sqrt()).logit(1e-4)
@@ -84,16 +91,16 @@ def psnr():
     return np.mean([score_picture(*pair)["psnr"] for pair in drawn])
 
 
-spent, began = 0, time.perf_counter()
+spent = 0
+began = time.perf_counter()
 for step in range(1, STEPS + 1):
     for group, rate in zip(adam.param_groups[:2], rates, strict=False):
         group["lr"] = rate * 0.01 ** (step / STEPS)
-    (moment, camera, pixels), gaussians = shots[rng.integers(len(shots))], model(min(step // 1000, 3))
-    image, target, backdrop = (
-        rasterise(gaussians.pose(moment), camera),
-        pixels / 255,
-        torch.rand(3, 1, 1, device=device),
-    )
+    moment, camera, pixels = shots[rng.integers(len(shots))]
+    gaussians = model(min(step // 1000, 3))
+    image = rasterise(gaussians.pose(moment), camera)
+    target = pixels / 255
+    backdrop = torch.rand(3, 1, 1, device=device)
     x, y = (picture[:3] + (1 - picture[3]) * backdrop for picture in (image, target))
     loss = 0.8 * (x - y).abs().mean() + 0.2 * (1 - ssim(x, y)) + 0.4 * (image[3] - target[3]).abs().mean()
     adam.zero_grad()
@@ -102,8 +109,10 @@ for step in range(1, STEPS + 1):
     pulls += leaves[0].grad.norm(dim=1)
     if step % 100 == 0:
         relocate()
-        if (lap := time.perf_counter() - began) > args.seconds / 6.5 or step == STEPS:
-            spent, score = spent + lap, psnr()
+        lap = time.perf_counter() - began
+        if lap > args.seconds / 6.5 or step == STEPS:
+            spent = spent + lap
+            score = psnr()
             print(f"plain gsplat: {step:,} steps, {spent:.1f} s, psnr {score:.2f}", flush=True)
             if spent > args.seconds * 0.92 or score >= args.psnr:
                 break

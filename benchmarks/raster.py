@@ -21,7 +21,8 @@ parser.add_argument("--device", default="cpu")
 args = parser.parse_args()
 
 torch.manual_seed(0)
-camera, count = orbit_camera(0, 0, 3, width=args.size), args.splats
+camera = orbit_camera(0, 0, 3, width=args.size)
+count = args.splats
 if args.actor:
     splats = Actor(args.actor).at(0)
 else:
@@ -33,7 +34,8 @@ else:
         torch.randn(count, (args.degree + 1) ** 2, 3) * 0.3,
     )
 splats = Splats(*(tensor.requires_grad_() for tensor in splats.to(args.device)))
-gradient, seconds = torch.randn(4, args.size, args.size, device=args.device), []
+gradient = torch.randn(4, args.size, args.size, device=args.device)
+seconds = []
 for _ in range(100):
     start = time.perf_counter()
     torch.autograd.grad(rasterise(splats, camera), splats, gradient)[0][0, 0].item()

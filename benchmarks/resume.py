@@ -35,7 +35,9 @@ def stored(folder):
 
 
 args.out.mkdir(parents=True)
-rng, whole, history = random.Random(0), start("whole"), []
+rng = random.Random(0)
+whole = start("whole")
+history = []
 while whole.poll() is None:  # the number of files at even steps of time, so that slow stages get more kills
     history.append(count(args.out / "whole"))
     time.sleep(0.05)
@@ -43,7 +45,8 @@ if whole.returncode:
     sys.exit("lift failed")
 killed = 0
 for moment in sorted(rng.sample(range(history.count(0), len(history)), args.kills)):
-    process, files = start("resumed"), history[moment]
+    process = start("resumed")
+    files = history[moment]
     time.sleep(0.05 * history.count(0))
     while process.poll() is None and count(args.out / "resumed") < files:
         time.sleep(0.02)

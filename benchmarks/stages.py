@@ -46,9 +46,11 @@ def psnr(pairs):
 
 def qualities(out, truth, true_rig):
     """By stage. Each is against the best that the stage could have done with what it was given."""
-    actor, mattes = flex4d.Actor(out / "actor"), flex4d.open_views(out / "input")
+    actor = flex4d.Actor(out / "actor")
+    mattes = flex4d.open_views(out / "input")
     contact_sheet(actor, out / "sheet.png")
-    frames, camera = range(0, len(mattes), 3), mattes.camera("front", 0)
+    frames = range(0, len(mattes), 3)
+    camera = mattes.camera("front", 0)
     drawn = [draw(actor.at(actor.times[frame]), camera) for frame in frames]
     stored = (draw(read_splats(out / f"ply/frame_{frame:06d}.ply"), camera) for frame in frames)
     return {
@@ -64,9 +66,12 @@ def qualities(out, truth, true_rig):
 
 def run_case(folder, frames, height, rig, shared):
     inputs.clip(folder, frames, height)
-    true_rig, results, scores = inputs.film(folder / "rig", frames, rig), {}, {}
+    true_rig = inputs.film(folder / "rig", frames, rig)
+    results = {}
+    scores = {}
     for way in ("command", "function"):
-        (out := folder / way).mkdir()
+        out = folder / way
+        out.mkdir()
         stages = {
             "matte": (folder / "video", out / "input", shared),
             "generate": (out / "input", out / "views", shared | {"rig": true_rig}),
@@ -77,7 +82,8 @@ def run_case(folder, frames, height, rig, shared):
         results[way] = {stage: run(way, stage, *job) for stage, job in stages.items()}
         scores[way] = qualities(out, folder / "truth", true_rig)
     for stage in stages:
-        (command, memory), (function, other) = results["command"][stage], results["function"][stage]
+        command, memory = results["command"][stage]
+        function, other = results["function"][stage]
         score = " / ".join(dict.fromkeys(scores[way][stage] for way in scores))  # once, if the two ways agree
         yield f"| {stage} | {command:.1f} s | {function:.1f} s | {max(memory, other):.2f} GB | {score} |"
 
@@ -90,7 +96,8 @@ def main():
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
     args.out.mkdir(parents=True)
-    shared, report = {"quality": args.quality, "device": args.device}, args.out / "report.md"
+    shared = {"quality": args.quality, "device": args.device}
+    report = args.out / "report.md"
     list(run_case(args.out / "warm-up", 2, 240, "ring8", shared | {"quality": "draft"}))  # downloads and compiles
     with report.open("w", buffering=1) as file:
         for case in args.cases:

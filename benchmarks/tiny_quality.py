@@ -77,7 +77,8 @@ def measure_stills(truth, settings):
 
 def measure_rollout(truth, settings):
     """The first and last chunks' scores. The last is also made as a clip of its own, as its poses may be harder."""
-    reference, spans = quarters(truth)[:1], chunks(len(truth), 4, 1)
+    reference = quarters(truth)[:1]
+    spans = chunks(len(truth), 4, 1)
     targets = {label: cameras for label, cameras in truth.cameras.items() if label not in reference}
     made = generated(truth, reference, targets, chunk=4, **settings)
     end = truth.select(frames=spans[-1])
@@ -93,7 +94,8 @@ def measure_rollout(truth, settings):
 def sheet_rows(truth, results):
     """The reference and five targets: the truth, then from 1 and from 4 references."""
     labels = [label for label, _ in results["1 reference"]]
-    labels, reference = labels[3 :: -(-len(labels) // 5)], truth.picture(quarters(truth)[0], 0)
+    labels = labels[3 :: -(-len(labels) // 5)]
+    reference = truth.picture(quarters(truth)[0], 0)
     row = [reference, *(truth.picture(label, 0) for label in labels)]
     row += [results[name][label, 0] for name in ("1 reference", "4 references") for label in labels]
     row = premultiplied(np.hstack([picture[:, len(picture) // 6 : -len(picture) // 6] for picture in row]))
@@ -109,7 +111,9 @@ if __name__ == "__main__":
     parser.add_argument("--paper", type=int, default=4, help="how many subjects also get the slow paper sampler")
     parser.add_argument("--sheet", type=Path, help="write a picture of the results")
     args = parser.parse_args()
-    settings, table, sheet = {"checkpoint": args.checkpoint, "steps": args.steps}, defaultdict(list), []
+    settings = {"checkpoint": args.checkpoint, "steps": args.steps}
+    table = defaultdict(list)
+    sheet = []
     for index, folder in enumerate(find_captures(args.stills)):
         truth = open_views(folder).select(frames=[0])
         results, by_the_paper = measure_stills(truth, settings)

@@ -45,7 +45,9 @@ def main():
     parser.add_argument("--frames", type=int, default=4, help="how many frames to score from each camera")
     parser.add_argument("--screenshots", type=Path)
     arguments = parser.parse_args()
-    actor, truth, rows = Actor(arguments.actor), open_views(arguments.truth), []
+    actor = Actor(arguments.actor)
+    truth = open_views(arguments.truth)
+    rows = []
     frames = np.linspace(0, len(truth) - 1, arguments.frames).round().astype(int)
     chromium = shutil.which(os.environ.get("FLEX4D_CHROMIUM", "chromium"))
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
@@ -57,9 +59,11 @@ def main():
         page = playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page()
         with serve(Path(folder)) as viewer:
             for label in truth.labels:
-                camera, times = truth.camera(label, 0), [truth.times[frame] for frame in frames]
+                camera = truth.camera(label, 0)
+                times = [truth.times[frame] for frame in frames]
                 for frame, time, shot in zip(frames, times, screenshots(page, viewer.url, camera, times), strict=True):
-                    model, true = draw(actor.at(time), camera), truth.picture(label, frame)
+                    model = draw(actor.at(time), camera)
+                    true = truth.picture(label, frame)
                     rows.append([score_picture(*pair)["psnr"] for pair in ((model, true), (shot, true), (shot, model))])
                     if arguments.screenshots:
                         arguments.screenshots.mkdir(parents=True, exist_ok=True)

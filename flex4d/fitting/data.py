@@ -1,18 +1,21 @@
-"""The pictures to fit, cropped to the subject."""
+"""The pictures to fit, cropped to the subject, and the pixels in which something hides it."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 
 from flex4d.cameras import Camera
 from flex4d.media.pictures import alpha_box, crop, grown, premultiplied, resize
 from flex4d.runtime.simd import BLOCK
-from flex4d.views import Views
+from flex4d.views import Points, Views
 
-_BLANK_SIDE = 96
+_BLANK_SIDE = 96  # pixels
+_MIN_ALPHA = 25  # of 255, to count towards the subject's box
+_MIN_OCCLUDER = 0.025  # of the subject's length: narrower differences are a misfit of the outline, or a true gap
 UNKNOWN = 255, 0, 0, 0
 """Marks a pixel that says nothing of the subject. No true pixel is brighter than its alpha."""
 
@@ -48,19 +51,22 @@ def _in_blocks(start: int, length: int, whole: int) -> tuple[int, int]:
 
 def load_target(views: Views, index: int, frame: int, side: int) -> Target:
     label = views.labels[index]
-    picture, whole = views.picture(label, frame), views.camera(label, frame)
-    found = alpha_box(picture, 25)
-    box = (
-        grown(found, max(found[2:]) // 25 + 2, whole.width, whole.height)
-        if found
-        else (0, 0, whole.width, whole.height)
-    )
-    (left, width), (top, height) = _in_blocks(box[0], box[2], whole.width), _in_blocks(box[1], box[3], whole.height)
+    picture = views.picture(label, frame)
+    whole = views.camera(label, frame)
+    found = alpha_box(picture, _MIN_ALPHA)
+    box = 0, 0, whole.width, whole.height
+    if found:
+        margin = max(found[2:]) // 25 + 2
+        box = grown(found, margin, whole.width, whole.height)
+    left, width = _in_blocks(box[0], box[2], whole.width)
+    top, height = _in_blocks(box[1], box[3], whole.height)
     box = left, top, width, height
     scale = min(1, (side if found else _BLANK_SIDE) / max(box[2:]))
     size = [BLOCK * max(round(length * scale / BLOCK), 1) for length in box[2:]]
-    pixels = np.ascontiguousarray(resize(premultiplied(crop(picture, box)), *size).transpose(2, 0, 1))
-    return Target(index, whole.cropped(*box).resized(*size), whole, pixels, found is None, views.tracks[label].real)
+    resized = resize(premultiplied(crop(picture, box)), *size)
+    pixels = np.ascontiguousarray(resized.transpose(2, 0, 1))
+    camera = whole.cropped(*box).resized(*size)
+    return Target(index, camera, whole, pixels, found is None, views.tracks[label].real)
 
 
 def load_frame(views: Views, frame: int, side: int) -> list[Target]:
@@ -68,3 +74,21 @@ def load_frame(views: Views, frame: int, side: int) -> list[Target]:
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         targets = list(pool.map(lambda index: load_target(views, index, frame, side), range(len(views.labels))))
     return [target for target in targets if not target.is_blank] or targets
+
+
+def mark_occluded(surface: Points, target: Target) -> None:
+    """Mark as unknown the broad patches that the generator's surface covers and the matte does not."""
+    camera = target.camera
+    covered = np.zeros(target.pixels.shape[1:], np.uint8)
+    x, y, depth = camera.project(surface.positions).T
+    inside = (depth > 0) & (x >= 0) & (y >= 0) & (x < camera.width) & (y < camera.height)
+    covered[y[inside].astype(int), x[inside].astype(int)] = 1
+
+    def disc(share: float) -> np.ndarray:
+        return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(share * max(covered.shape)) | 1,) * 2)
+
+    missing = cv2.morphologyEx(covered, cv2.MORPH_CLOSE, disc(_MIN_OCCLUDER / 2)) & (target.pixels[3] < 128)
+    patches = cv2.morphologyEx(missing, cv2.MORPH_OPEN, disc(_MIN_OCCLUDER))
+    if patches.any():
+        occluded = (cv2.dilate(patches, disc(_MIN_OCCLUDER)) > 0) & (target.pixels[3] < 250)
+        target.pixels[:, occluded] = np.array(UNKNOWN)[:, None]

@@ -1,16 +1,11 @@
-"""How hard to fit, and how a clip is cut into windows."""
+"""How hard to fit, for each quality and device."""
 
-import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import torch
 
 from flex4d.errors import InputError
 from flex4d.settings import Quality, for_quality
-
-OVERLAP = 2
-"""Frames on each side of its own that a window is also fitted to."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,27 +39,3 @@ def pick_plan(quality: Quality, sh_degree: int | None, device: torch.device) -> 
         raise InputError(f"--sh-degree {sh_degree} is not supported. Use 0 to 3.")
     plan = for_quality(GPU_PLANS if device.type == "cuda" else PLANS, quality)
     return plan if sh_degree is None else replace(plan, sh_degree=sh_degree)
-
-
-@dataclass(frozen=True)
-class Window:
-    """Even windows are fitted first and alone. Each odd one is then fitted between its neighbours, which are held
-    still, so that the joins are optimised like any other frame and windows of one parity can run side by side."""
-
-    index: int
-    own: range
-    """The frames whose Gaussians it supplies."""
-    fitted: range
-
-    @property
-    def is_bridge(self) -> bool:
-        return self.index % 2 == 1
-
-
-def windows(frames: int, longest: int) -> list[Window]:
-    count = math.ceil(frames / longest)
-    edges = [round(index * frames / count) for index in range(count + 1)]
-    return [
-        Window(index, range(start, stop), range(max(start - OVERLAP, 0), min(stop + OVERLAP, frames)))
-        for index, (start, stop) in enumerate(pairwise(edges))
-    ]

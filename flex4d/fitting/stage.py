@@ -1,7 +1,8 @@
 """The fit stage: views to an actor folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
@@ -10,15 +11,19 @@ import torch
 
 from flex4d.errors import InputError
 from flex4d.exporting.sequence import write_sequence
-from flex4d.fitting.clip import fit_clip
-from flex4d.fitting.plan import OVERLAP, Plan
-from flex4d.fitting.warm_up import warm_up
+from flex4d.fitting.data import load_frame
+from flex4d.fitting.init.start import Start, prepare
+from flex4d.fitting.plan import Plan
+from flex4d.fitting.trainer import fit_window, warm_up
+from flex4d.fitting.windows import OVERLAP, Window, schedule, split_clip
 from flex4d.rendering.stage import write_preview
-from flex4d.runtime.distributed import broadcast, main_process_only
+from flex4d.runtime import distributed
 from flex4d.runtime.progress import Progress
-from flex4d.runtime.resources import Needs
+from flex4d.runtime.resources import Needs, check_memory, free_host_memory
+from flex4d.runtime.threads import prefetched
 from flex4d.settings import Quality
-from flex4d.splats.actor import MODEL_FILE, VERSION, Actor, Header, write_model
+from flex4d.splats import columns
+from flex4d.splats.actor import MODEL_FILE, VERSION, Actor, Header, load_part, save_part, write_model
 from flex4d.splats.formats import sequence_bytes_per_splat
 from flex4d.storage.files import write_json
 from flex4d.storage.keys import Key, code_digest, fingerprint
@@ -28,9 +33,16 @@ from flex4d.views import Views
 from flex4d.views.provenance import keep_source
 
 _FORMATS = ("ply", "splat")
-_STORED, _VISIBLE = 1.8, 3.5  # Gaussians for each frame, as multiples of the plan's density
+_STORED = 1.8  # Gaussians in the model for each frame, as a multiple of the plan's density
+_VISIBLE = 3.5  # likewise, in one frame's file
 _STEP_SECONDS = 7e-7  # for each Gaussian of the density
 _PREVIEW = "preview.mp4"
+_BASE_BYTES = 0.3e9  # of memory, whatever the plan
+_WINDOW_BYTES = 1.2e9  # of pictures; large captures get shorter windows
+_MEMORY_MARGIN = 1.2  # times the pictures' bytes, as measured on the middle frame
+_SHORTEST_WINDOW = 4 * OVERLAP  # frames, so that a window's two neighbours never meet
+_HULL_STEPS = 3  # times the plan's steps, when the fit has only a visual hull to start from
+_PREPARING = 0.2  # of a window's progress
 
 
 @dataclass(frozen=True)
@@ -50,11 +62,11 @@ class FitStage:
 
     def needs(self, views: Views) -> Needs:
         plan = self.plan
-        gaussian_bytes = 4 * (16 + 3 * (plan.sh_degree + 1) ** 2)
+        gaussian_bytes = 4 * (columns.SH + 3 * (plan.sh_degree + 1) ** 2)
         splat_bytes = sum(sequence_bytes_per_splat(format, plan.sh_degree) for format in _FORMATS)
         # The windows' own files stay until the model has been joined from them.
         disk = len(views) * plan.density * (2 * _STORED * gaussian_bytes + _VISIBLE * splat_bytes)
-        memory = 0.3e9 + min(len(views), plan.window + 2 * OVERLAP) * plan.density * 6 * gaussian_bytes
+        memory = _BASE_BYTES + min(len(views), plan.window + 2 * OVERLAP) * plan.density * 6 * gaussian_bytes
         return Needs(disk, memory, len(views) * plan.steps * plan.density * _STEP_SECONDS)
 
     def is_edit(self, path: Path) -> bool:
@@ -62,8 +74,9 @@ class FitStage:
 
     def run(self, views: Views, output: Output, seconds: Mapping[str, float], progress: Progress) -> None:
         started = perf_counter()
-        parts = None if broadcast((output.work / MODEL_FILE).exists()) else self._fit(views, output.scratch, progress)
-        with main_process_only() as is_main:
+        is_fitted = distributed.broadcast((output.work / MODEL_FILE).exists())
+        parts = None if is_fitted else self._fit(views, output.scratch, progress)
+        with distributed.main_process_only() as is_main:
             if not is_main:
                 return
             times = [time - views.times[0] for time in views.times]
@@ -80,7 +93,8 @@ class FitStage:
 
     def _fit(self, views: Views, scratch: Path, progress: Progress) -> list[Path]:
         warm_up(self.device, progress)
-        if parts := fit_clip(views, self.plan, scratch, self.device, self.seed, progress):
+        parts = fit_clip(views, self.plan, scratch, self.device, self.seed, progress)
+        if parts:
             return parts
         raise InputError(
             "The cameras' silhouettes have nothing in common. Check the alpha, and that the poses "
@@ -101,3 +115,72 @@ class FitStage:
             "seconds": {stage: round(value, 2) for stage, value in seconds.items()},
         }
         write_json(actor.path.with_name(ACTOR_MANIFEST), manifest)
+
+
+def fit_clip(
+    views: Views, plan: Plan, scratch: Path, device: torch.device, seed: int, progress: Progress
+) -> list[Path]:
+    """Fit the clip window by window, shared among the ranks, and give the files of those that show something.
+
+    An empty file in `scratch` stands for a window that shows nothing.
+    """
+    if views.times[0]:
+        views = views.select(frames=range(len(views)))
+    plan, window_bytes = _adapt_plan(views, plan)
+    check_memory(window_bytes)
+    windows = split_clip(len(views), plan.window)
+    prefetches = _can_prefetch(device, window_bytes)
+    paths = [scratch / f"window-{window.index}.safetensors" for window in windows]
+    steps = {window: plan.steps * len(window.fitted) for window in windows}
+    done = {window: float(paths[window.index].exists() * steps[window]) for window in windows}
+    passes = [[window for window in own if not done[window]] for own in schedule(windows)]
+
+    def report(window: Window, share: float) -> None:
+        done[window] = share * plan.steps * len(window.fitted)
+        progress("Fitting", round(sum(done.values())), sum(steps.values()))
+
+    def begin(window: Window) -> Start | None:
+        def report_preparing(share: float) -> None:
+            if not prefetches:  # progress is only ever reported from the caller's thread
+                report(window, _PREPARING * share)
+
+        return prepare(views, window, plan, seed, report_preparing)
+
+    def finish(window: Window, start: Start | None) -> None:
+        def report_training(share: float) -> None:
+            report(window, _PREPARING + (1 - _PREPARING) * share)
+
+        adjacent = paths[window.index - 1 : window.index + 2 : 2] if window.is_bridge else []
+        neighbours = [load_part(path) for path in adjacent if path.stat().st_size]
+        gaussians = fit_window(views, window, start, plan, neighbours, device, seed, report_training) if start else None
+        if gaussians:
+            save_part(paths[window.index], gaussians)
+        else:
+            paths[window.index].touch()
+
+    due = [*passes[0], *passes[1]]
+    with prefetched(begin, due, threads=1) if prefetches else nullcontext(map(begin, due)) as starts:
+        for own in passes:
+            for window in own:
+                report(window, 0)
+                finish(window, next(starts))
+                report(window, 1)
+            distributed.barrier()
+    for window in windows:
+        report(window, 1)
+    return [path for path in paths if path.stat().st_size]
+
+
+def _adapt_plan(views: Views, plan: Plan) -> tuple[Plan, float]:
+    """The plan for these views, and the bytes that one window's pictures take."""
+    if not views.point_files:
+        plan = replace(plan, steps=_HULL_STEPS * plan.steps)
+    frame_bytes = sum(target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side))
+    longest = max(int(_WINDOW_BYTES / frame_bytes), _SHORTEST_WINDOW)
+    plan = replace(plan, window=min(plan.window, longest))
+    return plan, _MEMORY_MARGIN * frame_bytes * min(len(views), plan.window + 2 * OVERLAP)
+
+
+def _can_prefetch(device: torch.device, window_bytes: float) -> bool:
+    """Whether the CPU prepares the next window while this one is fitted: if it is otherwise idle, and has room."""
+    return device.type == "cuda" and free_host_memory() > 3 * distributed.world_size() * window_bytes

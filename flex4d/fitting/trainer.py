@@ -1,34 +1,117 @@
-"""The loop of gradient steps: which pictures they take, how large they are, and the upkeep between them."""
+"""The fit of one window: its loop of gradient steps, their learning rates, and the cameras' colour maps."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from flex4d.fitting.backends.base import Optimiser, Shot, pack
+from flex4d.cameras import orbit_camera
+from flex4d.fitting.backends.base import Optimiser, Sample
 from flex4d.fitting.backends.numba_optimiser import CpuOptimiser
 from flex4d.fitting.backends.torch_optimiser import GpuOptimiser
-from flex4d.fitting.clock import Clock
-from flex4d.fitting.colour_maps import ColourMaps
 from flex4d.fitting.data import Target
 from flex4d.fitting.density_control import relocate
+from flex4d.fitting.init.start import Start
+from flex4d.fitting.plan import Plan
+from flex4d.fitting.windows import Clock, Window
 from flex4d.runtime.devices import send
-from flex4d.splats.gaussians import Gaussians, shapes
+from flex4d.runtime.progress import Progress
+from flex4d.splats.columns import pack
+from flex4d.splats.gaussians import Gaussians, concatenate, shapes
+from flex4d.splats.raster import rasterise
+from flex4d.views import Views
 
-_FEWEST_FRAMES = 4
-"""A shorter clip has its frames repeated in each round: neighbours no longer help it along."""
-_UPKEEPS, _STALEST = 10, 40  # relocations and surveys in a whole fit, and the most rounds between two
-_BRIEF = 300  # rounds; a longer fit can afford to end on smaller steps
+_MIN_ROUND_SAMPLES = 4  # a shorter clip has its frames repeated in each round: neighbours no longer help it along
 _REAL_SHARE = 0.5  # of the pictures are real cameras', when generated ones outnumber them
+_REFINEMENTS = 10  # relocations and updates of the active set in a whole fit
+_MAX_REFINE_EVERY = 40  # rounds
+_RELOCATE_START, _RELOCATE_STOP = 0.1, 0.7  # of the fit
+_MIN_SCALE, _MAX_SCALE = 1e-5, 0.05  # of the subject's size
+_PRUNE_OPACITY = 0.01
+_SHORT_FIT = 300  # rounds; a longer fit can afford to end on smaller steps
+_MIN_EXTRA_DECAY = 0.15  # of the learning rates, by the end of the longest fits
+_DC_RATE_GAIN = 10  # the base colour's learning rate, over that of the higher harmonics
+_COLOUR_MAP_RATE = 4e-3
+_COLOUR_MAP_FINAL_SCALE = 0.1  # of that rate, by the end
+_COLOUR_MAP_WEIGHT_DECAY = 0.01  # so that a map does not soak up what the splats should explain
 
 
-def optimiser_for(gaussians: Gaussians, free: int) -> Optimiser:
+def fit_window(
+    views: Views,
+    window: Window,
+    start: Start,
+    plan: Plan,
+    neighbours: Sequence[Gaussians],
+    device: torch.device,
+    seed: int,
+    report: Callable[[float], None],
+) -> Gaussians | None:
+    """The window's own Gaussians, or None if none are left. `report` takes the share of the work that is done."""
+    clock = Clock(views, window)
+    frozen = []
+    for part in neighbours:
+        part = part._replace(times=part.times - clock.origin)
+        births, deaths = part.lifetimes()
+        frozen.append(part.select((deaths >= 0) & (births <= clock.times[window.fitted[-1]])))
+    free = len(start.gaussians.means)
+    optimiser = _optimiser_for(concatenate([start.gaussians, *frozen]).to(device), free)
+    is_real = [track.real for track in views.tracks.values()]
+    rng = np.random.default_rng([seed, window.index])
+
+    _train(optimiser, start.frames, is_real, clock, start.size, plan.steps, rng, report)
+
+    result = optimiser.gaussians.select(slice(free))
+    is_kept = clock.owns(result.times) & (result.logit_opacities.sigmoid() > _PRUNE_OPACITY)
+    result = result.select(is_kept).to("cpu")
+    return result._replace(times=result.times + clock.origin) if len(result.times) else None
+
+
+def _train(
+    optimiser: Optimiser,
+    frames: dict[int, list[Target]],
+    is_real: Sequence[bool],
+    clock: Clock,
+    size: float,
+    rounds: int,
+    rng: np.random.Generator,
+    report: Callable[[float], None],
+) -> None:
+    """Each round shows one picture of every frame. `is_real` is by camera, and `size` is the subject's in metres."""
+    device = optimiser.table.device
+    trainable = optimiser.gaussians.select(slice(optimiser.free))
+    colour_maps = ColourMaps(torch.tensor(is_real, device=device))
+    times = {frame: float(clock.times[frame]) for frame in frames}
+    samplers = {frame: _sampler(targets, rng) for frame, targets in frames.items()}
+    round_frames = list(frames) * math.ceil(_MIN_ROUND_SAMPLES / len(frames))
+    refine_every = min(math.ceil(rounds / _REFINEMENTS), _MAX_REFINE_EVERY)
+    extra_decay = min(max((_SHORT_FIT / rounds) ** 2, _MIN_EXTRA_DECAY), 1)
+    for number in range(rounds):
+        done = number / rounds
+        report(done)
+        if number % refine_every == 0:
+            if _RELOCATE_START <= done < _RELOCATE_STOP:
+                relocate(optimiser, rng, math.ceil(optimiser.free * refine_every / rounds))
+            clock.constrain(trainable)
+            trainable.log_scales.clamp_(math.log(_MIN_SCALE * size), math.log(_MAX_SCALE * size))
+            optimiser.update_active_set(list(times.values()))
+        samples = [Sample(times[frame], next(samplers[frame])) for frame in rng.permutation(round_frames).tolist()]
+        cameras = send([sample.target.index for sample in samples], device, torch.long)
+        backdrops = send(rng.random((len(samples), 3)), device)
+        rates = _learning_rates(trainable, size, clock.period, done) * extra_decay**done
+        d_maps = optimiser.step(samples, colour_maps[cameras], backdrops, rates)
+        colour_maps.step(cameras, d_maps, _COLOUR_MAP_FINAL_SCALE**done)
+    clock.constrain(trainable)
+    report(1)
+
+
+def _optimiser_for(gaussians: Gaussians, free: int) -> Optimiser:
     return (GpuOptimiser if gaussians.means.is_cuda else CpuOptimiser)(gaussians, free)
 
 
-def _rates(like: Gaussians, size: float, period: float, done: float) -> Tensor:
+def _learning_rates(like: Gaussians, size: float, period: float, done: float) -> Tensor:
     """The learning rate of each column. All decay exponentially; those of position and velocity furthest."""
     rates = {
         "means": 6e-4 * size * 0.03**done,
@@ -41,46 +124,64 @@ def _rates(like: Gaussians, size: float, period: float, done: float) -> Tensor:
         "sh": 0.002 * 0.4**done,
     }
     row = Gaussians(**{name: torch.full(shape, rates[name]) for name, shape in shapes(1, like.sh.shape[1]).items()})
-    row.sh[:, 0] *= 10
+    row.sh[:, 0] *= _DC_RATE_GAIN
     return send(pack(row)[0], like.sh.device)
 
 
-def _turns(targets: Sequence[Target], rng: np.random.Generator) -> Iterator[int]:
-    """Indices of a frame's targets, in endless shuffled rounds in which the real ones come up more often."""
-    real = np.array([target.is_real for target in targets])
-    repeats = max(2, round(_REAL_SHARE / (1 - _REAL_SHARE) * (~real).sum() / real.sum())) if 0 < real.mean() < 1 else 1
+def _sampler(targets: Sequence[Target], rng: np.random.Generator) -> Iterator[Target]:
+    """A frame's targets, in endless shuffled epochs in which the real ones come up more often."""
+    is_real = np.array([target.is_real for target in targets])
+    real_repeats = 1
+    if 0 < is_real.mean() < 1:
+        real_repeats = max(2, round(_REAL_SHARE / (1 - _REAL_SHARE) * (~is_real).sum() / is_real.sum()))
+    epoch = np.repeat(np.arange(len(targets)), np.where(is_real, real_repeats, 1))
     while True:
-        yield from rng.permutation(np.repeat(np.arange(len(targets)), np.where(real, repeats, 1))).tolist()
+        yield from (targets[index] for index in rng.permutation(epoch).tolist())
 
 
-def descend(
-    optimiser: Optimiser,
-    frames: dict[int, list[Target]],
-    is_real: Sequence[bool],
-    clock: Clock,
-    size: float,
-    rounds: int,
-    rng: np.random.Generator,
-    report: Callable[[float], None],
-) -> None:
-    """Each round shows one picture of every frame. `is_real` is by camera, and `size` is the subject's in metres."""
-    device, free = optimiser.table.device, optimiser.gaussians.select(slice(optimiser.free))
-    colours = ColourMaps(torch.tensor(is_real, device=device))
-    turns = {frame: _turns(targets, rng) for frame, targets in frames.items()}
-    shown, every = list(frames) * math.ceil(_FEWEST_FRAMES / len(frames)), min(math.ceil(rounds / _UPKEEPS), _STALEST)
-    settling = min(max((_BRIEF / rounds) ** 2, 0.15), 1)
-    for number in range(rounds):
-        report(done := number / rounds)
-        if number % every == 0:
-            if 0.1 <= done < 0.7:
-                relocate(optimiser, rng, math.ceil(optimiser.free * every / rounds))
-            clock.confine(free)
-            free.log_scales.clamp_(math.log(1e-5 * size), math.log(0.05 * size))
-            optimiser.survey([float(clock.times[frame]) for frame in frames])
-        shots = [Shot(float(clock.times[f]), frames[f][next(turns[f])]) for f in rng.permutation(shown).tolist()]
-        cameras = send([shot.target.index for shot in shots], device, torch.long)
-        backdrops = send(rng.random((len(shots), 3)), device)
-        rates = _rates(free, size, clock.period, done) * settling**done
-        colours.descend(cameras, optimiser.step(shots, colours[cameras], backdrops, rates), 0.1**done)
-    clock.confine(free)
-    report(1)
+class ColourMaps:
+    """Per-camera affine colour maps, which take up differences in exposure and white balance during the fit only.
+
+    The real cameras' maps average to the identity, so that the actor keeps their colours.
+    """
+
+    def __init__(self, is_real: Tensor) -> None:
+        anchors = (is_real if is_real.any() else ~is_real).float()[:, None, None]
+        self._anchors = anchors / anchors.sum()
+        self._identity = torch.eye(3, 4, device=is_real.device)
+        self._offsets, self._first, self._second = anchors.new_zeros(3, len(is_real), 3, 4)
+        self._steps = torch.zeros_like(anchors)
+
+    def __getitem__(self, cameras: Tensor) -> Tensor:
+        """[cameras, 3, 4], applied to colour multiplied by alpha, then alpha."""
+        return self._identity - (self._anchors * self._offsets).sum(0) + self._offsets.index_select(0, cameras)
+
+    def step(self, cameras: Tensor, gradients: Tensor, rate_scale: float) -> None:
+        """One step of Adam for each camera that is named, however often."""
+        is_named = torch.zeros_like(self._steps).index_fill_(0, cameras, 1)
+        summed = torch.zeros_like(self._offsets).index_add_(0, cameras, gradients)
+        gradient = summed.mul_(1 - self._anchors).add_(self._offsets, alpha=_COLOUR_MAP_WEIGHT_DECAY)
+        steps = self._steps.add_(is_named).clamp(min=1)
+        first = self._first.lerp_(gradient, 0.1 * is_named) / (1 - 0.9**steps)
+        second = self._second.lerp_(gradient.square(), 0.01 * is_named) / (1 - 0.99**steps)
+        self._offsets.addcdiv_(first * is_named, second.sqrt_().add_(1e-12), value=-_COLOUR_MAP_RATE * rate_scale)
+
+
+def warm_up(device: torch.device, progress: Progress) -> None:
+    """Load the kernels before the work, so that compiling them shows as progress and a fault shows early."""
+    stage = "Loading kernels (compiled once)"
+    progress(stage, 0, 0)
+    _one_step(device)
+    progress(stage, 1, 1)
+
+
+@cache
+def _one_step(device: torch.device) -> None:
+    gaussian = Gaussians(*map(torch.ones, shapes(1, 1).values()))
+    optimiser = _optimiser_for(gaussian.to(device), 1)
+    camera = orbit_camera(0, 0, 9, width=16)
+    colour_maps = torch.eye(3, 4, device=device)[None]
+    optimiser.update_active_set([1.0])
+    sample = Sample(1.0, Target(0, camera, camera, np.zeros((4, 16, 16), np.uint8), False, True))
+    optimiser.step([sample], colour_maps, torch.ones(1, 3, device=device), optimiser.table[0] * 0)
+    rasterise(optimiser.gaussians.pose(1), camera)

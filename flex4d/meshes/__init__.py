@@ -1,4 +1,4 @@
-"""Triangle meshes: the rasteriser that the proxy generator and the synthetic people share."""
+"""Triangle meshes: the rasteriser that the avatar and the synthetic people share."""
 
 from flex4d.meshes.geometry import adjacency, neighbour_mean, smooth, tube_faces, unit, vertex_normals
 from flex4d.meshes.lattice import Lattice

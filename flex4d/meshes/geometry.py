@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from flex4d.meshes import kernels as _kernels
+from flex4d.meshes import kernels
 
 
 def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Unit normals (V, 3), weighted by the faces' areas."""
-    return _kernels.normals_of(np.ascontiguousarray(vertices, np.float32), np.ascontiguousarray(faces, np.int32))
+    return kernels.normals_of(np.ascontiguousarray(vertices, np.float32), np.ascontiguousarray(faces, np.int32))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

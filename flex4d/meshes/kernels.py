@@ -12,9 +12,9 @@ from flex4d.runtime.simd import WIDTH, floor, load, maximum, minimum, store, tot
 
 NEAR = 1e-3  # metres
 MAX_FACES = 1 << 24  # that a float32 can count
-_SLACK = -1e-5  # closes the cracks that rounding would open along shared edges
+_EDGE_TOLERANCE = -1e-5  # closes the cracks that rounding would open along shared edges
 MAX_SAMPLES = 4
-_SHARES = (1 << 23) // np.arange(MAX_SAMPLES**2 + 1).clip(1)  # 2³² / (512 × the count)
+_RECIPROCALS = (1 << 23) // np.arange(MAX_SAMPLES**2 + 1).clip(1)  # 2³² / (512 × the count)
 _RAMP = np.arange(WIDTH, dtype=float32)
 
 
@@ -48,7 +48,9 @@ def triangles_of(screen: np.ndarray, faces: np.ndarray, box: tuple, samples: int
         grid[i, 1] = (screen[i, 1] - box[1]) * samples - 0.5
         grid[i, 2] = screen[i, 2]
     last_x, last_y = float32((box[2] - box[0]) * samples - 1), float32((box[3] - box[1]) * samples - 1)
-    rows, count, zero = np.empty((len(faces), 14), float32), 0, float32(0)
+    rows = np.empty((len(faces), 14), float32)
+    count = 0
+    zero = float32(0)
     for f in range(len(faces)):
         a, b, c = uint32(faces[f, 0]), uint32(faces[f, 1]), uint32(faces[f, 2])
         ax, ay, bx, by, cx, cy = grid[a, 0], grid[a, 1], grid[b, 0], grid[b, 1], grid[c, 0], grid[c, 1]
@@ -57,9 +59,11 @@ def triangles_of(screen: np.ndarray, faces: np.ndarray, box: tuple, samples: int
             continue
         left, right = max(np.ceil(min(ax, bx, cx)), zero), min(np.floor(max(ax, bx, cx)), last_x)
         top, bottom = max(np.ceil(min(ay, by, cy)), zero), min(np.floor(max(ay, by, cy)), last_y)
-        wa, wb, wc, scale = grid[a, 2], grid[b, 2], grid[c, 2], float32(1) / area
-        slopes = (by - cy) * scale, (cx - bx) * scale, (cy - ay) * scale, (ax - cx) * scale
-        for k, value in enumerate((top, bottom, left, right, cx, cy, wa, wb, wc, float32(f)) + slopes):  # noqa: RUF005
+        wa, wb, wc = grid[a, 2], grid[b, 2], grid[c, 2]
+        scale = float32(1) / area
+        gradients = (by - cy) * scale, (cx - bx) * scale, (cy - ay) * scale, (ax - cx) * scale
+        row = (top, bottom, left, right, cx, cy, wa, wb, wc, float32(f)) + gradients  # noqa: RUF005
+        for k, value in enumerate(row):
             rows[uint64(count), k] = value
         count += (left <= right) & (top <= bottom) & (min(wa, wb, wc) > 0)
     return rows[:count]
@@ -69,7 +73,9 @@ def triangles_of(screen: np.ndarray, faces: np.ndarray, box: tuple, samples: int
 def scan(triangles: np.ndarray, first_row: int, band: np.ndarray) -> None:
     """Fill a band [4, rows, columns]. Its rows reach `WIDTH` samples beyond the box."""
     _, rows, stride = band.shape
-    plane, ramp, start, end = rows * stride, load(_RAMP, 0), float32(first_row), float32(first_row + rows - 1)
+    plane = rows * stride
+    ramp = load(_RAMP, 0)
+    start, end = float32(first_row), float32(first_row + rows - 1)
     flat = band.reshape(-1)
     for i in range(plane):
         flat[i] = -1
@@ -79,21 +85,27 @@ def scan(triangles: np.ndarray, first_row: int, band: np.ndarray) -> None:
         if (triangles[k, 0] > end) | (triangles[k, 1] < start):
             continue
         top, bottom = int(max(triangles[k, 0], start)), int(min(triangles[k, 1], end))
-        left, right, cx, cy = int(triangles[k, 2]), triangles[k, 3], triangles[k, 4], triangles[k, 5]
-        wa, wb, wc, face = triangles[k, 6], triangles[k, 7], triangles[k, 8], triangles[k, 9]
+        left, right = int(triangles[k, 2]), triangles[k, 3]
+        cx, cy = triangles[k, 4], triangles[k, 5]
+        wa, wb, wc = triangles[k, 6], triangles[k, 7], triangles[k, 8]
+        face = triangles[k, 9]
         ux, uy, vx, vy = triangles[k, 10], triangles[k, 11], triangles[k, 12], triangles[k, 13]
         for x in range(left, int(right) + 1, WIDTH):
-            within, dx = ramp + x <= right, ramp + x - cx
+            within = ramp + x <= right
+            dx = ramp + x - cx
             for y in range(top, bottom + 1):
-                dy, at = float32(y) - cy, (y - first_row) * stride + x
+                dy = float32(y) - cy
+                at = (y - first_row) * stride + x
                 u, v = dx * ux + dy * uy, dx * vx + dy * vy
                 w = 1 - u - v
-                near, old = u * wa + v * wb + w * wc, load(band, plane + at)
-                wins, depth = within & (minimum(minimum(u, v), w) >= _SLACK) & (near > old), 1 / near
-                store(band, at, where(wins, face, load(band, at)))
-                store(band, plane + at, where(wins, near, old))
-                store(band, 2 * plane + at, where(wins, u * wa * depth, load(band, 2 * plane + at)))
-                store(band, 3 * plane + at, where(wins, v * wb * depth, load(band, 3 * plane + at)))
+                inverse_depth = u * wa + v * wb + w * wc
+                old = load(band, plane + at)
+                is_nearest = within & (minimum(minimum(u, v), w) >= _EDGE_TOLERANCE) & (inverse_depth > old)
+                depth = 1 / inverse_depth
+                store(band, at, where(is_nearest, face, load(band, at)))
+                store(band, plane + at, where(is_nearest, inverse_depth, old))
+                store(band, 2 * plane + at, where(is_nearest, u * wa * depth, load(band, 2 * plane + at)))
+                store(band, 3 * plane + at, where(is_nearest, v * wb * depth, load(band, 3 * plane + at)))
 
 
 @fast_math_kernel
@@ -110,7 +122,8 @@ def fragments(
                 row, column = uint64(box[1] + line), uint64(box[0] + x)
                 u = min(max(band[2, y, x], float32(0)), float32(1))
                 v = min(max(band[3, y, x], float32(0)), float32(1) - u)
-                face[row, column], depth[row, column] = band[0, y, x], float32(1) / band[1, y, x]
+                face[row, column] = band[0, y, x]
+                depth[row, column] = float32(1) / band[1, y, x]
                 weights[row, column, 0], weights[row, column, 1], weights[row, column, 2] = u, v, float32(1) - u - v
 
 
@@ -139,7 +152,8 @@ def texels_of(table: np.ndarray, colours: np.ndarray) -> np.ndarray:
         for k, shift in enumerate((0, 21, 10)):
             value = min(max(colours[i, k] * float32(2) + float32(0.5), float32(0)), float32(510))
             packed[i] |= np.int32(value) << shift
-    texels, points = np.empty(table.size, np.int32), table.reshape(-1)
+    texels = np.empty(table.size, np.int32)
+    points = table.reshape(-1)
     for i in range(len(points)):
         texels[i] = packed[uint32(points[i])]
     return texels.reshape(table.shape)
@@ -157,11 +171,17 @@ def shade(
 ) -> None:
     """Scan, and average each pixel's covered samples into straight-alpha RGBA words [height, width]."""
     _, rows, stride = band.shape
-    plane, steps, points = rows * stride, texels.shape[1] - 1, texels.reshape(-1)
-    cells, sums, counts = np.empty((4, WIDTH), float32), np.zeros(stride, np.int64), np.zeros(stride, np.int32)
-    row_step, face_step = uint64(steps + 1), uint64((steps + 1) ** 2)
+    plane = rows * stride
+    steps = texels.shape[1] - 1
+    points = texels.reshape(-1)
+    cells = np.empty((4, WIDTH), float32)
+    sums = np.zeros(stride, np.int64)
+    counts = np.zeros(stride, np.int32)
+    row_step = uint64(steps + 1)
+    face_step = uint64((steps + 1) ** 2)
     for y in range(box[3] - box[1]):
-        left, right, first_row = stride, 0, y * samples % rows
+        left, right = stride, 0
+        first_row = y * samples % rows
         if first_row == 0:
             scan(triangles, y * samples, band)
         for row in range(first_row, first_row + samples):
@@ -171,11 +191,14 @@ def shade(
                     continue
                 left, right = min(left, x), max(right, x + WIDTH)
                 # The small triangle of the lattice in which each sample lies, and the weights of two of its corners.
-                s = minimum(maximum(load(band, 2 * plane + at), 0), 1) * steps
-                t = minimum(maximum(load(band, 3 * plane + at), 0), 1) * steps
+                s, t = (
+                    minimum(maximum(load(band, 2 * plane + at), 0), 1) * steps,
+                    minimum(maximum(load(band, 3 * plane + at), 0), 1) * steps,
+                )
                 i = minimum(floor(s), steps - 1)
                 j = minimum(floor(t), steps - 1 - i)
-                s, t, cell = s - i, t - j, i * (steps + 1) + j
+                s, t = s - i, t - j
+                cell = i * (steps + 1) + j
                 upper = (s + t > 1) & (i + j < steps - 1)
                 first = floor(256 * where(upper, 1 - t, s) + 0.5)
                 store(cells, 0, cell)
@@ -187,7 +210,8 @@ def shade(
                     face = band[0, uint64(row), column]
                     if face >= 0:
                         own = uint64(int(face)) * face_step
-                        corner, third = own + uint64(int(cells[0, lane])), own + uint64(int(cells[1, lane]))
+                        corner = own + uint64(int(cells[0, lane]))
+                        third = own + uint64(int(cells[1, lane]))
                         a, b = _widened(points[corner + row_step]), _widened(points[corner + uint64(1)])
                         c = _widened(points[third])
                         sums[column] += (a - c) * int(cells[2, lane]) + (b - c) * int(cells[3, lane]) + 256 * c
@@ -196,12 +220,16 @@ def shade(
             colour = count = 0
             column = uint64(x * samples)
             while column < uint64((x + 1) * samples):
-                colour, count = colour + sums[column], count + counts[column]
-                sums[column], counts[column], column = 0, 0, column + uint64(1)
+                colour = colour + sums[column]
+                count = count + counts[column]
+                sums[column] = 0
+                counts[column] = 0
+                column = column + uint64(1)
             if count:
-                word, share = int(float32(255 * count) / float32(samples**2) + float32(0.5)) << 24, _SHARES[count]
+                word = int(float32(255 * count) / float32(samples**2) + float32(0.5)) << 24
+                reciprocal = _RECIPROCALS[count]
                 for k in range(3):
-                    word |= (colour >> 21 * k & (1 << 21) - 1) * share + (1 << 31) >> 32 << 8 * k
+                    word |= (colour >> 21 * k & (1 << 21) - 1) * reciprocal + (1 << 31) >> 32 << 8 * k
                 out[uint64(box[1] + y), uint64(box[0] + x)] = word
 
 

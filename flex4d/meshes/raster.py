@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from flex4d.meshes import kernels as _kernels
+from flex4d.meshes import kernels
 from flex4d.meshes.lattice import Lattice
+from flex4d.runtime.simd import WIDTH
 
 if TYPE_CHECKING:
     from flex4d.cameras import Camera
 
 Side = Literal["both", "front", "back"]
 _KEEP = {"both": 0, "front": 1, "back": -1}
-_BAND = 40_000  # samples
+_BAND_SAMPLES = 40_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Fragments:
     def interpolate(self, values: np.ndarray) -> np.ndarray:
         """Vertex attributes (V, ...) at every pixel: float32 (H, W, ...), zero where there is nothing."""
         flat = np.ascontiguousarray(values.reshape(len(values), -1), np.float32)
-        pixels = _kernels.interpolate(self.face, self.barycentrics, self.faces, flat)
+        pixels = kernels.interpolate(self.face, self.barycentrics, self.faces, flat)
         return pixels.reshape(*self.face.shape, *values.shape[1:])
 
 
@@ -47,10 +48,12 @@ def rasterise(vertices: np.ndarray, faces: np.ndarray, camera: Camera, *, side: 
 
     `side` keeps only the faces that turn that side to the camera. "front" is quicker on a closed mesh.
     """
-    (vertices, faces), size = _checked(vertices, faces), (camera.height, camera.width)
-    face, depth = np.full(size, -1, np.int32), np.full(size, np.inf, np.float32)
+    vertices, faces = _checked(vertices, faces)
+    size = camera.height, camera.width
+    face = np.full(size, -1, np.int32)
+    depth = np.full(size, np.inf, np.float32)
     weights = np.zeros((*size, 3), np.float32)
-    _kernels.fragments(*_set_up(vertices, faces, camera, 1, side), face, weights, depth)
+    kernels.fragments(*_set_up(vertices, faces, camera, 1, side), face, weights, depth)
     return Fragments(face, weights, depth, faces)
 
 
@@ -80,13 +83,13 @@ class Painted:
         shape = len(vertices if lattice is None else lattice), 3
         if colours.shape != shape or len(table) != len(faces):
             raise ValueError(f"Expected colours of shape {shape} for this mesh, got {colours.shape}.")
-        self._texels = _kernels.texels_of(table, np.ascontiguousarray(colours, np.float32))
+        self._texels = kernels.texels_of(table, np.ascontiguousarray(colours, np.float32))
 
     def draw(self, camera: Camera, samples: int = 2, side: Side = "both") -> np.ndarray:
-        if not 1 <= samples <= _kernels.MAX_SAMPLES:
-            raise ValueError(f"A pixel takes 1 to {_kernels.MAX_SAMPLES} samples a side, not {samples}.")
+        if not 1 <= samples <= kernels.MAX_SAMPLES:
+            raise ValueError(f"A pixel takes 1 to {kernels.MAX_SAMPLES} samples a side, not {samples}.")
         words = np.zeros((camera.height, camera.width), np.uint32)
-        _kernels.shade(*_set_up(self._vertices, self._faces, camera, samples, side), samples, self._texels, words)
+        kernels.shade(*_set_up(self._vertices, self._faces, camera, samples, side), samples, self._texels, words)
         return words[..., None].view(np.uint8)
 
 
@@ -95,8 +98,8 @@ def _checked(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.nd
     # The kernels do not check their indices. Read as unsigned, a negative one is too large as well.
     if faces.size and faces.view(np.uint32).max() >= len(vertices):
         raise ValueError(f"A face names a vertex outside 0..{len(vertices) - 1}.")
-    if len(faces) > _kernels.MAX_FACES:
-        raise ValueError(f"A mesh can have {_kernels.MAX_FACES:,} faces at most.")
+    if len(faces) > kernels.MAX_FACES:
+        raise ValueError(f"A mesh can have {kernels.MAX_FACES:,} faces at most.")
     if not np.isfinite(vertices).all():
         raise ValueError("A vertex is not finite.")
     return vertices, faces
@@ -107,8 +110,8 @@ def _set_up(
 ) -> tuple[np.ndarray, np.ndarray, tuple]:
     """The triangles to scan, a band to scan them in, and the box of pixels that they cover."""
     matrix = np.ascontiguousarray(camera.K @ camera.world_to_camera[:3], np.float64)
-    screen, box = _kernels.project(vertices, matrix, int(camera.width), int(camera.height))
-    triangles = _kernels.triangles_of(screen, faces, box, samples, _KEEP[side])
-    stride = (box[2] - box[0]) * samples + _kernels.WIDTH
-    rows = max(_BAND // (stride * samples), (box[3] - box[1]) // 16, 1)
+    screen, box = kernels.project(vertices, matrix, int(camera.width), int(camera.height))
+    triangles = kernels.triangles_of(screen, faces, box, samples, _KEEP[side])
+    stride = (box[2] - box[0]) * samples + WIDTH
+    rows = max(_BAND_SAMPLES // (stride * samples), (box[3] - box[1]) // 16, 1)
     return triangles, np.empty((4, rows * samples, stride), np.float32), box

@@ -21,6 +21,8 @@ from numba.core import caching
 
 from flex4d.runtime.cache import cache_entry
 
+_MMAP_THRESHOLD_BYTES = 31 << 20  # glibc adapts its threshold only up to 32 MiB
+
 
 def _decorator(*, cached: bool, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
@@ -41,6 +43,36 @@ parallel_kernel = _decorator(cached=True, nogil=True, parallel=True)
 """Shares its `prange` loops among threads."""
 inline = _decorator(cached=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 """A helper that is compiled into its callers. Python cannot call it."""
+
+
+def kernel_threads() -> int:
+    """How many threads a parallel kernel should use: as many as torch. Call this on the thread that will run it."""
+    import torch
+
+    start_thread_pool()
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    return threads
+
+
+@cache
+def start_thread_pool() -> None:
+    """Numba shares torch's OpenMP pool, and resets it to one thread for each logical core when it first runs."""
+    import torch
+
+    threads = torch.get_num_threads()
+    numba.get_num_threads()  # starts the pool
+    torch.set_num_threads(threads)
+
+
+@cache
+def _raise_mmap_threshold() -> None:
+    """Once it has freed a block this large, glibc keeps smaller ones for reuse.
+
+    Otherwise it hands each step's arrays back to the system, and faulting them in again can take a third of a kernel's
+    time.
+    """
+    np.empty(_MMAP_THRESHOLD_BYTES, np.uint8)
 
 
 def _cache_key(function: Callable[..., Any]) -> str:
@@ -136,13 +168,14 @@ class _Cache(caching.FunctionCache):
 
 
 class _LazyCache:
-    """Opens at the kernel's first call, when its helpers are all defined. Importing then writes nothing."""
+    """Opens at the kernel's first call, when its helpers are all defined. Importing then changes nothing."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
     @cached_property
     def _opened(self) -> _Cache:
+        _raise_mmap_threshold()
         return _Cache(self._function)
 
     def __getattr__(self, name: str) -> Any:

@@ -1,8 +1,8 @@
-"""Sixteen floats that numba treats as one number.
+"""A SIMD vector of sixteen floats, which numba treats as one number.
 
 LLVM maps each operation to the widest vector instructions of the machine (AVX-512, AVX2 or NEON). Numba's own
 vectoriser cannot do this for the kernels here, whose inner loops are a few pixels long. The arithmetic and
-comparison operators work on lanes, and broadcast a plain number. Nothing checks bounds.
+comparison operators work on vectors, and broadcast a plain number. Nothing checks bounds.
 """
 
 import operator
@@ -19,24 +19,22 @@ from flex4d.runtime.kernels import inline, kernel
 
 WIDTH = 16
 BLOCK = 4
-"""The side of a square of pixels that fills the lanes."""
-_INT, _SHORT = ir.IntType(32), ir.IntType(WIDTH)
+"""The side of a square of pixels that fills a vector."""
+_INT = ir.IntType(32)
+_MASK_INT = ir.IntType(WIDTH)
 _FLOATS, _INTS, _BITS = (ir.VectorType(element, WIDTH) for element in (ir.FloatType(), _INT, ir.IntType(1)))
 
 
-class _Vector(types.Type):
+class _SimdType(types.Type):
     def __init__(self, name: str) -> None:
         super().__init__(name)
 
 
-_LANES, _MASK = _Vector("lanes"), _Vector("lane_mask")
-register_model(_Vector)(
-    lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS if kind == _LANES else _BITS)
+_VECTOR = _SimdType("simd_vector")
+_MASK = _SimdType("simd_mask")
+register_model(_SimdType)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS if kind == _VECTOR else _BITS)
 )
-
-# Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it hands each step's arrays back
-# to the system, and faulting them in again can take a third of a kernel's time.
-np.empty(31 << 20, np.uint8)
 
 
 def _operation(result: Any, emit: Callable[..., Any], *kinds: Any) -> tuple[Any, Callable[..., Any]]:
@@ -45,7 +43,7 @@ def _operation(result: Any, emit: Callable[..., Any], *kinds: Any) -> tuple[Any,
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = []
         for value, kind in zip(values, signature.args, strict=True):
-            if not isinstance(kind, _Vector):
+            if not isinstance(kind, _SimdType):
                 first = builder.insert_element(
                     _FLOATS(None), context.cast(builder, value, kind, types.float32), _INT(0)
                 )
@@ -56,11 +54,11 @@ def _operation(result: Any, emit: Callable[..., Any], *kinds: Any) -> tuple[Any,
     return result(*kinds), generate
 
 
-def _unary(emit: Callable[..., Any], result: Any = _LANES) -> Any:
+def _unary(emit: Callable[..., Any], result: Any = _VECTOR) -> Any:
     return intrinsic(lambda typing, a: _operation(result, emit, a))
 
 
-def _binary(emit: Callable[..., Any], result: Any = _LANES) -> Any:
+def _binary(emit: Callable[..., Any], result: Any = _VECTOR) -> Any:
     return intrinsic(lambda typing, a, b: _operation(result, emit, a, b))
 
 
@@ -71,34 +69,36 @@ def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) ->
     )
 
 
-def _operator(symbol: Any, emit: Callable[..., Any], result: Any = _LANES) -> None:
+def _operator(symbol: Any, emit: Callable[..., Any], result: Any = _VECTOR) -> None:
     operation = _binary(emit, result)
     overload(symbol, jit_options={"forceinline": True})(
-        lambda a, b: (lambda a, b: operation(a, b)) if isinstance(a, _Vector) or isinstance(b, _Vector) else None
+        lambda a, b: (lambda a, b: operation(a, b)) if isinstance(a, _SimdType) or isinstance(b, _SimdType) else None
     )
 
 
 for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
     for _symbol in (getattr(operator, _name), getattr(operator, f"i{_name}")):
-        _operator(_symbol, lambda ir_, a, b, how=_instruction: getattr(ir_, how)(a, b, flags=("contract",)))
+        _operator(_symbol, lambda builder, a, b, how=_instruction: getattr(builder, how)(a, b, flags=("contract",)))
 for _symbol, _sign in ((operator.lt, "<"), (operator.le, "<="), (operator.gt, ">"), (operator.ge, ">=")):
-    _operator(_symbol, lambda ir_, a, b, sign=_sign: ir_.fcmp_ordered(sign, a, b), _MASK)
-_operator(operator.and_, lambda ir_, a, b: ir_.and_(a, b), _MASK)
+    _operator(_symbol, lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b), _MASK)
+_operator(operator.and_, lambda builder, a, b: builder.and_(a, b), _MASK)
 
-spread = _unary(lambda builder, a: a)
+broadcast = _unary(lambda builder, a: a)
 sqrt = _unary(lambda builder, a: _call(builder, "sqrt", _FLOATS, a))
 floor = _unary(lambda builder, a: _call(builder, "floor", _FLOATS, a))
 absolute = _unary(lambda builder, a: _call(builder, "fabs", _FLOATS, a))
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-where = intrinsic(lambda typing, mask, a, b: _operation(_LANES, lambda builder, *v: builder.select(*v), mask, a, b))
+where = intrinsic(lambda typing, mask, a, b: _operation(_VECTOR, lambda builder, *v: builder.select(*v), mask, a, b))
 total = _unary(
     lambda builder, a: _call(
         builder, "vector.reduce.fadd", ir.FloatType(), ir.FloatType()(-0.0), a, fastmath=("reassoc",)
     ),
     types.float32,
 )
-any_lane = _unary(lambda builder, a: builder.icmp_unsigned("!=", builder.bitcast(a, _SHORT), _SHORT(0)), types.boolean)
+any_true = _unary(
+    lambda builder, a: builder.icmp_unsigned("!=", builder.bitcast(a, _MASK_INT), _MASK_INT(0)), types.boolean
+)
 # A float's bits read as an integer: the exponent field gives logarithms and powers of two.
 _bits_of = _unary(lambda builder, a: builder.sitofp(builder.bitcast(a, _INTS), _FLOATS))
 _add_to_exponent = _binary(
@@ -110,7 +110,7 @@ _ROUNDER = 1.5 * 2**23  # a sum with this has the nearest whole number in its lo
 
 
 @inline
-def whole_power(x: Any) -> Any:
+def exp2_integer(x: Any) -> Any:
     """2 to the power of a whole number, exactly."""
     return _add_to_exponent(1, x + _ROUNDER)
 
@@ -153,7 +153,7 @@ def totals(typing: Any, vectors: Any) -> Any:
             sums = [builder.fadd(*_unzip(builder, a, b)) for a, b in zip(sums[::2], sums[1::2], strict=True)]
         return sums[0]
 
-    return _LANES(vectors), generate
+    return _VECTOR(vectors), generate
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, place: int = 0) -> Any:
@@ -174,23 +174,23 @@ def _holds(array: Any, *kinds: Any) -> bool:
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """The lanes that start at a flat index."""
+    """The vector that starts at a flat index."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(
             builder.bitcast(_address(context, builder, signature, values), _FLOATS.as_pointer()), align=4
         )
 
-    return (_LANES(array, index), generate) if _holds(array, types.float32) else None
+    return (_VECTOR(array, index), generate) if _holds(array, types.float32) else None
 
 
 @intrinsic
-def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         place = builder.bitcast(_address(context, builder, signature, values), _FLOATS.as_pointer())
         builder.store(values[2], place, align=4)
 
-    return (types.void(array, index, _LANES), generate) if _holds(array, types.float32) else None
+    return (types.void(array, index, _VECTOR), generate) if _holds(array, types.float32) else None
 
 
 @intrinsic
@@ -205,17 +205,17 @@ def load_block(typing: Any, array: Any, index: Any, stride: Any) -> Any:
             parts = [builder.shuffle_vector(a, b, order) for a, b in zip(parts[::2], parts[1::2], strict=True)]
         return builder.uitofp(parts[0], _FLOATS) if array.dtype == types.uint8 else parts[0]
 
-    return (_LANES(array, index, types.intp), generate) if _holds(array, types.float32, types.uint8) else None
+    return (_VECTOR(array, index, types.intp), generate) if _holds(array, types.float32, types.uint8) else None
 
 
 @intrinsic
-def store_block(typing: Any, array: Any, index: Any, stride: Any, lanes: Any) -> Any:
+def store_block(typing: Any, array: Any, index: Any, stride: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         for y, row in enumerate(_rows(builder, _address(context, builder, signature, values), values[2], BLOCK, BLOCK)):
             order = ir.VectorType(_INT, BLOCK)(list(range(BLOCK * y, BLOCK * (y + 1))))
             builder.store(builder.shuffle_vector(values[3], values[3], order), row, align=4)
 
-    return (types.void(array, index, types.intp, _LANES), generate) if _holds(array, types.float32) else None
+    return (types.void(array, index, types.intp, _VECTOR), generate) if _holds(array, types.float32) else None
 
 
 @intrinsic
@@ -263,7 +263,7 @@ def count_bits(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def claim(typing: Any, counter: Any, index: Any) -> Any:
+def fetch_add(typing: Any, counter: Any, index: Any) -> Any:
     """Add 1 to an int64 that threads share, and return what it was: the number of a job that no other thread gets."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -281,7 +281,7 @@ def aligned(count: int) -> np.ndarray:
 
 
 @kernel
-def share(count: int, thread: int, threads: int) -> tuple[int, int]:
+def thread_range(count: int, thread: int, threads: int) -> tuple[int, int]:
     """One thread's range of rows. Ranges meet at multiples of the width."""
     size = -(-count // (threads * WIDTH)) * WIDTH
     start = min(types.int64(thread) * size, count)

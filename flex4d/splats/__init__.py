@@ -1,1 +1,1 @@
-"""Gaussian splats: the actor, drawing it, fitting it and exporting it."""
+"""Gaussian splats: their types, their files and the rasteriser."""

@@ -29,6 +29,9 @@ MODEL_FILE = "gaussians.safetensors"
 _BLOCK = 1 << 15  # rows read together; rows are stored in order of time, so a moment needs few blocks
 KEPT_BLOCKS = 64
 """The most blocks that stay in memory."""
+_FEWEST_KEPT_BLOCKS = 12
+_SOLID_OPACITY = 0.2  # fainter splats do not count towards the subject's extent
+_EXTENT_QUANTILES = 0.002, 0.998
 
 
 class Header(BaseModel):
@@ -75,17 +78,19 @@ class Actor:
         except (SafetensorError, KeyError, ValueError) as error:
             raise self._damaged(error) from error
         self.sh_degree = math.isqrt(coefficients) - 1
-        self.fps, self.origin = header.fps, header.origin
+        self.fps = header.fps
+        self.origin = header.origin
         self.times: Sequence[float] = header.times
         """The moments that were filmed, in seconds."""
         spans = (self._read_block(index)[1:] for index in range(math.ceil(self.count / _BLOCK)))
         self._firsts, self._lasts = np.array([(np.fmin.reduce(born), np.fmax.reduce(dead)) for born, dead in spans]).T
         busiest = max(len(self.blocks_at(time)) for time in self.times[:: len(self.times) // 100 + 1])
-        self._block = lru_cache(min(max(busiest + 2, 12), KEPT_BLOCKS))(self._read_block)
+        self._block = lru_cache(min(max(busiest + 2, _FEWEST_KEPT_BLOCKS), KEPT_BLOCKS))(self._read_block)
 
     def at(self, time: float) -> Splats:
         """The splats that are visible at a time in seconds."""
-        blocks, moment = [self._block(index) for index in self.blocks_at(time)], np.float32(time)
+        blocks = [self._block(index) for index in self.blocks_at(time)]
+        moment = np.float32(time)
         chosen = [np.flatnonzero((births <= moment) & (moment <= deaths)) for _, births, deaths in blocks]
         ends = np.cumsum([len(rows) for rows in chosen])
         visible = Gaussians(*(field.new_empty(ends[-1], *field.shape[1:]) for field in blocks[0][0]))
@@ -122,7 +127,8 @@ class Actor:
 
         At the actor's own rate, a filmed moment stands in for a tick less than half a frame from it.
         """
-        rate, filmed = fps or self.fps, np.array(self.times)
+        rate = fps or self.fps
+        filmed = np.array(self.times)
         count = round((filmed[-1] - filmed[0]) * self.fps + 1) * rate / self.fps
         if not 0 < count <= 20 * MAX_FRAMES:
             raise InputError(f"{rate:g} frames a second would make {count:,.0f} frames. Choose another --fps.")
@@ -132,18 +138,21 @@ class Actor:
 
     def extent(self, times: Sequence[float]) -> tuple[np.ndarray, float]:
         """A smooth path of the subject's middle [len(times), 3], and the distance from it within which it stays."""
-        filmed, centres, reach = self._extent
-        return np.stack([np.interp(times, filmed, axis) for axis in centres.T], 1), reach
+        filmed, centres, radius = self._extent
+        return np.stack([np.interp(times, filmed, axis) for axis in centres.T], 1), radius
 
     @cached_property
     def _extent(self) -> tuple[Sequence[float], np.ndarray, float]:
-        middles, radii = np.full((len(self.times), 3), np.nan), np.zeros(len(self.times))
+        centres = np.full((len(self.times), 3), np.nan)
+        radii = np.zeros(len(self.times))
         for frame, time in enumerate(self.times):
             splats = self.at(time)
-            if len(points := splats.means.numpy().take(np.flatnonzero(splats.opacities.numpy() > 0.2)[::3], 0)):
-                middles[frame] = np.quantile(points, (0.002, 0.998), axis=0).mean(0)
-                radii[frame] = np.quantile(np.linalg.norm(points - middles[frame], axis=1), 0.998)
-        return self.times, *steady_path(self.times, middles, radii)
+            solid = np.flatnonzero(splats.opacities.numpy() > _SOLID_OPACITY)
+            points = splats.means.numpy().take(solid[::3], 0)
+            if len(points):
+                centres[frame] = np.quantile(points, _EXTENT_QUANTILES, axis=0).mean(0)
+                radii[frame] = np.quantile(np.linalg.norm(points - centres[frame], axis=1), _EXTENT_QUANTILES[1])
+        return self.times, *steady_path(self.times, centres, radii)
 
     def _damaged(self, cause: object) -> InputError:
         return InputError(
@@ -183,11 +192,9 @@ def write_model(path: Path, parts: Sequence[Path], header: Header) -> None:
     index: dict[str, object] = {"__metadata__": {"flex4d": header.model_dump_json()}}
     offset = 0
     for name, shape in shapes(sum(size[0] for size in sizes), sizes[0][1]).items():
-        index[name] = {
-            "dtype": "F32",
-            "shape": shape,
-            "data_offsets": (offset, offset := offset + 4 * math.prod(shape)),
-        }
+        end = offset + 4 * math.prod(shape)
+        index[name] = {"dtype": "F32", "shape": shape, "data_offsets": (offset, end)}
+        offset = end
     text = json.dumps(index).encode()
     text += b" " * (-len(text) % 8)
     with atomic(path) as partial, partial.open("wb") as file:

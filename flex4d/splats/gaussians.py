@@ -45,15 +45,15 @@ class Gaussians(NamedTuple):
     def pose(self, time: float | Tensor) -> Splats:
         """Every Gaussian at a time, or each at its own, visible or not."""
         means = self.means + self.velocities * (time - self.times)[:, None]
-        return Splats(
-            means, self.quats, self.log_scales.exp(), self.logit_opacities.sigmoid() * self.fade(time), self.sh
-        )
+        scales = self.log_scales.exp()
+        opacities = self.logit_opacities.sigmoid() * self.fade(time)
+        return Splats(means, self.quats, scales, opacities, self.sh)
 
     def lifetimes(self) -> tuple[Tensor, Tensor]:
         """[N] and [N]: the times between which each one is visible. Both are NaN if it never is."""
         headroom = torch.nn.functional.logsigmoid(self.logit_opacities) - math.log(MIN_OPACITY)
-        half = self.log_durations.exp() * (2 * headroom).sqrt()
-        return self.times - half, self.times + half
+        half_life = self.log_durations.exp() * (2 * headroom).sqrt()
+        return self.times - half_life, self.times + half_life
 
 
 def concatenate(parts: Sequence[Gaussians]) -> Gaussians:

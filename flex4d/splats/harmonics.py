@@ -27,7 +27,7 @@ def basis(x: Any, y: Any, z: Any) -> tuple[Any, ...]:
     )
 
 
-def basis_slopes(x: Any, y: Any, z: Any) -> tuple[Any, ...]:
+def basis_gradients(x: Any, y: Any, z: Any) -> tuple[Any, ...]:
     """The derivatives of each function of `basis` along x, y and z."""
     xx, yy, zz, o = x * x, y * y, z * z, 0 * x
     return (

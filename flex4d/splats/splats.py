@@ -37,14 +37,15 @@ class Splats(NamedTuple):
         """Scaled about the origin, turned by `rotation` [3, 3], then moved. View-dependent colour turns too."""
         x, y, z, w = Rotation.from_matrix(rotation).as_quat()
         left_product = np.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])
-        like, count = self.means.new_tensor, self.sh.shape[1]
-        turn_colour = np.kron(harmonics.rotation_matrix(rotation, count), np.eye(3))
+        as_tensor = self.means.new_tensor
+        count = self.sh.shape[1]
+        sh_rotation = np.kron(harmonics.rotation_matrix(rotation, count), np.eye(3))
         return Splats(
-            self.means @ like(scale * rotation.T) + like(np.asarray(translation)),
-            self.quats @ like(left_product.T),
+            self.means @ as_tensor(scale * rotation.T) + as_tensor(np.asarray(translation)),
+            self.quats @ as_tensor(left_product.T),
             self.scales * scale,
             self.opacities,
-            (self.sh.flatten(1) @ like(turn_colour.T)).view(-1, count, 3),
+            (self.sh.flatten(1) @ as_tensor(sh_rotation.T)).view(-1, count, 3),
         )
 
 

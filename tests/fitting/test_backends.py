@@ -6,21 +6,22 @@ import torch
 from splat_samples import random_gaussians
 
 from flex4d.cameras import orbit_camera
-from flex4d.fitting.backends.base import Shot, unpack
+from flex4d.fitting.backends.base import Sample
 from flex4d.fitting.backends.numba_optimiser import CpuOptimiser
 from flex4d.fitting.backends.torch_loss import picture_losses
 from flex4d.fitting.backends.torch_optimiser import GpuOptimiser
 from flex4d.fitting.data import UNKNOWN, Target
 from flex4d.fitting.density_control import relocate
+from flex4d.splats.columns import unpack
 from flex4d.splats.gaussians import Gaussians
 from flex4d.splats.raster import rasterise
 
 CAMERA = orbit_camera(10, 5, 3, width=48)
-SHOTS = [(0.05, 10, 48, 48), (0.02, 100, 40, 44), (0.08, 200, 24, 20)]  # time, azimuth, width, height
+SAMPLES = [(0.05, 10, 48, 48), (0.02, 100, 40, 44), (0.08, 200, 24, 20)]  # time, azimuth, width, height
 OPTIMISERS = [
-    (CpuOptimiser, "cpu", SHOTS[1:2]),
-    (GpuOptimiser, "cpu", SHOTS),
-    pytest.param(GpuOptimiser, "cuda", SHOTS, marks=pytest.mark.cuda),
+    (CpuOptimiser, "cpu", SAMPLES[1:2]),
+    (GpuOptimiser, "cpu", SAMPLES),
+    pytest.param(GpuOptimiser, "cuda", SAMPLES, marks=pytest.mark.cuda),
 ]
 
 
@@ -37,8 +38,8 @@ def test_the_loss_is_l1_and_ssim_and_alpha_on_the_known_pixels():
     colour_map, backdrop = np.eye(3, 4) + rng.normal(0, 0.1, (3, 4)), rng.random(3)
     x = np.tensordot(colour_map, image, 1) + (1 - image[3]) * backdrop[:, None, None]
     y = target[:3] / 255 + (1 - target[3] / 255) * backdrop[:, None, None]
-    alpha_miss = image[3] - target[3] / 255
-    x[:, 9:14, 6:13], alpha_miss[9:14, 6:13] = y[:, 9:14, 6:13], 0
+    alpha_residual = image[3] - target[3] / 255
+    x[:, 9:14, 6:13], alpha_residual[9:14, 6:13] = y[:, 9:14, 6:13], 0
 
     def mean(values):
         return values.reshape(3, 8, 4, 10, 4).mean((2, 4))
@@ -46,7 +47,7 @@ def test_the_loss_is_l1_and_ssim_and_alpha_on_the_known_pixels():
     mx, my = mean(x), mean(y)
     ssim = (2 * mx * my + 1e-4) / (mx**2 + my**2 + 1e-4)
     ssim *= (2 * (mean(x * y) - mx * my) + 9e-4) / (mean(x * x) - mx**2 + mean(y * y) - my**2 + 9e-4)
-    expected = 0.8 * np.abs(x - y).mean() + 0.2 * (1 - ssim.mean()) + 0.4 * np.abs(alpha_miss).mean()
+    expected = 0.8 * np.abs(x - y).mean() + 0.2 * (1 - ssim.mean()) + 0.4 * np.abs(alpha_residual).mean()
     ours = picture_losses(*(torch.from_numpy(array)[None] for array in (image, target, colour_map, backdrop)))
     assert ours.item() / (32 * 40) == pytest.approx(expected, rel=1e-5)
 
@@ -58,23 +59,23 @@ def test_steps_equal_torch_adam_on_freetimegs_equations(kind, device, specs, deg
     start.log_durations.clamp_(min=-3)
     start.logit_opacities.clamp_(min=-2)  # so that every row is alive at every time
     cameras = [orbit_camera(azimuth, 5, 3, width=width, height=height) for _, azimuth, width, height in specs]
-    shots = [
-        Shot(spec[0], Target(0, camera, camera, random_pixels(rng, camera.height, camera.width), False, True))
+    samples = [
+        Sample(spec[0], Target(0, camera, camera, random_pixels(rng, camera.height, camera.width), False, True))
         for spec, camera in zip(specs, cameras, strict=True)
     ]
     maps = torch.tensor(np.eye(3, 4) + rng.normal(0, 0.1, (count, 3, 4)), dtype=torch.float32)
     backdrops = torch.tensor(rng.random((count, 3)), dtype=torch.float32)
     optimiser = kind(start.to(device), free=70)
-    optimiser.survey([shot.time for shot in shots])
+    optimiser.update_active_set([sample.time for sample in samples])
     rates = torch.full_like(optimiser.table[0], 1e-4)
     leaves = Gaussians(*(tensor[:70].clone().requires_grad_() for tensor in start))
     adam = torch.optim.Adam(leaves, lr=1e-4, betas=(0.9, 0.99), eps=1e-15)
     for step in range(3):
-        d_maps = optimiser.step(shots, maps.to(device), backdrops.to(device), rates)
+        d_maps = optimiser.step(samples, maps.to(device), backdrops.to(device), rates)
         adam.zero_grad()
         own_maps = maps.clone().requires_grad_()
         every = Gaussians(*(torch.cat([leaf, whole[70:]]) for leaf, whole in zip(leaves, start, strict=True)))
-        for (time, target), colour_map, backdrop in zip(shots, own_maps, backdrops, strict=True):
+        for (time, target), colour_map, backdrop in zip(samples, own_maps, backdrops, strict=True):
             fade = torch.exp(-0.5 * ((time - every.times) / every.log_durations.exp()) ** 2)
             means, peaks = (
                 every.means + every.velocities * (time - every.times[:, None]),
@@ -99,8 +100,8 @@ def test_a_cpu_step_does_not_depend_on_the_thread_count():
     for count in (1, 3):
         torch.set_num_threads(count)
         optimiser = CpuOptimiser(random_gaussians(333, 1, seconds=0.1), free=300)
-        optimiser.survey([0.05])
-        d_maps = optimiser.step([Shot(0.05, target)], torch.eye(3, 4)[None], torch.ones(1, 3), torch.ones(32))
+        optimiser.update_active_set([0.05])
+        d_maps = optimiser.step([Sample(0.05, target)], torch.eye(3, 4)[None], torch.ones(1, 3), torch.ones(32))
         results.append((optimiser.table, optimiser.moments, d_maps))
     torch.set_num_threads(threads)
     assert all(map(torch.equal, *results))

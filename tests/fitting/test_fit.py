@@ -9,10 +9,11 @@ from scipy.ndimage import binary_dilation
 
 from flex4d import InputError, fit
 from flex4d.cameras import orbit_camera
-from flex4d.fitting import clip, plan, stage
+from flex4d.fitting import plan, stage
 from flex4d.fitting.data import load_frame
 from flex4d.fitting.init.detail import detail_points
 from flex4d.fitting.init.hull import hull_points
+from flex4d.fitting.windows import split_clip
 from flex4d.splats.raster import draw
 
 UNSEEN = orbit_camera(50, 12, 3, width=64)
@@ -52,18 +53,18 @@ def test_windows_join_without_a_seam_even_where_nobody_is(tmp_path):
         return trace(camera, time / 3) * np.uint8(time < 1.45)
 
     views = capture(24, look=slow)
-    assert len(plan.windows(24, 8)) == 3
+    assert len(split_clip(24, 8)) == 3
     actor = fit(views, tmp_path)
     scores = [psnr(draw(actor.at(time), UNSEEN), slow(UNSEEN, time)) for time in views.times[:21]]
     assert min(scores) > 28 and min(scores[6:10] + scores[14:18]) > np.median(scores) - 1.5
     assert draw(actor.at(views.times[23]), UNSEEN)[..., 3].max() < 30
 
 
-def test_preparing_ahead_overlaps_the_fit_and_changes_nothing(tmp_path, monkeypatch):
+def test_prefetching_overlaps_the_fit_and_changes_nothing(tmp_path, monkeypatch):
     plan.PLANS["standard"] = replace(plan.PLANS["standard"], steps=2)
     views, reporters = capture(18), set()
     fit(views, tmp_path / "in-turn")
-    prepare, fit_window, is_ready = clip.prepare, clip.fit_window, [threading.Event() for _ in range(3)]
+    prepare, fit_window, is_ready = stage.prepare, stage.fit_window, [threading.Event() for _ in range(3)]
 
     def announced(views, window, *rest):
         start = prepare(views, window, *rest)
@@ -74,9 +75,9 @@ def test_preparing_ahead_overlaps_the_fit_and_changes_nothing(tmp_path, monkeypa
         assert is_ready[2 if window.index == 0 else 1].wait(30)
         return fit_window(views, window, *rest)
 
-    monkeypatch.setattr(clip, "_prepares_ahead", lambda *_: True)
-    monkeypatch.setattr(clip, "prepare", announced)
-    monkeypatch.setattr(clip, "fit_window", after_the_next_is_ready)
+    monkeypatch.setattr(stage, "_can_prefetch", lambda *_: True)
+    monkeypatch.setattr(stage, "prepare", announced)
+    monkeypatch.setattr(stage, "fit_window", after_the_next_is_ready)
     fit(views, tmp_path / "ahead", progress=lambda *_: reporters.add(threading.current_thread()))
     assert len({(tmp_path / name / "gaussians.safetensors").read_bytes() for name in ("in-turn", "ahead")}) == 1
     assert reporters == {threading.current_thread()}
@@ -84,7 +85,7 @@ def test_preparing_ahead_overlaps_the_fit_and_changes_nothing(tmp_path, monkeypa
 
 @pytest.mark.parametrize("frames", [1, 31, 32, 33, 65, 1000])
 def test_windows_share_out_every_frame_once(frames):
-    windows = plan.windows(frames, 32)
+    windows = split_clip(frames, 32)
     assert [frame for window in windows for frame in window.own] == list(range(frames))
     assert max(len(window.fitted) for window in windows) <= 36
 

@@ -17,7 +17,8 @@ SOURCES = {
     "helpers": "from flex4d.runtime.kernels import inline\nfrom toy.inner import offset\n"
     "@inline\ndef shifted(x):\n    return x + offset()\n",
     "unrelated": "def greet():\n    return 'hello'\n",
-    "main": "from flex4d.runtime.kernels import kernel\nfrom toy import constants\nfrom toy.constants import GAIN, TABLE\n"
+    "main": "from flex4d.runtime.kernels import kernel\nfrom toy import constants\n"
+    "from toy.constants import GAIN, TABLE\n"
     "from toy.helpers import shifted\nfrom toy.unrelated import greet\nDOUBLE = 2 * GAIN\n"
     "@kernel\ndef run(x):\n    return shifted(x * DOUBLE) + TABLE[0] + constants.SHIFT\n",
 }

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from splat_samples import random_gaussians, save_actor
 
 from flex4d import Actor, InputError
-from flex4d.splats import actor as actors
+from flex4d.splats.actor import MODEL_FILE, Header, load_part, save_part, write_model
 from flex4d.splats.gaussians import concatenate
 
 
@@ -20,26 +20,25 @@ def test_parts_become_one_safetensors_file_that_poses_by_the_equations(tmp_path_
     folder = tmp_path_factory.mktemp("actor")
     paths = [folder / str(index) for index in range(len(counts))]
     for seed, (path, count) in enumerate(zip(paths, counts, strict=True)):
-        actors.save_part(path, random_gaussians(count, degree, seed))
-    actors.write_model(folder / actors.MODEL_FILE, paths, actors.Header(fps=10, times=[0, 0.4]))
-    stored = load_file(folder / actors.MODEL_FILE)
+        save_part(path, random_gaussians(count, degree, seed))
+    write_model(folder / MODEL_FILE, paths, Header(fps=10, times=[0, 0.4]))
+    stored = load_file(folder / MODEL_FILE)
     assert all(
-        torch.equal(stored[name], tensor)
-        for name, tensor in concatenate([*map(actors.load_part, paths)])._asdict().items()
+        torch.equal(stored[name], tensor) for name, tensor in concatenate([*map(load_part, paths)])._asdict().items()
     )
     since = time - stored["times"]
     opacities = stored["logit_opacities"].sigmoid() * torch.exp(-0.5 * (since / stored["log_durations"].exp()) ** 2)
     alive = opacities >= 1 / 255
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(actors, "_BLOCK", 32)
+        patch.setattr("flex4d.splats.actor._BLOCK", 32)
         splats = Actor(folder).at(time)
     assert torch.allclose(splats.opacities, opacities[alive], atol=1e-6)
     assert torch.allclose(splats.means, (stored["means"] + stored["velocities"] * since[:, None])[alive], atol=1e-6)
 
 
 def test_a_sequence_plays_evenly_whatever_the_filmed_times(tmp_path):
-    actors.save_part(tmp_path / "part", random_gaussians())
-    actors.write_model(tmp_path / actors.MODEL_FILE, [tmp_path / "part"], actors.Header(fps=10, times=[0, 0.12, 0.4]))
+    save_part(tmp_path / "part", random_gaussians())
+    write_model(tmp_path / MODEL_FILE, [tmp_path / "part"], Header(fps=10, times=[0, 0.12, 0.4]))
     assert Actor(tmp_path).frame_times() == pytest.approx([0, 0.12, 0.2, 0.3, 0.4])
     assert len(Actor(tmp_path).frame_times(20)) == 10
 
@@ -55,7 +54,7 @@ def test_a_sequence_plays_evenly_whatever_the_filmed_times(tmp_path):
 )
 def test_a_newer_or_inconsistent_actor_is_refused(tmp_path, header, change, message):
     metadata = {"flex4d": json.dumps({"fps": 10, "times": [0]} | header)}
-    save_file(random_gaussians()._asdict() | change, tmp_path / actors.MODEL_FILE, metadata)
+    save_file(random_gaussians()._asdict() | change, tmp_path / MODEL_FILE, metadata)
     with pytest.raises(InputError, match=message):
         Actor(tmp_path)
 

@@ -6,18 +6,18 @@ import pytest
 from filelock import FileLock, Timeout
 
 from flex4d import InputError
-from flex4d.splats.raster import gsplat_backend as gsplat_kernels
+from flex4d.splats.raster import gsplat_backend
 
 
 @pytest.fixture
 def load_with(monkeypatch, tmp_path):
     """Load as on first use from an environment that is not activated, with a stand-in for gsplat's compile."""
     monkeypatch.setattr(os, "environ", {"PATH": str(tmp_path), "FLEX4D_CACHE": str(tmp_path / "cache")})
-    monkeypatch.setattr(gsplat_kernels, "find_spec", lambda name: None)
+    monkeypatch.setattr(gsplat_backend, "find_spec", lambda name: None)
 
     def load(build):
-        monkeypatch.setattr(gsplat_kernels, "import_module", lambda name: SimpleNamespace(_C=build()))
-        return gsplat_kernels.load_gsplat.__wrapped__()
+        monkeypatch.setattr(gsplat_backend, "import_module", lambda name: SimpleNamespace(_C=build()))
+        return gsplat_backend.load_gsplat.__wrapped__()
 
     return load
 
@@ -29,7 +29,7 @@ def test_the_compile_finds_ninja_fits_in_memory_and_runs_alone(load_with, monkey
             FileLock(tmp_path / "cache" / "gsplat.lock").acquire(blocking=False)
         return bool(shutil.which("ninja")), os.environ["MAX_JOBS"]
 
-    monkeypatch.setattr(gsplat_kernels, "free_host_memory", lambda: 10**9)
+    monkeypatch.setattr(gsplat_backend, "free_host_memory", lambda: 10**9)
     assert load_with(build) == (True, "1") and not capsys.readouterr().out
 
 

@@ -14,22 +14,22 @@ from flex4d.fitting.backends.base import (
     DECAY1,
     DECAY2,
     EPSILON,
-    PULL,
+    GRADIENT_SUM,
     REGULARISATION,
     VISITS,
     Optimiser,
-    Shot,
+    Sample,
 )
 from flex4d.fitting.backends.numba_loss import loss_gradients
-from flex4d.runtime.kernels import inline, kernel, parallel_kernel
-from flex4d.runtime.simd import WIDTH, exp, load, prefetch, share, sqrt, store, transpose
+from flex4d.runtime.kernels import inline, kernel, kernel_threads, parallel_kernel
+from flex4d.runtime.simd import WIDTH, exp, load, prefetch, sqrt, store, thread_range, transpose
+from flex4d.splats.columns import DURATION, MEAN, OPACITY, QUAT, SCALE, SH, TIME, VELOCITY
 from flex4d.splats.raster.cpu import groups
 from flex4d.splats.raster.cpu.groups import SQUARE
-from flex4d.splats.raster.cpu.project import MEAN, PEAK, QUAT, SCALE, SH, camera_table, dot, get, get3, put, put3
+from flex4d.splats.raster.cpu.project import camera_table, dot, get, get3, put
 from flex4d.splats.raster.cpu.tiles import sort_into_tiles
 
 Array = np.ndarray
-_MEAN, _VELOCITY, _TIME, _DURATION, _SCALE, _QUAT, _OPACITY = 0, 3, 6, 7, 8, 11, 15  # then harmonics, as in a splat
 _ONE, _TINY = np.float32(1), np.float32(1e-20)
 
 
@@ -37,44 +37,47 @@ _ONE, _TINY = np.float32(1), np.float32(1e-20)
 def _pose(table: Array, rows: Array, first: int, time: Any, stored: Array, splats: Array) -> Any:
     """Read sixteen rows into `stored`, and pose them as `splats`.
 
-    Returns the time since their peaks, 1 / their durations, their fades and their peak opacities.
+    Returns the time elapsed after their peaks, 1 / their durations, their fades and their peak opacities.
     """
     columns = table.shape[1]
     for k in range(WIDTH):
-        at, later = rows[min(first + k, len(rows) - 1)] * columns, rows[min(first + k + WIDTH, len(rows) - 1)] * columns
+        at = rows[min(first + k, len(rows) - 1)] * columns
+        upcoming = rows[min(first + k + WIDTH, len(rows) - 1)] * columns
         put(stored, k, load(table, at))
-        prefetch(table, later)
+        prefetch(table, upcoming)
         for column in range(SH, columns, WIDTH):
             put(splats, column + k, load(table, at + column))
-            prefetch(table, later + column)
+            prefetch(table, upcoming + column)
     transpose(stored, 0, stored, 0)
     for column in range(SH, columns, WIDTH):
         transpose(splats, column * WIDTH, splats, column * WIDTH)
-    since, haste = time - get(stored, _TIME), exp(0 - get(stored, _DURATION))
-    fade, peak = exp(since * since * haste * haste * -0.5), 1 / (1 + exp(0 - get(stored, _OPACITY)))
-    put(splats, PEAK, peak * fade)
+    elapsed = time - get(stored, TIME)
+    inverse_duration = exp(0 - get(stored, DURATION))
+    fade = exp(elapsed * elapsed * inverse_duration * inverse_duration * -0.5)
+    peak = 1 / (1 + exp(0 - get(stored, OPACITY)))
+    put(splats, OPACITY, peak * fade)
     for k in range(3):
-        put(splats, MEAN + k, get(stored, _MEAN + k) + get(stored, _VELOCITY + k) * since)
-        put(splats, SCALE + k, exp(get(stored, _SCALE + k)))
+        put(splats, MEAN + k, get(stored, MEAN + k) + get(stored, VELOCITY + k) * elapsed)
+        put(splats, SCALE + k, exp(get(stored, SCALE + k)))
     for k in range(4):
-        put(splats, QUAT + k, get(stored, _QUAT + k))
-    return since, haste, fade, peak
+        put(splats, QUAT + k, get(stored, QUAT + k))
+    return elapsed, inverse_duration, fade, peak
 
 
 @inline
-def _unpose(stored: Array, splats: Array, pose: Any, weight: Any, d_splats: Array) -> None:
-    """Turn the first sixteen columns of a group's gradients into those of the stored values."""
-    (since, haste, fade, peak), d_mean, d_peak = pose, get3(d_splats, MEAN), get(d_splats, PEAK)
-    d_quat, d_scale = (get(d_splats, QUAT), get3(d_splats, QUAT + 1)), get3(d_splats, SCALE)
-    d_time = d_peak * peak * fade * since * haste * haste
-    put(d_splats, _TIME, d_time - dot(d_mean, get3(stored, _VELOCITY)))
-    put(d_splats, _DURATION, d_time * since)
-    put(d_splats, _OPACITY, (d_peak + weight) * fade * peak * (1 - peak))
-    put(d_splats, _QUAT, d_quat[0])
-    put3(d_splats, _QUAT + 1, d_quat[1])
+def _pose_backward(stored: Array, splats: Array, pose: Any, regularisation: Any, d_splats: Array) -> None:
+    """Turn a group's gradients into those of the stored values. Means, rotations and harmonics need no change."""
+    elapsed, inverse_duration, fade, peak = pose
+    d_mean = get3(d_splats, MEAN)
+    d_opacity = get(d_splats, OPACITY)
+    d_scale = get3(d_splats, SCALE)
+    d_time = d_opacity * peak * fade * elapsed * inverse_duration * inverse_duration
+    put(d_splats, TIME, d_time - dot(d_mean, get3(stored, VELOCITY)))
+    put(d_splats, DURATION, d_time * elapsed)
+    put(d_splats, OPACITY, (d_opacity + regularisation) * fade * peak * (1 - peak))
     for k in range(3):
-        put(d_splats, _VELOCITY + k, d_mean[k] * since)
-        put(d_splats, _SCALE + k, d_scale[k] * get(splats, SCALE + k))
+        put(d_splats, VELOCITY + k, d_mean[k] * elapsed)
+        put(d_splats, SCALE + k, d_scale[k] * get(splats, SCALE + k))
 
 
 @inline
@@ -82,84 +85,103 @@ def _adam(state: Any, row: int, gradients: Array, lane: int, rates: Array) -> No
     table, moments, statistics = state
     decay1 = statistics[row, DECAY1] = max(statistics[row, DECAY1] * np.float32(BETA1), _TINY)
     decay2 = statistics[row, DECAY2] = max(statistics[row, DECAY2] * np.float32(BETA2), _TINY)
-    unbias, apart = np.sqrt(_ONE - decay2) / (_ONE - decay1), moments.size // 2
+    bias_correction = np.sqrt(_ONE - decay2) / (_ONE - decay1)
+    second_offset = moments.size // 2
     for column in range(0, table.shape[1], WIDTH):
-        slopes, at = get(gradients, column + lane), np.int64(row) * table.shape[1] + column
-        first = load(moments, at) * BETA1 + (slopes * (1 - BETA1) + 1e-30)  # never denormal, which is slow
-        second = load(moments, apart + at) * BETA2 + (slopes * slopes * (1 - BETA2) + 1e-36)
+        gradient = get(gradients, column + lane)
+        at = np.int64(row) * table.shape[1] + column
+        first = load(moments, at) * BETA1 + (gradient * (1 - BETA1) + 1e-30)  # never denormal, which is slow
+        second = load(moments, second_offset + at) * BETA2 + (gradient * gradient * (1 - BETA2) + 1e-36)
         store(moments, at, first)
-        store(moments, apart + at, second)
-        store(table, at, load(table, at) - load(rates, column) * unbias * first / (sqrt(second) + EPSILON))
+        store(moments, second_offset + at, second)
+        store(table, at, load(table, at) - load(rates, column) * bias_correction * first / (sqrt(second) + EPSILON))
 
 
 @kernel
-def _project_rows(table: Array, rows: Array, view: Any, ellipses: Array, own: Array, start: int, stop: int) -> None:
-    (time, camera, coefficients), stored, splats = view, own[0], own[1]
+def _project_rows(
+    table: Array, rows: Array, view: Any, ellipses: Array, workspace: Array, start: int, stop: int
+) -> None:
+    time, camera, coefficients = view
+    stored = workspace[0]
+    splats = workspace[1]
     for first in range(start, stop, WIDTH):
         _pose(table, rows, first, time, stored, splats)
         groups.forward(splats, coefficients, camera, stored, ellipses, first)
 
 
 @kernel
-def _descend_rows(
-    state: Any, rows: Array, view: Any, tiles: Any, d_slots: Array, rates: Array, own: Array, start: int, stop: int
+def _update_rows(
+    state: Any,
+    rows: Array,
+    view: Any,
+    tiles: Any,
+    d_slots: Array,
+    rates: Array,
+    workspace: Array,
+    start: int,
+    stop: int,
 ) -> None:
-    (table, moments, statistics), (time, camera, coefficients) = state, view
-    stored, splats, d_splats = own[0], own[1], own[2]
-    spares, weight = (own[3], own[4]), np.float32(REGULARISATION / len(rows))
-    mine = rows[:stop]  # the rows beyond are another thread's to change
+    table, moments, statistics = state
+    time, camera, coefficients = view
+    stored, splats, d_splats = workspace[0], workspace[1], workspace[2]
+    scratches = workspace[3], workspace[4]
+    regularisation = np.float32(REGULARISATION / len(rows))
+    own_rows = rows[:stop]  # the rows beyond are another thread's to change
     for first in range(start, stop, WIDTH):
-        for row in mine[first : first + WIDTH]:
+        for row in own_rows[first : first + WIDTH]:
             for at in range(row * table.shape[1], (row + 1) * table.shape[1], WIDTH):
                 prefetch(moments, at)
                 prefetch(moments, moments.size // 2 + at)
-        pose = _pose(table, mine, first, time, stored, splats)
+        pose = _pose(table, own_rows, first, time, stored, splats)
         d_splats[SH * WIDTH + 3 * coefficients * WIDTH : table.shape[1] * WIDTH] = 0
-        groups.backward(splats, coefficients, camera, spares, tiles, d_slots, first, d_splats)
-        _unpose(stored, splats, pose, weight, d_splats)
-        put(stored, PULL, sqrt(dot(get3(d_splats, _MEAN), get3(d_splats, _MEAN))))
+        groups.backward(splats, coefficients, camera, scratches, tiles, d_slots, first, d_splats)
+        _pose_backward(stored, splats, pose, regularisation, d_splats)
+        put(stored, GRADIENT_SUM, sqrt(dot(get3(d_splats, MEAN), get3(d_splats, MEAN))))
         put(stored, VISITS, pose[2])
         for at in range(0, table.shape[1] * WIDTH, SQUARE):
             transpose(d_splats, at, d_splats, at)
         for lane in range(min(WIDTH, stop - first)):
             row = np.uint64(rows[first + lane])
-            statistics[row, PULL] += stored[PULL * WIDTH + lane]
+            statistics[row, GRADIENT_SUM] += stored[GRADIENT_SUM * WIDTH + lane]
             statistics[row, VISITS] += stored[VISITS * WIDTH + lane]
             _adam(state, row, d_splats, lane, rates)
 
 
 @parallel_kernel
-def _project(table: Array, rows: Array, view: Any, ellipses: Array, spare: Array) -> None:
-    for thread in prange(len(spare)):
-        start, stop = share(len(rows), thread, len(spare))
-        _project_rows(table, rows, view, ellipses, spare[thread], start, stop)
+def _project(table: Array, rows: Array, view: Any, ellipses: Array, scratch: Array) -> None:
+    for thread in prange(len(scratch)):
+        start, stop = thread_range(len(rows), thread, len(scratch))
+        _project_rows(table, rows, view, ellipses, scratch[thread], start, stop)
 
 
 @parallel_kernel
-def _descend(
-    state: Any, rows: Array, free: int, view: Any, tiles: Any, d_slots: Array, rates: Array, spare: Array
+def _update(
+    state: Any, rows: Array, free: int, view: Any, tiles: Any, d_slots: Array, rates: Array, scratch: Array
 ) -> None:
-    for thread in prange(len(spare)):
-        start, stop = share(free, thread, len(spare))
-        _descend_rows(state, rows, view, tiles, d_slots, rates, spare[thread], start, stop)
+    for thread in prange(len(scratch)):
+        start, stop = thread_range(free, thread, len(scratch))
+        _update_rows(state, rows, view, tiles, d_slots, rates, scratch[thread], start, stop)
 
 
 class CpuOptimiser(Optimiser):
-    def survey(self, times: Sequence[float]) -> None:
+    def update_active_set(self, times: Sequence[float]) -> None:
         self._rows = dict(zip(times, map(np.flatnonzero, self.alive(times).numpy()), strict=True))
 
-    def step(self, shots: Sequence[Shot], colour_maps: Tensor, backdrops: Tensor, rates: Tensor) -> Tensor:
-        state, threads = (self.table.numpy(), self.moments.numpy(), self.statistics.numpy()), torch.get_num_threads()
-        spare, d_maps = groups.new_groups(threads), np.zeros((len(shots), 3, 4), np.float32)
+    def step(self, samples: Sequence[Sample], colour_maps: Tensor, backdrops: Tensor, rates: Tensor) -> Tensor:
+        state = self.table.numpy(), self.moments.numpy(), self.statistics.numpy()
+        threads = kernel_threads()
+        scratch = groups.new_groups(threads)
+        d_maps = np.zeros((len(samples), 3, 4), np.float32)
         for (time, target), colour_map, backdrop, d_map in zip(
-            shots, colour_maps.numpy(), backdrops.numpy(), d_maps, strict=True
+            samples, colour_maps.numpy(), backdrops.numpy(), d_maps, strict=True
         ):
-            if len(rows := self._rows[time]):
+            rows = self._rows[time]
+            if len(rows):
                 view = np.float32(time), camera_table(target.camera), self.coefficients
                 ellipses = groups.new_rows(len(rows))
-                _project(state[0], rows, view, ellipses, spare)
+                _project(state[0], rows, view, ellipses, scratch)
                 tiles = sort_into_tiles(ellipses, target.camera, threads)
                 d_slots = groups.new_rows(len(tiles.pairs))
                 d_map[:] = loss_gradients(tiles, target.pixels, colour_map, backdrop, d_slots, threads)
-                _descend(state, rows, rows.searchsorted(self.free), view, tiles, d_slots, rates.numpy(), spare)
+                _update(state, rows, rows.searchsorted(self.free), view, tiles, d_slots, rates.numpy(), scratch)
         return torch.from_numpy(d_maps)

@@ -10,8 +10,10 @@ from torch.nn.functional import avg_pool2d
 from flex4d.fitting.data import is_known
 from flex4d.runtime.simd import BLOCK
 
-L1_WEIGHT, SSIM_WEIGHT, ALPHA_WEIGHT = 0.8, 0.2, 0.4
-C1, C2 = 0.01**2, 0.03**2
+L1_WEIGHT = 0.8
+SSIM_WEIGHT = 0.2
+ALPHA_WEIGHT = 0.4
+C1, C2 = 0.01**2, 0.03**2  # SSIM's stabilisers
 
 
 def picture_losses(images: Tensor, pixels: Tensor, colour_maps: Tensor, backdrops: Tensor) -> Tensor:
@@ -20,19 +22,23 @@ def picture_losses(images: Tensor, pixels: Tensor, colour_maps: Tensor, backdrop
     `colour_maps` [B, 3, 4] are the cameras' affine corrections of the rendered colours. Both pictures are laid on the
     colours `backdrops` [B, 3], which change at every step, so that no splat can hide by matching them.
     """
-    truth, backdrops = pixels / 255, backdrops[..., None, None]
-    known, (colours, alpha), true_alpha = is_known(truth[:, :1], truth[:, 3:]), images.split(3, 1), truth[:, 3:]
+    target = pixels / 255
+    backdrops = backdrops[..., None, None]
+    known = is_known(target[:, :1], target[:, 3:])
+    colours, alpha = images.split(3, 1)
+    true_alpha = target[:, 3:]
     x = torch.addcmul(backdrops, alpha, colour_maps[..., 3, None, None] - backdrops)
-    for colour, shares in zip(colours.split(1, 1), colour_maps.unbind(2), strict=False):
-        x = torch.addcmul(x, colour, shares[..., None, None])
-    y = torch.addcmul(truth[:, :3], 1 - true_alpha, backdrops)
-    miss, alpha_miss = (x - y) * known, (alpha - true_alpha) * known
-    # The moments of x follow from those of y and of the miss, which are small and so lose no precision.
-    my, yy, me, ee, ey = (avg_pool2d(value, BLOCK) for value in (y, y * y, miss, miss.square(), miss * y))
-    means = 1 - me * me / ((my + me) ** 2 + my * my + C1)
-    spreads = 1 - (ee - me * me) / (2 * (yy - my * my + ey - me * my) + ee - me * me + C2)
+    for colour, weights in zip(colours.split(1, 1), colour_maps.unbind(2), strict=False):
+        x = torch.addcmul(x, colour, weights[..., None, None])
+    y = torch.addcmul(target[:, :3], 1 - true_alpha, backdrops)
+    residual = (x - y) * known
+    alpha_residual = (alpha - true_alpha) * known
+    # The moments of x follow from those of y and of the residual, which are small and so lose no precision.
+    my, yy, me, ee, ey = (avg_pool2d(value, BLOCK) for value in (y, y * y, residual, residual.square(), residual * y))
+    luminance = 1 - me * me / ((my + me) ** 2 + my * my + C1)
+    contrast = 1 - (ee - me * me) / (2 * (yy - my * my + ey - me * my) + ee - me * me + C2)
     return (
-        L1_WEIGHT / 3 * miss.abs().sum((1, 2, 3))
-        + SSIM_WEIGHT / 3 * BLOCK**2 * (1 - means * spreads).sum((1, 2, 3))
-        + ALPHA_WEIGHT * alpha_miss.abs().sum((1, 2, 3))
+        L1_WEIGHT / 3 * residual.abs().sum((1, 2, 3))
+        + SSIM_WEIGHT / 3 * BLOCK**2 * (1 - luminance * contrast).sum((1, 2, 3))
+        + ALPHA_WEIGHT * alpha_residual.abs().sum((1, 2, 3))
     )

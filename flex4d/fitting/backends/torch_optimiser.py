@@ -7,15 +7,18 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from flex4d.fitting.backends.base import BETA1, BETA2, EPSILON, PULL, REGULARISATION, VISITS, Optimiser, Shot, unpack
+from flex4d.fitting.backends.base import BETA1, BETA2, EPSILON, GRADIENT_SUM, REGULARISATION, VISITS, Optimiser, Sample
 from flex4d.fitting.backends.torch_loss import picture_losses
 from flex4d.fitting.data import UNKNOWN, Target
 from flex4d.runtime.devices import free_memory, send
+from flex4d.splats.columns import unpack
 from flex4d.splats.gaussians import Gaussians
 from flex4d.splats.raster import rasterise_batch
 from flex4d.splats.splats import Splats
 
-_PIXEL_BYTES, _VALUE_BYTES = 400, 50  # at a batch's peak, for each of its pixels and each number of its Gaussians
+_PIXEL_BYTES = 400  # at a batch's peak, for each of its pixels
+_VALUE_BYTES = 50  # likewise, for each number of its Gaussians
+_SIZE_RATIO = 1.5  # pictures this much smaller than the largest are batched apart
 
 
 class GpuOptimiser(Optimiser):
@@ -23,13 +26,14 @@ class GpuOptimiser(Optimiser):
 
     def __init__(self, gaussians: Gaussians, free: int) -> None:
         super().__init__(gaussians, free)
-        self._gradient, self._count = torch.zeros_like(self.table), self.table.new_zeros(())
+        self._gradient = torch.zeros_like(self.table)
+        self._count = self.table.new_zeros(())
         self._pixels: dict[Target, Tensor] = {}
         self._unknown = torch.tensor(UNKNOWN, dtype=torch.uint8, device=self.table.device)[:, None, None]
         torch.cuda.empty_cache()  # or what earlier work left there would count as taken
-        self._room = free_memory(self.table.device) // 2
+        self._budget_bytes = free_memory(self.table.device) // 2
 
-    def survey(self, times: Sequence[float]) -> None:
+    def update_active_set(self, times: Sequence[float]) -> None:
         """Every time gets as many rows as the fullest; those that make up the number draw nothing."""
         alive = self.alive(times)
         most = max(int(alive.sum(1).max()), 1)
@@ -38,14 +42,15 @@ class GpuOptimiser(Optimiser):
             for time, row in zip(times, alive, strict=True)
         }
 
-    def step(self, shots: Sequence[Shot], colour_maps: Tensor, backdrops: Tensor, rates: Tensor) -> Tensor:
+    def step(self, samples: Sequence[Sample], colour_maps: Tensor, backdrops: Tensor, rates: Tensor) -> Tensor:
         colour_maps = colour_maps.detach().requires_grad_()
         self._gradient.zero_()
-        for batch in self._batches(shots):
+        for batch in self._batches(samples):
             chosen = send(batch, self.table.device, torch.long)
-            self._add_gradients([shots[index] for index in batch], colour_maps[chosen], backdrops[chosen])
-        gradient, change = self._gradient[: self.free], torch.zeros_like(self.moments[0])
-        self.statistics[:, PULL] += unpack(gradient, self.coefficients).means.norm(dim=1)
+            self._add_gradients([samples[index] for index in batch], colour_maps[chosen], backdrops[chosen])
+        gradient = self._gradient[: self.free]
+        change = torch.zeros_like(self.moments[0])
+        self.statistics[:, GRADIENT_SUM] += unpack(gradient, self.coefficients).means.norm(dim=1)
         adam(
             *([change], [gradient], [self.moments[0]], [self.moments[1]], [], [self._count]),
             fused=True,
@@ -62,37 +67,40 @@ class GpuOptimiser(Optimiser):
         assert colour_maps.grad is not None
         return colour_maps.grad
 
-    def _batches(self, shots: Sequence[Shot]) -> Iterator[list[int]]:
-        """Indices of shots that are of like size, as they are padded to the largest, and that fit in memory."""
-        sizes, groups = [max(shot.target.pixels.shape) for shot in shots], defaultdict(list)
+    def _batches(self, samples: Sequence[Sample]) -> Iterator[list[int]]:
+        """Indices of samples that are of like size, as they are padded to the largest, and that fit in memory."""
+        sizes = [max(sample.target.pixels.shape) for sample in samples]
+        groups = defaultdict(list)
         for index, size in enumerate(sizes):
-            groups[max(sizes) >= 1.5 * size].append(index)
+            groups[max(sizes) >= _SIZE_RATIO * size].append(index)
         for group in groups.values():
-            height, width = (max(shots[index].target.pixels.shape[axis] for index in group) for axis in (1, 2))
-            values = len(self._rows[shots[0].time]) * self.table.shape[1]
-            most = max(self._room // (height * width * _PIXEL_BYTES + values * _VALUE_BYTES), 1)
+            height, width = (max(samples[index].target.pixels.shape[axis] for index in group) for axis in (1, 2))
+            values = len(self._rows[samples[0].time]) * self.table.shape[1]
+            most = max(self._budget_bytes // (height * width * _PIXEL_BYTES + values * _VALUE_BYTES), 1)
             yield from (group[start : start + most] for start in range(0, len(group), most))
 
-    def _add_gradients(self, shots: Sequence[Shot], colour_maps: Tensor, backdrops: Tensor) -> None:
-        device, cameras = self.table.device, [shot.target.camera for shot in shots]
-        rows = torch.cat([self._rows[shot.time] for shot in shots])
-        leaf, each = self.table.index_select(0, rows).requires_grad_(), len(rows) // len(shots)
+    def _add_gradients(self, samples: Sequence[Sample], colour_maps: Tensor, backdrops: Tensor) -> None:
+        device = self.table.device
+        cameras = [sample.target.camera for sample in samples]
+        rows = torch.cat([self._rows[sample.time] for sample in samples])
+        leaf = self.table.index_select(0, rows).requires_grad_()
+        per_sample = len(rows) // len(samples)
         gaussians = unpack(leaf, self.coefficients)
-        times = send([shot.time for shot in shots], device).repeat_interleave(each)
-        splats = Splats(*(field.unflatten(0, (len(shots), each)) for field in gaussians.pose(times)))
-        hidden = (gaussians.logit_opacities.sigmoid() * gaussians.fade(times).detach()).sum() / each
+        times = send([sample.time for sample in samples], device).repeat_interleave(per_sample)
+        splats = Splats(*(field.unflatten(0, (len(samples), per_sample)) for field in gaussians.pose(times)))
+        opacity_term = (gaussians.logit_opacities.sigmoid() * gaussians.fade(times).detach()).sum() / per_sample
         images = rasterise_batch(splats, cameras)
-        losses = picture_losses(images, self._padded(shots, images.shape), colour_maps, backdrops)
+        losses = picture_losses(images, self._padded(samples, images.shape), colour_maps, backdrops)
         areas = send([camera.width * camera.height for camera in cameras], device)
-        ((losses / areas).sum() + REGULARISATION * hidden).backward()
+        ((losses / areas).sum() + REGULARISATION * opacity_term).backward()
         assert leaf.grad is not None
         self._gradient.index_add_(0, rows, leaf.grad)
 
-    def _padded(self, shots: Sequence[Shot], shape: torch.Size) -> Tensor:
+    def _padded(self, samples: Sequence[Sample], shape: torch.Size) -> Tensor:
         """The targets' pixels, which go to the device when they are first needed, and stay."""
         batch = self._unknown.expand(shape).clone()
-        for place, (_, target) in zip(batch, shots, strict=True):
+        for slot, (_, target) in zip(batch, samples, strict=True):
             if target not in self._pixels:
                 self._pixels[target] = send(target.pixels, batch.device, torch.uint8)
-            place[:, : target.camera.height, : target.camera.width] = self._pixels[target]
+            slot[:, : target.camera.height, : target.camera.width] = self._pixels[target]
         return batch

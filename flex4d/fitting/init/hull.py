@@ -9,11 +9,13 @@ from flex4d.cameras.camera import nearest_to_rays
 from flex4d.fitting.data import Target
 from flex4d.runtime.kernels import kernel
 from flex4d.views import Points
-from flex4d.views.motion import Sighting, sample, velocities, visibility
+from flex4d.views.motion import Snapshot, sample, velocities, visibility
 
-_COARSE = 64
+_COARSE_SIDE = 64  # voxels
+_MASK_ALPHA = 100  # of 255
 _FINE_VOXELS = 1_200_000
-_FLOW_CAMERAS, _COLOUR_CAMERAS = 6, 12
+_FLOW_CAMERAS = 6
+_COLOUR_CAMERAS = 12
 
 
 @kernel
@@ -33,7 +35,8 @@ def _carve(
     for i in range(solid.shape[0]):
         for j in range(solid.shape[1]):
             for k in range(solid.shape[2]):
-                x, y, z, hits, missed = low[0] + i * size, low[1] + j * size, low[2] + k * size, 0, 0
+                x, y, z = low[0] + i * size, low[1] + j * size, low[2] + k * size
+                hits = missed = 0
                 for c in range(len(matrices)):
                     depth = matrices[c, 2, 0] * x + matrices[c, 2, 1] * y + matrices[c, 2, 2] * z + matrices[c, 2, 3]
                     u = (
@@ -53,13 +56,14 @@ def _carve(
                 solid[i, j, k] = missed <= misses and hits >= max(2, len(matrices) // 2)
 
 
-def _spread_out(targets: Sequence[Target], count: int) -> list[Target]:
+def _farthest_first(targets: Sequence[Target], count: int) -> list[Target]:
     """Some targets, each from as far from the earlier ones as can be."""
-    directions, chosen = np.array([target.camera.forward for target in targets]), [0]
+    directions = np.array([target.camera.forward for target in targets])
+    chosen = [0]
     while len(chosen) < min(count, len(targets)):
-        likeness = (directions @ directions[chosen].T).max(1)
-        likeness[chosen] = np.inf
-        chosen.append(int(likeness.argmin()))
+        similarity = (directions @ directions[chosen].T).max(1)
+        similarity[chosen] = np.inf
+        chosen.append(int(similarity.argmin()))
     return [targets[index] for index in chosen]
 
 
@@ -67,14 +71,13 @@ def _surface(targets: Sequence[Target]) -> tuple[np.ndarray, np.ndarray] | None:
     """Positions and normals on the visual hull."""
     cameras = [target.camera for target in targets]
     origins = np.array([camera.position for camera in cameras])
-    middle = nearest_to_rays(
-        origins, np.array([c.unproject((c.width / 2, c.height / 2), 1) for c in cameras]) - origins
-    )
-    middle = origins.mean(0) if middle is None else middle  # cameras that face each other
-    reach = 0.65 * max(max(c.width / c.fx, c.height / c.fy) * np.linalg.norm(c.position - middle) for c in cameras)
+    directions = np.array([c.unproject((c.width / 2, c.height / 2), 1) for c in cameras]) - origins
+    centre = nearest_to_rays(origins, directions)
+    centre = origins.mean(0) if centre is None else centre  # cameras that face each other
+    radius = 0.65 * max(max(c.width / c.fx, c.height / c.fy) * np.linalg.norm(c.position - centre) for c in cameras)
     masks = np.zeros((len(targets), max(c.height for c in cameras), max(c.width for c in cameras)), bool)
     for mask, target in zip(masks, targets, strict=True):
-        mask[: target.camera.height, : target.camera.width] = target.pixels[3] > 100
+        mask[: target.camera.height, : target.camera.width] = target.pixels[3] > _MASK_ALPHA
     matrices = np.array([camera.K @ camera.world_to_camera[:3] for camera in cameras])
     frames = np.array(
         [
@@ -88,11 +91,11 @@ def _surface(targets: Sequence[Target]) -> tuple[np.ndarray, np.ndarray] | None:
         _carve(solid, low, size, matrices, frames, masks, misses)
         return solid
 
-    size = 2 * reach / _COARSE
-    rough = np.argwhere(carve(middle - reach, middle + reach, size, len(targets) // 4))
-    if not len(rough):
+    size = 2 * radius / _COARSE_SIDE
+    coarse = np.argwhere(carve(centre - radius, centre + radius, size, len(targets) // 4))
+    if not len(coarse):
         return None
-    low, high = middle - reach + (rough.min(0) - 2) * size, middle - reach + (rough.max(0) + 2) * size
+    low, high = centre - radius + (coarse.min(0) - 2) * size, centre - radius + (coarse.max(0) + 2) * size
     size = float(np.cbrt((high - low).prod() / _FINE_VOXELS))
     solid = np.pad(carve(low, high, size, len(targets) // 16), 2)
     voxels = np.argwhere(solid & ~binary_erosion(solid))
@@ -105,8 +108,11 @@ def _surface(targets: Sequence[Target]) -> tuple[np.ndarray, np.ndarray] | None:
 
 def hull_points(frames: dict[int, list[Target]], frame: int, times: Sequence[float], most: int) -> Points | None:
     """Up to `most` points on one frame's hull, or None if its silhouettes have nothing in common."""
-    targets = _spread_out(frames[frame], len(frames[frame]))
-    if len(targets) < 2 or targets[0].is_blank or (surface := _surface(targets)) is None:
+    targets = _farthest_first(frames[frame], len(frames[frame]))
+    if len(targets) < 2 or targets[0].is_blank:
+        return None
+    surface = _surface(targets)
+    if surface is None:
         return None
     kept = np.linspace(0, len(surface[0]) - 1, min(most, len(surface[0]))).astype(int)
     positions, normals = surface[0][kept], surface[1][kept]
@@ -115,7 +121,7 @@ def hull_points(frames: dict[int, list[Target]], frame: int, times: Sequence[flo
         pixels, weights = visibility(positions, normals, target.camera)
         summed += sample(target.pixels.transpose(1, 2, 0), pixels) * (weights[:, None] ** 3 + 1e-4)
     pairs = [
-        (Sighting(now.camera, now.picture, times[frame]), Sighting(other.camera, other.picture, times[neighbour]))
+        (Snapshot(now.camera, now.picture, times[frame]), Snapshot(other.camera, other.picture, times[neighbour]))
         for now in targets[:_FLOW_CAMERAS]
         for neighbour in (frame - 1, frame + 1)
         for other in frames.get(neighbour, ())

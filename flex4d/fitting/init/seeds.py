@@ -9,15 +9,14 @@ from scipy.spatial import KDTree
 from flex4d.fitting.data import Target
 from flex4d.fitting.init.detail import detail_points
 from flex4d.fitting.plan import Plan
+from flex4d.fitting.windows import MIN_DURATION
 from flex4d.splats.gaussians import Gaussians, concatenate
 from flex4d.splats.harmonics import DC
 from flex4d.views import Points
 
-_SHORTEST = 0.4  # frames; with less, the actor would dim between frames in slow motion
-BRIEFEST = 0.28
-"""The duration in frames at which a Gaussian is gone by the next frame, for those whose straight line misses it."""
-_LEAP = 0.04  # of the subject's size: further in a frame, a miss would land outside the crops, where no loss sees it
-_LONGEST = 2.0
+_MIN_SEED_DURATION = 0.4  # frames; with less, the actor would dim between frames in slow motion
+_MAX_SEED_DURATION = 2.0  # frames
+_MAX_STEP = 0.04  # of the subject's size in a frame: a miss beyond this lands outside the crops, where no loss sees it
 _TRAVEL = 0.006  # of the subject's size: how far a Gaussian is trusted to go in a straight line
 _OPACITY = 0.9
 _NEIGHBOURS = 12
@@ -38,15 +37,18 @@ def seed_gaussians(
 
     `period` is the time between frames here, and `longest` the greatest duration allowed, both in seconds.
     """
-    size, count = max(float(np.ptp(surface.positions, axis=0).max()), 1e-6), len(surface.positions)
+    size = max(float(np.ptp(surface.positions, axis=0).max()), 1e-6)
+    count = len(surface.positions)
 
     def discs(points: Points, spacing: np.ndarray, copies: float) -> Gaussians:
         steps = np.linalg.norm(points.velocities, axis=1) * period
-        frames = np.clip(np.minimum(_TRAVEL * size / (steps + 1e-9), longest / period), _SHORTEST, _LONGEST)
+        trusted_frames = _TRAVEL * size / (steps + 1e-9)
+        frames = np.clip(np.minimum(trusted_frames, longest / period), _MIN_SEED_DURATION, _MAX_SEED_DURATION)
         # Systematic sampling along the points' own order leaves fewer gaps than drawing each by chance.
-        shares = np.cumsum(copies * _SHORTEST / frames)
-        rows = np.searchsorted(shares, np.arange(rng.random(), shares[-1]))
-        normals, spacing = points.normals[rows], np.maximum(spacing[rows, None], 1e-4 * size)
+        cumulative = np.cumsum(copies * _MIN_SEED_DURATION / frames)
+        rows = np.searchsorted(cumulative, np.arange(rng.random(), cumulative[-1]))
+        normals = points.normals[rows]
+        spacing = np.maximum(spacing[rows, None], 1e-4 * size)
         jitter = np.cross(normals, rng.normal(size=normals.shape)) * spacing * (0.5 if copies > 1 else 0)
         x, y, z = (normals * np.where(normals[:, 2:] < 0, -1, 1)).T
         sh = np.zeros((len(rows), (plan.sh_degree + 1) ** 2, 3))
@@ -55,7 +57,7 @@ def seed_gaussians(
             points.positions[rows] + jitter,
             points.velocities[rows],
             np.full(len(rows), time),
-            np.log(np.where(steps > _LEAP * size, BRIEFEST, frames)[rows] * period),
+            np.log(np.where(steps > _MAX_STEP * size, MIN_DURATION, frames)[rows] * period),
             np.log(spacing * _SHAPE),
             np.stack([1 + z, -y, x, 0 * z], 1) / np.sqrt(2 + 2 * z)[:, None],  # turns the thin axis onto the normal
             np.full(len(rows), np.log(_OPACITY / (1 - _OPACITY))),
@@ -65,10 +67,11 @@ def seed_gaussians(
 
     neighbours = min(_NEIGHBOURS, count - 1)
     distances = KDTree(surface.positions).query(surface.positions, [neighbours + 1])[0][:, 0]
-    parts = [
-        discs(surface, distances * np.sqrt(np.pi * count / max(neighbours, 1) / plan.density), plan.density / count)
-    ]
+    even_spacing = distances * np.sqrt(np.pi * count / max(neighbours, 1) / plan.density)
+    parts = [discs(surface, even_spacing, plan.density / count)]
     for target in references:
-        if detail := detail_points(surface, target, plan.density, int(_DETAIL * plan.density / len(references))):
+        most = int(_DETAIL * plan.density / len(references))
+        detail = detail_points(surface, target, plan.density, most)
+        if detail:
             parts.append(discs(*detail, 1))
     return concatenate(parts)

@@ -7,7 +7,8 @@ from flex4d.errors import InputError
 from flex4d.runtime.resources import free_host_memory
 from flex4d.splats.splats import Splats
 
-_SPREAD = np.array([int(f"{value:b}", 8) for value in range(1024)], np.uint64)  # two zeros between the bits
+_COPIES = 4  # of a file's splats that reading and placing them takes
+_MORTON_BITS = np.array([int(f"{value:b}", 8) for value in range(1024)], np.uint64)  # two zeros between the bits
 
 
 def arrays(splats: Splats) -> list[np.ndarray]:
@@ -29,8 +30,11 @@ def to_bytes(values: np.ndarray) -> np.ndarray:
 
 
 def check_room(count: int, coefficients: int) -> None:
-    """Refuse a file whose splats would not fit in memory. Reading and placing them takes about four copies."""
-    if (needed := 4 * 4 * count * (11 + 3 * coefficients)) > (free := free_host_memory()):
+    """Refuse a file whose splats would not fit in memory."""
+    splat_bytes = 4 * (11 + 3 * coefficients)
+    needed = _COPIES * count * splat_bytes
+    free = free_host_memory()
+    if needed > free:
         raise InputError(
             f"The scene's {count:,} splats need about {needed / 1e9:.2g} GB of memory, and {free / 1e9:.2g} GB is "
             "free. Close other programs, or thin the scene."
@@ -40,12 +44,12 @@ def check_room(count: int, coefficients: int) -> None:
 def from_arrays(*fields: np.ndarray) -> Splats:
     """Splats from the fields of a file, without those that are not finite: trainers leave a few."""
     fields = tuple(np.asarray(field, np.float32) for field in fields)
-    is_sound = np.logical_and.reduce([(np.abs(f) < 1e15).all(tuple(range(1, f.ndim))) for f in fields])
+    is_finite = np.logical_and.reduce([(np.abs(f) < 1e15).all(tuple(range(1, f.ndim))) for f in fields])
     if fields[-1].shape[1] not in (1, 4, 9, 16):
         raise ValueError("its colours are not harmonics of degree 0 to 3")
-    if not is_sound.any():
+    if not is_finite.any():
         raise ValueError("it holds no splats")
-    *geometry, sh = (field[is_sound] for field in fields)
+    *geometry, sh = (field[is_finite] for field in fields)
     return Splats(*map(torch.from_numpy, (*geometry, _without_padding(sh))))
 
 
@@ -59,7 +63,7 @@ def spatial_order(points: np.ndarray) -> np.ndarray:
     """Indices that put points [N, 3] along a Morton curve, so that most neighbours in the order are near in space."""
     axes = np.ascontiguousarray(points.T)
     axes = axes - axes.min(1, keepdims=True)
-    x, y, z = _SPREAD.take((axes * (1023 / max(float(axes.max()), 1e-9))).astype(np.intp))
+    x, y, z = _MORTON_BITS.take((axes * (1023 / max(float(axes.max()), 1e-9))).astype(np.intp))
     return np.sort((x | y << 1 | z << 2) << 32 | np.arange(len(points), dtype=np.uint64)).astype(np.uint32)
 
 

@@ -13,7 +13,10 @@ def load_gsply() -> ModuleType:
     """gsply, with its kernels in flex4d's cache. Numba reads its setting as each kernel is declared."""
     from numba import config
 
+    from flex4d.runtime.kernels import start_thread_pool
+
     with _IMPORTING:
+        start_thread_pool()
         chosen = config.CACHE_DIR
         config.CACHE_DIR = chosen or str(cache_folder() / "kernels")
         try:

@@ -13,6 +13,7 @@ from plyfile import PlyData, PlyElement
 from scipy.special import expit
 
 from flex4d.splats.formats.fields import arrays, from_arrays, log_scales, logit_opacities, spatial_order
+from flex4d.splats.formats.gsply_loader import load_gsply
 from flex4d.splats.formats.ply import rest_table
 from flex4d.splats.splats import Splats
 
@@ -41,8 +42,7 @@ def from_gsply(data: "GSData") -> Splats:
 
 
 def write_compressed(path: Path, splats: Splats) -> None:
-    import gsply
-
+    gsply = load_gsply()
     means, scales, quats, opacities, sh = _stored(splats)
     rest = rest_table(sh) if sh.shape[1] > 1 else None
     with _KERNELS:
@@ -51,16 +51,17 @@ def write_compressed(path: Path, splats: Splats) -> None:
 
 
 def read_compressed(ply: PlyData) -> Splats:
-    import gsply
-
-    count, names = ply["vertex"].count, [element.name for element in ply]
+    gsply = load_gsply()
+    count = ply["vertex"].count
+    names = [element.name for element in ply]
     is_whole = ply["chunk"].count == -(-count // _CHUNK) and ("sh" not in names or ply["sh"].count == count)
     if not is_whole or names not in (["chunk", "vertex"], ["chunk", "vertex", "sh"]):  # gsply's kernels do not check
         raise ValueError("its chunks do not match its splats")
     elements = [_laid_out(ply["chunk"], _CHUNK_FIELDS, "<f4"), _laid_out(ply["vertex"], _VERTEX_FIELDS, "<u4")]
     if "sh" in names:
         elements.append(_laid_out(ply["sh"], [f"f_rest_{i}" for i in range(len(ply["sh"].properties))], "u1"))
-    PlyData(elements, byte_order="<").write(buffer := BytesIO())
+    buffer = BytesIO()
+    PlyData(elements, byte_order="<").write(buffer)
     return from_gsply(gsply.decompress_from_bytes(buffer.getvalue()))
 
 

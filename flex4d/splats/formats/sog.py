@@ -39,7 +39,8 @@ def read(path: Path) -> Splats:
 
 
 def _decode(meta: dict[str, Any], load: Callable[[str], bytes]) -> Splats:
-    if (version := meta.get("version", 1)) not in (1, 2):
+    version = meta.get("version", 1)
+    if version not in (1, 2):
         raise ValueError(f"it is SOG of version {version}, and only 1 and 2 are known")
     count = meta["count"] if version == 2 else meta["means"]["shape"][0]
 
@@ -74,9 +75,9 @@ def _decode(meta: dict[str, Any], load: Callable[[str], bytes]) -> Splats:
     return from_arrays(means, _quats(pixels("quats")), scales, opacities, sh)
 
 
-def _lerp(field: dict[str, Any], shares: np.ndarray) -> np.ndarray:
+def _lerp(field: dict[str, Any], weights: np.ndarray) -> np.ndarray:
     low, high = np.array(field["mins"], np.float32), np.array(field["maxs"], np.float32)
-    return low + (high - low) * shares.astype(np.float32)
+    return low + (high - low) * weights.astype(np.float32)
 
 
 def _quats(codes: np.ndarray) -> np.ndarray:

@@ -14,7 +14,8 @@ _ROW = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("colour", "u1", 3), (
 def write(path: Path, splats: Splats) -> None:
     means, quats, scales, opacities, sh = arrays(splats)
     colours = to_bytes(side_by_side(sh[:, 0]).view(np.float32) * (255 * DC) + 127.5).reshape(-1, 3)
-    path.write_bytes(side_by_side(means, scales, colours, to_bytes(opacities * 255), to_bytes(quats * 128 + 128)).data)
+    rows = side_by_side(means, scales, colours, to_bytes(opacities * 255), to_bytes(quats * 128 + 128))
+    path.write_bytes(rows.data)
 
 
 def read(path: Path) -> Splats:

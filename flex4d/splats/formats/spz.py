@@ -10,6 +10,7 @@ import numpy as np
 from zstandard import ZstdError
 
 from flex4d.splats.formats.fields import arrays, check_room, log_scales, spatial_order, to_bytes
+from flex4d.splats.formats.gsply_loader import load_gsply
 from flex4d.splats.formats.packed import from_gsply
 from flex4d.splats.splats import Splats
 
@@ -48,8 +49,7 @@ def _with_largest_w(quats: np.ndarray) -> np.ndarray:
 
 
 def read(path: Path) -> Splats:
-    import gsply
-
+    gsply = load_gsply()
     try:
         with path.open("rb") as file:  # versions before 4 are gzip, header and all
             header = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(_HEADER.size)

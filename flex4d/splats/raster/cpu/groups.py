@@ -2,21 +2,16 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 
 from flex4d.runtime.kernels import inline
-from flex4d.runtime.simd import WIDTH, aligned, load, prefetch, spread, transpose
-from flex4d.splats.raster.cpu.project import LANE, SH, get, project, project_backward, put
+from flex4d.runtime.simd import WIDTH, aligned, broadcast, load, prefetch, transpose
+from flex4d.splats.columns import SH
+from flex4d.splats.raster.cpu.project import LANE, get, project, project_backward, put
 from flex4d.splats.raster.cpu.shade import shade, shade_backward
 
 SQUARE = WIDTH * WIDTH
-
-# Numba shares torch's OpenMP pool, and would reset it to one thread for each logical core when it first runs.
-_threads = torch.get_num_threads()
-numba.set_num_threads(min(_threads, numba.config.NUMBA_NUM_THREADS))
-torch.set_num_threads(_threads)
 
 
 def new_groups(threads: int) -> np.ndarray:
@@ -33,10 +28,10 @@ def new_rows(count: int) -> np.ndarray:
 
 
 @inline
-def forward(splats: np.ndarray, coefficients: int, camera: np.ndarray, spare: Any, ellipses: Any, row: int) -> None:
-    project(splats, camera, spare)
-    shade(splats, coefficients, camera, spare)
-    transpose(spare, 0, ellipses, row * WIDTH)
+def forward(splats: np.ndarray, coefficients: int, camera: np.ndarray, scratch: Any, ellipses: Any, row: int) -> None:
+    project(splats, camera, scratch)
+    shade(splats, coefficients, camera, scratch)
+    transpose(scratch, 0, ellipses, row * WIDTH)
 
 
 @inline
@@ -44,15 +39,15 @@ def backward(
     splats: np.ndarray,
     coefficients: int,
     camera: np.ndarray,
-    spares: Any,
+    scratches: Any,
     tiles: Any,
     d_slots: np.ndarray,
     row: int,
     d_splats: np.ndarray,
 ) -> None:
-    ellipses, moments = spares
+    ellipses, moments = scratches
     for k in range(WIDTH):
-        put(moments, k, spread(0))
+        put(moments, k, broadcast(0))
     for slot in range(tiles.slots[row], tiles.slots[row + WIDTH]):  # one loop, as a short one would be mispredicted
         prefetch(d_slots, (slot + 2 * WIDTH) * WIDTH)
         lane = int(d_slots[np.uint64(slot), LANE])
