@@ -20,7 +20,7 @@ from sounds import pitches, with_tone
 import flex4d
 from flex4d import InputError, MatteSettings, Rig, cli, lift
 from flex4d.cameras import orbit_camera
-from flex4d.fitting import plan, stage
+from flex4d.fitting import plan, stage, windows
 from flex4d.media.encode import write_video
 from flex4d.media.sound import Sound
 from flex4d.runtime import resources
@@ -96,7 +96,7 @@ def test_the_python_example_in_the_docs_runs(tmp_path, monkeypatch):
 def test_interruptions_at_random_moments_end_in_the_same_actor(tmp_path, quick):
     source, reports = cut_outs(tmp_path / "in", 10), []
     quick(source, tmp_path / "whole", progress=lambda *report: reports.append(report))
-    assert len(plan.windows(10, SMALL.window)) == 2
+    assert len(windows.split_clip(10, SMALL.window)) == 2
     for index, report in enumerate(sorted(np.random.default_rng(0).choice(len(reports), 8, replace=False))):
         fault = (KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device"))[index % 2]
 
