@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from flex4d.errors import InputError
 from flex4d.generation.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
 from flex4d.generation.diffusion.spec import WAN, Spec
+from flex4d.runtime.cache import temporary_cache
 from flex4d.runtime.hub import load_pretrained, model_folder, stored_model
 from flex4d.storage.files import atomic, read_json, write_bytes, write_json
 from flex4d.storage.keys import file_digest
@@ -84,7 +85,7 @@ def _locate(name: str) -> Path:
         raise InputError(f"There is no checkpoint folder {name}. {_ADVICE}")
     try:
         if not stored_model(name):
-            hf_hub_download(name, SPEC_FILE)  # before gigabytes of some other model are fetched
+            hf_hub_download(name, SPEC_FILE, cache_dir=temporary_cache())  # before gigabytes of another model come
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
         raise InputError(f"{_lacks_spec(name)} (The hub's client said {type(error).__name__}.)") from error
     return model_folder(name)
