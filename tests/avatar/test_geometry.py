@@ -12,7 +12,6 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.avatar.perception.crop import PATCH, crop_subject
 from flex4d.avatar.perception.silhouette import Silhouette, nearest
-from flex4d.avatar.pose.initialisation import steady
 from flex4d.avatar.pose.kinematics import POSE, Motion, Shape, linearise
 from flex4d.avatar.surface.inflate import Inflated
 from flex4d.avatar.surface.limb_correction import limb_correction
@@ -114,14 +113,6 @@ def test_the_fits_jacobian_agrees_with_finite_differences(seed):
     (points, jacobian), step = linearised(shape, motion), rng.normal(0, 1e-3, POSE + count + 1)
     moves = linearised(shape.stepped(step[POSE:]), motion.stepped(step[None, :POSE]))[0] - points
     assert np.linalg.norm(moves - jacobian @ step) < 0.03 * np.linalg.norm(moves)
-
-
-def test_flipped_observations_are_dropped_but_a_fast_turn_is_kept():
-    times, flipped = np.arange(30) / 15, np.isin(np.arange(30), (4, 15, 16, 17))
-    rotations = Rotation.from_rotvec(np.outer(90 * times + 180 * flipped, (0, 0, 1)), degrees=True).as_matrix()
-    np.testing.assert_array_equal(steady(times, rotations, np.ones(30)), ~flipped)
-    spin = Rotation.from_rotvec(np.outer(400 * times, (0, 0, 1)), degrees=True).as_matrix()
-    assert steady(times, spin, np.ones(30)).all()
 
 
 @pytest.mark.parametrize("is_hidden", [False, True])

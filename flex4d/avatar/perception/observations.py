@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load, save
+from scipy.spatial import KDTree
 
 from flex4d.avatar.perception.crop import CELLS, PATCH, Crop, crop_subject
 from flex4d.avatar.perception.predictor import CropPrediction, Predictor, decode
 from flex4d.avatar.perception.silhouette import Silhouette, nearest
-from flex4d.bodies.human.skeleton import PART
+from flex4d.bodies.human import load_body
+from flex4d.bodies.human.skeleton import JOINTS, PART, PARTS, other_sides
 from flex4d.cameras import Camera
 from flex4d.runtime.progress import Progress, track
 from flex4d.runtime.threads import prefetched
@@ -41,6 +43,22 @@ class Observation:
         """The part that the picture shows where world points (N, 3) fall in it."""
         return nearest(self.parts, self.camera.project(points) * (CELLS / PATCH))
 
+    def reversed_in_depth(self) -> "Observation":
+        """The other body that has this outline: left and right are swapped, and so are near and far.
+
+        Its matched vertices lie at the same pixels, but on the side that the camera does not see.
+        """
+        swap = other_sides([*JOINTS, *load_body().landmarks])
+        flip = np.array([1, 1, -1], np.float32)
+        return replace(
+            self,
+            keypoints=self.keypoints[swap] * flip,
+            sigma=self.sigma[swap],
+            vertices=_mirror_vertices()[self.vertices],
+            places=self.places * flip,
+            parts=np.array(other_sides(PARTS), np.int8)[self.parts],
+        )
+
     @cached_property
     def body_outline(self) -> np.ndarray:
         """(N, 4) some points of the silhouette's outline, and the way out, except on a skirt or an object."""
@@ -61,6 +79,8 @@ class Observations:
         """A small turn for each camera, in its own axes, that corrects its calibration."""
         self.tilt = 0.0
         """Depth to add for each unit of height above the pelvis, where the camera's pitch is only a guess."""
+        self.reversals: set[tuple[str, int]] = set()
+        """The cameras and frames in which the network took a back for a front, or a front for a back."""
 
     def __getitem__(self, frame: int) -> dict[str, Observation]:
         found = {label: self._load(label, frame) for label in self.views.labels}
@@ -71,21 +91,24 @@ class Observations:
         if not stored:
             return None
         crop_camera, outline_camera = (self.corrected(label, frame, _camera(row)) for row in stored["cameras"])
+        observation = Observation(
+            camera=crop_camera,
+            keypoints=stored["keypoints"],
+            sigma=stored["spread"],
+            vertices=stored["vertices"],
+            places=stored["places"],
+            match_sigma=stored["doubts"],
+            parts=stored["parts"],
+            silhouette=Silhouette(outline_camera, stored["alpha"]),
+        )
+        if (label, frame) in self.reversals:
+            observation = observation.reversed_in_depth()
 
         def tilted(places: np.ndarray) -> np.ndarray:
             above_pelvis = stored["keypoints"][0, 1] - places[:, 1:2]
             return places + above_pelvis * (0, 0, self.tilt)
 
-        return Observation(
-            camera=crop_camera,
-            keypoints=tilted(stored["keypoints"]),
-            sigma=stored["spread"],
-            vertices=stored["vertices"],
-            places=tilted(stored["places"]),
-            match_sigma=stored["doubts"],
-            parts=stored["parts"],
-            silhouette=Silhouette(outline_camera, stored["alpha"]),
-        )
+        return replace(observation, keypoints=tilted(observation.keypoints), places=tilted(observation.places))
 
     def corrected(self, label: str, frame: int, camera: Camera | None = None) -> Camera:
         """A reference camera, or another at its place, after the correction."""
@@ -135,3 +158,10 @@ class Observations:
 def _camera(numbers: np.ndarray) -> Camera:
     fx, fy, cx, cy, width, height = numbers[16:].tolist()
     return Camera(numbers[:16].reshape(4, 4), fx, fy, cx, cy, int(width), int(height))
+
+
+@cache
+def _mirror_vertices() -> np.ndarray:
+    """For each of the body's vertices, the nearest to its mirror image."""
+    vertices = load_body().vertices
+    return KDTree(vertices).query(vertices * (-1, 1, 1))[1]

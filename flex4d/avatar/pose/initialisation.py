@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from flex4d.avatar.perception.crop import PATCH
 from flex4d.avatar.perception.observations import Observation, Observations
 from flex4d.avatar.pose.kinematics import Motion
+from flex4d.avatar.pose.orientation import orient
+from flex4d.avatar.pose.trunk_flow import TrunkPatch
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST
 from flex4d.meshes import unit
-from flex4d.views.views import nearest_frames
+from flex4d.runtime.threads import prefetched
 
 _TRUNK = ("pelvis", "waist", "ribs", "chest", "neck", "hip", "shoulder", "breast", "back", "belly", "seat")
-_FLIP = np.radians(75)  # a root rotation this far from its neighbours' is an outlier
-_NEIGHBOURHOOD = 0.35  # seconds either side
 
 
 @dataclass(frozen=True)
@@ -25,43 +26,71 @@ class InitialPose:
 
 
 def initial_pose(observations: Observations) -> InitialPose | None:
-    """None if the subject never shows. A frame without a trusted observation starts from the nearest that has one."""
+    """None if the subject never shows. Also sets the reversals in `observations`.
+
+    A frame without a trusted observation gets a pose between those of the frames that have one.
+    """
     times = np.array(observations.views.times)
-    frames, labels, rows = [], [], []
-    for frame in range(len(times)):
-        for label, observation in observations[frame].items():
-            frames.append(frame)
-            labels.append(label)
-            rows.append((*_pose_from(observation), observation.sigma.mean()))
+    observations.reversals = set()
+    rows, turns = _read(observations)
     if not rows:
         return None
-    pelvis, root, angles, sigmas = (np.array(column) for column in zip(*rows, strict=True))
-    agrees = steady(times[frames], root, 1 / sigmas)
+    labels, frames, sigmas, pelvis, roots, angles = (np.array(column) for column in zip(*rows, strict=True))
+    orientation = orient(times, turns, frames, roots, sigmas)
     trusted: list[set[str]] = [set() for _ in times]
     best: dict[int, int] = {}
     for index in np.argsort(-sigmas):  # the most certain comes last, and stays
-        if agrees[index]:
-            trusted[frames[index]].add(labels[index])
-            best[frames[index]] = index
+        label, frame = str(labels[index]), int(frames[index])
+        if orientation.is_trusted[index]:
+            trusted[frame].add(label)
+            best[frame] = index
+        if orientation.is_reversed[index]:
+            observations.reversals.add((label, frame))
     known = sorted(best)
-    chosen = np.array([best[frame] for frame in known])[nearest_frames(times[known], times)]
-    return InitialPose(Motion(pelvis[chosen], root[chosen], angles[chosen]), trusted)
+    indices = [best[frame] for frame in known]
+    chosen = indices, orientation.is_reversed[indices].astype(int)
+    motion = Motion(pelvis[chosen], roots[chosen], angles[chosen])
+    return InitialPose(_interpolated(motion, known, times, orientation.headings), trusted)
 
 
-def steady(times: np.ndarray, rotations: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Which rotations (N, 3, 3), at rising times, are near the weighted medoid of their neighbours.
+def _read(observations: Observations) -> tuple[list[tuple], np.ndarray]:
+    """A row for each observation, with its pose as it stands and reversed, and the trunk's turn after each frame."""
+    views = observations.views
 
-    A front taken for a back, or a left for a right, is half a turn away from it.
-    """
-    flat = rotations.reshape(-1, 9)
-    agrees = np.zeros(len(times), bool)
-    neighbourhoods = np.searchsorted(times, times[:, None] + [-_NEIGHBOURHOOD, _NEIGHBOURHOOD])
-    for index, (start, end) in enumerate(neighbourhoods):
-        apart = np.arccos(((flat[start:end] @ flat[start:end].T - 1) / 2).clip(-1, 1))
-        votes = weights[start:end] * (1.2 - np.abs(times[start:end] - times[index]) / _NEIGHBOURHOOD / 2)
-        medoid = (apart @ votes).argmin()
-        agrees[index] = apart[index - start, medoid] < _FLIP
-    return agrees if agrees.any() else ~agrees
+    def read(frame: int) -> tuple[list[tuple], dict[str, TrunkPatch]]:
+        rows, patches = [], {}
+        for label, observation in observations[frame].items():
+            pelvis, roots, angles = zip(
+                _pose_from(observation), _pose_from(observation.reversed_in_depth()), strict=True
+            )
+            rows.append((label, frame, observation.sigma.mean() / PATCH, pelvis, roots, angles))
+            camera = observations.corrected(label, frame)
+            distance = float(np.linalg.norm(pelvis[0] - camera.position))
+            patches[label] = TrunkPatch.of(views.picture(label, frame), camera, observation, distance)
+        return rows, patches
+
+    rows, turns = [], []
+    earlier: dict[str, TrunkPatch] = {}
+    with prefetched(read, range(len(views)), views.threads) as found:
+        for frame_rows, patches in found:
+            rows += frame_rows
+            seen = [earlier[label].turn_to(patch) for label, patch in patches.items() if label in earlier]
+            turns.append(sum(seen) / max(len(seen), 1))
+            earlier = patches
+    return rows, np.array(turns[1:], complex)
+
+
+def _interpolated(motion: Motion, known: list[int], times: np.ndarray, headings: np.ndarray) -> Motion:
+    """Every frame's pose from those of the known frames. Between them the root turns as the headings do."""
+    place = np.interp(times, times[known], np.arange(len(known)))
+    before, after, share = np.floor(place).astype(int), np.ceil(place).astype(int), place[:, None] % 1
+    twists = Rotation.from_rotvec(np.outer(headings, (0, 0, 1)))
+    untwisted = twists[known].inv() * Rotation.from_matrix(motion.root)
+    arcs = (untwisted[before].inv() * untwisted[after]).as_rotvec()
+    root = twists * untwisted[before] * Rotation.from_rotvec(share * arcs)
+    pelvis = motion.pelvis[before] + share * (motion.pelvis[after] - motion.pelvis[before])
+    angles = motion.angles[before] + share[..., None] * (motion.angles[after] - motion.angles[before])
+    return Motion(pelvis, root.as_matrix(), angles)
 
 
 def _pose_from(observation: Observation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
