@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
+    "flex4d.avatar.model": ["Avatar"],
     "flex4d.cameras": ["Camera", "Rig"],
     "flex4d.errors": ["InputError"],
     "flex4d.evaluation": ["evaluate"],
@@ -25,6 +26,7 @@ _MODULES = {
 
 __all__ = [
     "Actor",
+    "Avatar",
     "Camera",
     "DiffusionSettings",
     "Generator",
@@ -49,6 +51,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from flex4d.avatar.model import Avatar
     from flex4d.cameras import Camera, Rig
     from flex4d.errors import InputError
     from flex4d.evaluation import evaluate

@@ -35,9 +35,9 @@ def iou(a, b):
 class Dancer:
     """A pale person with black hair and a red top, who moves between two poses while turning by `turn` degrees."""
 
-    def __init__(self, frames, turn=0, top="sweater"):
+    def __init__(self, frames, turn=0, top="sweater", prop=None, movement=0.5):
         rng = np.random.default_rng(11)
-        plain = {"hat": None, "prop": None, "glasses": False, "beard": False, "loose": False, "boots": False}
+        plain = {"hat": None, "prop": prop, "glasses": False, "beard": False, "loose": False, "boots": False}
         look = replace(
             random_look(rng),
             **plain,
@@ -50,7 +50,7 @@ class Dancer:
             bottom_cloth=Cloth("blue", "plain", "white"),
             hem=0.45,
         )
-        self.person, self.light, beats = Person(rng, 3, look), Light(rng, 0), np.linspace(0, 0.5, frames)
+        self.person, self.light, beats = Person(rng, 3, look), Light(rng, 0), np.linspace(0, movement, frames)
         rotations = through(np.array([random_pose(rng, "stand"), random_pose(rng, "wide")]), beats)
         turns = Rotation.from_rotvec(np.outer(np.linspace(0, turn, frames), (0, 0, 1)), degrees=True)
         rotations[:, 0] = turns.as_matrix() @ rotations[:, 0]

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 
 from flex4d.cameras import Camera
-from flex4d.media.pictures import alpha_box, crop, grown, premultiplied, resize
+from flex4d.media.pictures import Box, alpha_box, crop, grown, premultiplied, resize
 from flex4d.runtime.simd import BLOCK
-from flex4d.views import Points, Views
+from flex4d.splats.raster import rasterise
+from flex4d.splats.splats import Splats
+from flex4d.views import Views
 
 _BLANK_SIDE = 96  # pixels
 _MIN_ALPHA = 25  # of 255, to count towards the subject's box
@@ -49,11 +51,8 @@ def _in_blocks(start: int, length: int, whole: int) -> tuple[int, int]:
     return min(start, whole - length), length
 
 
-def load_target(views: Views, index: int, frame: int, side: int) -> Target:
-    label = views.labels[index]
-    picture = views.picture(label, frame)
-    whole = views.camera(label, frame)
-    found = alpha_box(picture, _MIN_ALPHA)
+def _framing(found: Box | None, whole: Camera, side: int) -> tuple[Box, Camera]:
+    """The crop round the subject's box, and its camera."""
     box = 0, 0, whole.width, whole.height
     if found:
         margin = max(found[2:]) // 25 + 2
@@ -63,10 +62,30 @@ def load_target(views: Views, index: int, frame: int, side: int) -> Target:
     box = left, top, width, height
     scale = min(1, (side if found else _BLANK_SIDE) / max(box[2:]))
     size = [BLOCK * max(round(length * scale / BLOCK), 1) for length in box[2:]]
-    resized = resize(premultiplied(crop(picture, box)), *size)
+    return box, whole.cropped(*box).resized(*size)
+
+
+def load_target(views: Views, index: int, frame: int, side: int) -> Target:
+    label = views.labels[index]
+    picture = views.picture(label, frame)
+    whole = views.camera(label, frame)
+    found = alpha_box(picture, _MIN_ALPHA)
+    box, camera = _framing(found, whole, side)
+    resized = resize(premultiplied(crop(picture, box)), camera.width, camera.height)
     pixels = np.ascontiguousarray(resized.transpose(2, 0, 1))
-    camera = whole.cropped(*box).resized(*size)
     return Target(index, camera, whole, pixels, found is None, views.tracks[label].real)
+
+
+def drawn_pixels(splats: Splats, camera: Camera) -> np.ndarray:
+    """A picture of splats on the CPU, laid out as a target's."""
+    return rasterise(splats, camera).mul_(255).round_().clamp_(0, 255).byte().numpy()
+
+
+def drawn_target(splats: Splats, index: int, whole: Camera, side: int) -> Target:
+    x, y = _pixels_of(splats.means.numpy(), whole).T
+    found = (int(x.min()), int(y.min()), int(np.ptp(x)) + 1, int(np.ptp(y)) + 1) if len(x) else None
+    camera = _framing(found, whole, side)[1]
+    return Target(index, camera, whole, drawn_pixels(splats, camera), found is None, False)
 
 
 def load_frame(views: Views, frame: int, side: int) -> list[Target]:
@@ -76,19 +95,24 @@ def load_frame(views: Views, frame: int, side: int) -> list[Target]:
     return [target for target in targets if not target.is_blank] or targets
 
 
-def mark_occluded(surface: Points, target: Target) -> None:
-    """Mark as unknown the broad patches that the generator's surface covers and the matte does not."""
-    camera = target.camera
-    covered = np.zeros(target.pixels.shape[1:], np.uint8)
-    x, y, depth = camera.project(surface.positions).T
+def _pixels_of(positions: np.ndarray, camera: Camera) -> np.ndarray:
+    """int [N, 2]: x and y of the points that fall inside the picture."""
+    x, y, depth = camera.project(positions).T
     inside = (depth > 0) & (x >= 0) & (y >= 0) & (x < camera.width) & (y < camera.height)
-    covered[y[inside].astype(int), x[inside].astype(int)] = 1
+    return np.c_[x, y][inside].astype(int)
+
+
+def mark_occluded(positions: np.ndarray, target: Target, narrowest: float = _MIN_OCCLUDER) -> None:
+    """Mark as unknown the broad patches that points of the generator's surface cover and the matte does not."""
+    covered = np.zeros(target.pixels.shape[1:], np.uint8)
+    x, y = _pixels_of(positions, target.camera).T
+    covered[y, x] = 1
 
     def disc(share: float) -> np.ndarray:
         return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(share * max(covered.shape)) | 1,) * 2)
 
     missing = cv2.morphologyEx(covered, cv2.MORPH_CLOSE, disc(_MIN_OCCLUDER / 2)) & (target.pixels[3] < 128)
-    patches = cv2.morphologyEx(missing, cv2.MORPH_OPEN, disc(_MIN_OCCLUDER))
+    patches = cv2.morphologyEx(missing, cv2.MORPH_OPEN, disc(narrowest))
     if patches.any():
-        occluded = (cv2.dilate(patches, disc(_MIN_OCCLUDER)) > 0) & (target.pixels[3] < 250)
+        occluded = (cv2.dilate(patches, disc(2 * narrowest)) > 0) & (target.pixels[3] < 250)
         target.pixels[:, occluded] = np.array(UNKNOWN)[:, None]

@@ -1,17 +1,19 @@
 """How hard to fit, for each quality and device."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import torch
 
 from flex4d.errors import InputError
 from flex4d.settings import Quality, for_quality
+from flex4d.views import Views
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     steps: int
-    """Pictures drawn of each frame; three times as many when the fit has only a hull to start from."""
+    """Pictures drawn of each frame, for a fit that starts from surface points. See `Recipe.effort`."""
     density: int
     """Gaussians that are near their peak at any one moment."""
     side: int
@@ -32,6 +34,51 @@ GPU_PLANS: dict[Quality, Plan] = {
     "high": replace(PLANS["high"], steps=1200, density=40_000),
 }
 """A GPU spends most of a small fit starting up, so it gets a better actor for a few seconds more."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """What depends on where the first Gaussians come from."""
+
+    effort: float = 1
+    """Times the plan's steps."""
+    real_share: float = 0.5
+    """Of the frames' pictures are real cameras', when generated ones outnumber them."""
+    spare: float = 0.3
+    """Dead Gaussians to begin with, for relocation to put to use, as a share of the seeds."""
+    min_duration: float = 0.28
+    """In frames. At this one a Gaussian is gone by the next frame, for those whose straight line misses it."""
+    rate_gains: Mapping[str, float] = field(default_factory=dict)
+    """On the learning rates of some fields."""
+    stored: float = 1.8
+    """About how many Gaussians the model gets for each frame, as a multiple of the plan's density."""
+    visible: float = 3.5
+    """Likewise, in one frame's file."""
+    step_seconds: float = 7e-7
+    """On two cores, for each of the plan's steps and each Gaussian of its density."""
+    copies: float = 3.3
+    """Of a window's Gaussians that the fit's memory amounts to, beside the pictures."""
+
+
+FROM_POINTS = Recipe()
+FROM_HULL = Recipe(effort=3)
+FROM_AVATAR = Recipe(
+    effort=0.6,
+    real_share=0.8,  # the generated views show what the first Gaussians already hold
+    spare=0.1,
+    min_duration=0.08,
+    rate_gains={"means": 0.6, "velocities": 0.4, "quats": 0.7, "logit_opacities": 1.5},
+    stored=3.5,
+    visible=7,
+    step_seconds=1.1e-6,
+    copies=8,
+)
+
+
+def pick_recipe(views: Views) -> Recipe:
+    if views.avatar_folder:
+        return FROM_AVATAR
+    return FROM_POINTS if views.point_files else FROM_HULL
 
 
 def pick_plan(quality: Quality, sh_degree: int | None, device: torch.device) -> Plan:

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 from time import perf_counter
 
 import torch
@@ -12,8 +13,9 @@ import torch
 from flex4d.errors import InputError
 from flex4d.exporting.sequence import write_sequence
 from flex4d.fitting.data import load_frame
+from flex4d.fitting.init.avatar import BETWEEN_PICTURES
 from flex4d.fitting.init.start import Start, prepare
-from flex4d.fitting.plan import Plan
+from flex4d.fitting.plan import FROM_AVATAR, Plan, pick_recipe
 from flex4d.fitting.trainer import fit_window, warm_up
 from flex4d.fitting.windows import OVERLAP, Window, schedule, split_clip
 from flex4d.rendering.stage import write_preview
@@ -25,23 +27,19 @@ from flex4d.settings import Quality
 from flex4d.splats import columns
 from flex4d.splats.actor import MODEL_FILE, VERSION, Actor, Header, load_part, save_part, write_model
 from flex4d.splats.formats import sequence_bytes_per_splat
-from flex4d.storage.files import write_json
+from flex4d.storage.files import write_bytes, write_json
 from flex4d.storage.keys import Key, code_digest, fingerprint
 from flex4d.storage.outputs import Output
-from flex4d.storage.records import ACTOR_MANIFEST
+from flex4d.storage.records import ACTOR_MANIFEST, AVATAR_FOLDER, list_files
 from flex4d.views import Views
 from flex4d.views.provenance import keep_source
 
 _FORMATS = ("ply", "splat")
-_STORED = 1.8  # Gaussians in the model for each frame, as a multiple of the plan's density
-_VISIBLE = 3.5  # likewise, in one frame's file
-_STEP_SECONDS = 7e-7  # for each Gaussian of the density
 _PREVIEW = "preview.mp4"
 _BASE_BYTES = 0.3e9  # of memory, whatever the plan
 _WINDOW_BYTES = 1.2e9  # of pictures; large captures get shorter windows
 _MEMORY_MARGIN = 1.2  # times the pictures' bytes, as measured on the middle frame
 _SHORTEST_WINDOW = 4 * OVERLAP  # frames, so that a window's two neighbours never meet
-_HULL_STEPS = 3  # times the plan's steps, when the fit has only a visual hull to start from
 _PREPARING = 0.2  # of a window's progress
 
 
@@ -62,12 +60,15 @@ class FitStage:
 
     def needs(self, views: Views) -> Needs:
         plan = self.plan
+        # After earlier stages, the views may carry an avatar that these do not have yet.
+        recipe = FROM_AVATAR if self.recorded else pick_recipe(views)
         gaussian_bytes = 4 * (columns.SH + 3 * (plan.sh_degree + 1) ** 2)
         splat_bytes = sum(sequence_bytes_per_splat(format, plan.sh_degree) for format in _FORMATS)
         # The windows' own files stay until the model has been joined from them.
-        disk = len(views) * plan.density * (2 * _STORED * gaussian_bytes + _VISIBLE * splat_bytes)
-        memory = _BASE_BYTES + min(len(views), plan.window + 2 * OVERLAP) * plan.density * 6 * gaussian_bytes
-        return Needs(disk, memory, len(views) * plan.steps * plan.density * _STEP_SECONDS)
+        disk = len(views) * plan.density * (2 * recipe.stored * gaussian_bytes + recipe.visible * splat_bytes)
+        held = min(len(views), plan.window + 2 * OVERLAP) * plan.density * recipe.stored
+        memory = _BASE_BYTES + held * recipe.copies * gaussian_bytes
+        return Needs(disk, memory, len(views) * plan.steps * plan.density * recipe.step_seconds)
 
     def is_edit(self, path: Path) -> bool:
         return False
@@ -83,6 +84,8 @@ class FitStage:
             header = Header(fps=views.fps, times=times, origin=keep_source(views, output.work))
             if parts:
                 write_model(output.work / MODEL_FILE, parts, header)
+            if views.avatar_folder:
+                _copy_missing(views.avatar_folder, output.work / AVATAR_FOLDER)
             actor = Actor(output.work)
             fitted = perf_counter()
             for format in _FORMATS:
@@ -115,6 +118,12 @@ class FitStage:
             "seconds": {stage: round(value, 2) for stage, value in seconds.items()},
         }
         write_json(actor.path.with_name(ACTOR_MANIFEST), manifest)
+
+
+def _copy_missing(source: Path, target: Path) -> None:
+    for name in list_files(source):
+        if not (target / name).exists():
+            write_bytes(target / name, (source / name).read_bytes())
 
 
 def fit_clip(
@@ -173,9 +182,9 @@ def fit_clip(
 
 def _adapt_plan(views: Views, plan: Plan) -> tuple[Plan, float]:
     """The plan for these views, and the bytes that one window's pictures take."""
-    if not views.point_files:
-        plan = replace(plan, steps=_HULL_STEPS * plan.steps)
-    frame_bytes = sum(target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side))
+    plan = replace(plan, steps=round(pick_recipe(views).effort * plan.steps))
+    sizes = [target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side)]
+    frame_bytes = sum(sizes) + (BETWEEN_PICTURES * median(sizes) if views.avatar_folder else 0)
     longest = max(int(_WINDOW_BYTES / frame_bytes), _SHORTEST_WINDOW)
     plan = replace(plan, window=min(plan.window, longest))
     return plan, _MEMORY_MARGIN * frame_bytes * min(len(views), plan.window + 2 * OVERLAP)

@@ -1,8 +1,10 @@
 """The fit of one window: its loop of gradient steps, their learning rates, and the cameras' colour maps."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +17,7 @@ from flex4d.fitting.backends.torch_optimiser import GpuOptimiser
 from flex4d.fitting.data import Target
 from flex4d.fitting.density_control import relocate
 from flex4d.fitting.init.start import Start
-from flex4d.fitting.plan import Plan
+from flex4d.fitting.plan import Plan, Recipe, pick_recipe
 from flex4d.fitting.windows import Clock, Window
 from flex4d.runtime.devices import send
 from flex4d.runtime.progress import Progress
@@ -24,8 +26,10 @@ from flex4d.splats.gaussians import Gaussians, concatenate, shapes
 from flex4d.splats.raster import rasterise
 from flex4d.views import Views
 
+T = TypeVar("T")
+
 _MIN_ROUND_SAMPLES = 4  # a shorter clip has its frames repeated in each round: neighbours no longer help it along
-_REAL_SHARE = 0.5  # of the pictures are real cameras', when generated ones outnumber them
+_BETWEEN_SHARE = 0.14  # of the moments between frames come up in each round
 _REFINEMENTS = 10  # relocations and updates of the active set in a whole fit
 _MAX_REFINE_EVERY = 40  # rounds
 _RELOCATE_START, _RELOCATE_STOP = 0.1, 0.7  # of the fit
@@ -58,10 +62,10 @@ def fit_window(
         frozen.append(part.select((deaths >= 0) & (births <= clock.times[window.fitted[-1]])))
     free = len(start.gaussians.means)
     optimiser = _optimiser_for(concatenate([start.gaussians, *frozen]).to(device), free)
-    is_real = [track.real for track in views.tracks.values()]
+    is_real = [track.real for track in views.tracks.values()] + [False] * bool(start.between)
     rng = np.random.default_rng([seed, window.index])
 
-    _train(optimiser, start.frames, is_real, clock, start.size, plan.steps, rng, report)
+    _train(optimiser, start, is_real, clock, pick_recipe(views), plan.steps, rng, report)
 
     result = optimiser.gaussians.select(slice(free))
     is_kept = clock.owns(result.times) & (result.logit_opacities.sigmoid() > _PRUNE_OPACITY)
@@ -71,21 +75,24 @@ def fit_window(
 
 def _train(
     optimiser: Optimiser,
-    frames: dict[int, list[Target]],
+    start: Start,
     is_real: Sequence[bool],
     clock: Clock,
-    size: float,
+    recipe: Recipe,
     rounds: int,
     rng: np.random.Generator,
     report: Callable[[float], None],
 ) -> None:
-    """Each round shows one picture of every frame. `is_real` is by camera, and `size` is the subject's in metres."""
+    """Each round shows one picture of every frame, and of some moments between them. `is_real` is by camera."""
     device = optimiser.table.device
     trainable = optimiser.gaussians.select(slice(optimiser.free))
     colour_maps = ColourMaps(torch.tensor(is_real, device=device))
-    times = {frame: float(clock.times[frame]) for frame in frames}
-    samplers = {frame: _sampler(targets, rng) for frame, targets in frames.items()}
-    round_frames = list(frames) * math.ceil(_MIN_ROUND_SAMPLES / len(frames))
+    size = start.size
+    frames = {float(clock.times[frame]): targets for frame, targets in start.frames.items()}
+    samplers = {time: _sampler(targets, recipe.real_share, rng) for time, targets in (frames | start.between).items()}
+    round_times = list(frames) * math.ceil(_MIN_ROUND_SAMPLES / len(frames))
+    between = _epochs(list(start.between), rng)
+    between_count = math.ceil(_BETWEEN_SHARE * len(start.between))
     refine_every = min(math.ceil(rounds / _REFINEMENTS), _MAX_REFINE_EVERY)
     extra_decay = min(max((_SHORT_FIT / rounds) ** 2, _MIN_EXTRA_DECAY), 1)
     for number in range(rounds):
@@ -96,11 +103,12 @@ def _train(
                 relocate(optimiser, rng, math.ceil(optimiser.free * refine_every / rounds))
             clock.constrain(trainable)
             trainable.log_scales.clamp_(math.log(_MIN_SCALE * size), math.log(_MAX_SCALE * size))
-            optimiser.update_active_set(list(times.values()))
-        samples = [Sample(times[frame], next(samplers[frame])) for frame in rng.permutation(round_frames).tolist()]
+            optimiser.update_active_set(list(samplers))
+        times = rng.permutation([*round_times, *islice(between, between_count)]).tolist()
+        samples = [Sample(time, next(samplers[time])) for time in times]
         cameras = send([sample.target.index for sample in samples], device, torch.long)
         backdrops = send(rng.random((len(samples), 3)), device)
-        rates = _learning_rates(trainable, size, clock.period, done) * extra_decay**done
+        rates = _learning_rates(trainable, size, clock.period, done, recipe.rate_gains) * extra_decay**done
         d_maps = optimiser.step(samples, colour_maps[cameras], backdrops, rates)
         colour_maps.step(cameras, d_maps, _COLOUR_MAP_FINAL_SCALE**done)
     clock.constrain(trainable)
@@ -111,7 +119,7 @@ def _optimiser_for(gaussians: Gaussians, free: int) -> Optimiser:
     return (GpuOptimiser if gaussians.means.is_cuda else CpuOptimiser)(gaussians, free)
 
 
-def _learning_rates(like: Gaussians, size: float, period: float, done: float) -> Tensor:
+def _learning_rates(like: Gaussians, size: float, period: float, done: float, gains: Mapping[str, float]) -> Tensor:
     """The learning rate of each column. All decay exponentially; those of position and velocity furthest."""
     rates = {
         "means": 6e-4 * size * 0.03**done,
@@ -123,20 +131,25 @@ def _learning_rates(like: Gaussians, size: float, period: float, done: float) ->
         "logit_opacities": 0.08 * 0.4**done,
         "sh": 0.002 * 0.4**done,
     }
+    rates = {name: rate * gains.get(name, 1) for name, rate in rates.items()}
     row = Gaussians(**{name: torch.full(shape, rates[name]) for name, shape in shapes(1, like.sh.shape[1]).items()})
     row.sh[:, 0] *= _DC_RATE_GAIN
     return send(pack(row)[0], like.sh.device)
 
 
-def _sampler(targets: Sequence[Target], rng: np.random.Generator) -> Iterator[Target]:
+def _sampler(targets: Sequence[Target], real_share: float, rng: np.random.Generator) -> Iterator[Target]:
     """A frame's targets, in endless shuffled epochs in which the real ones come up more often."""
     is_real = np.array([target.is_real for target in targets])
     real_repeats = 1
     if 0 < is_real.mean() < 1:
-        real_repeats = max(2, round(_REAL_SHARE / (1 - _REAL_SHARE) * (~is_real).sum() / is_real.sum()))
+        real_repeats = max(2, round(real_share / (1 - real_share) * (~is_real).sum() / is_real.sum()))
     epoch = np.repeat(np.arange(len(targets)), np.where(is_real, real_repeats, 1))
-    while True:
-        yield from (targets[index] for index in rng.permutation(epoch).tolist())
+    return _epochs([targets[index] for index in epoch.tolist()], rng)
+
+
+def _epochs(items: Sequence[T], rng: np.random.Generator) -> Iterator[T]:
+    while items:
+        yield from (items[index] for index in rng.permutation(len(items)).tolist())
 
 
 class ColourMaps:

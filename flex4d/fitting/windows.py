@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flex4d.fitting.plan import pick_recipe
 from flex4d.runtime import distributed
 from flex4d.splats.gaussians import Gaussians
 from flex4d.views import Views
 
 OVERLAP = 2
 """Frames on each side of its own that a window is also fitted to."""
-MIN_DURATION = 0.28
-"""The duration in frames at which a Gaussian is gone by the next frame, for those whose straight line misses it."""
 _FADED = 3.3  # durations from its peak at which a Gaussian is invisible
 
 
@@ -33,6 +32,11 @@ class Window:
     @property
     def is_bridge(self) -> bool:
         return self.index % 2 == 1
+
+    def seeds(self, places: np.ndarray | int) -> np.ndarray:
+        """Whether it lays Gaussians at these places among the frames. A bridge has its neighbours' beyond its own."""
+        frames = self.own if self.is_bridge else self.fitted
+        return np.logical_and(frames.start - 0.5 <= places, places <= frames.stop - 0.5)
 
 
 def split_clip(frames: int, longest: int) -> list[Window]:
@@ -63,6 +67,7 @@ class Clock:
         self._unfitted = float(padded[window.fitted.start]), float(padded[window.fitted.stop + 1])
         own = [float(padded[edge : edge + 2].mean()) for edge in (window.own.start, window.own.stop)]
         self._kept = self._unfitted if window.is_bridge else own
+        self._min_duration = pick_recipe(views).min_duration
         self._range = self.times[window.fitted[0]] - self.period, self.times[window.fitted[-1]] + self.period
 
     def max_durations(self, times: Tensor) -> Tensor:
@@ -72,7 +77,7 @@ class Clock:
     def constrain(self, gaussians: Gaussians) -> None:
         """Clamp their times and durations to the window, in place."""
         gaussians.times.clamp_(*self._range)
-        shortest = torch.full_like(gaussians.times, math.log(MIN_DURATION * self.period))
+        shortest = torch.full_like(gaussians.times, math.log(self._min_duration * self.period))
         gaussians.log_durations.clamp_(shortest, self.max_durations(gaussians.times).log())
 
     def owns(self, times: Tensor) -> Tensor:

@@ -33,19 +33,6 @@ class Lattice:
     def __len__(self) -> int:
         return self._interpolation.shape[0]
 
-    def __add__(self, other: "Lattice") -> "Lattice":
-        """The lattice of two meshes joined into one, with this one's points first."""
-        joined = object.__new__(Lattice)
-        joined.steps = self.steps
-        joined.table = np.concatenate([self.table, other.table + len(self)])
-        ours, theirs = self._interpolation, other._interpolation
-        columns = np.r_[ours.indices, theirs.indices + ours.shape[1]]
-        rows = np.r_[ours.indptr, theirs.indptr[1:] + ours.nnz]
-        joined._interpolation = sparse.csr_array(
-            (np.r_[ours.data, theirs.data], columns, rows), np.add(ours.shape, theirs.shape).tolist()
-        )
-        return joined
-
     def spread(self, values: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
         """Vertex values (V, C) interpolated to the points, or to some of them: float32 (N, C)."""
         return (self._interpolation if points is None else self._interpolation[points]) @ np.asarray(values, np.float32)

@@ -6,6 +6,7 @@ seen from outside, which matters only where `side` is given.
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -84,6 +85,12 @@ class Painted:
         if colours.shape != shape or len(table) != len(faces):
             raise ValueError(f"Expected colours of shape {shape} for this mesh, got {colours.shape}.")
         self._texels = kernels.texels_of(table, np.ascontiguousarray(colours, np.float32))
+
+    def moved(self, vertices: np.ndarray) -> Painted:
+        """The same colours on the mesh in another pose."""
+        other = copy(self)
+        other._vertices = _checked(vertices, self._faces)[0]
+        return other
 
     def draw(self, camera: Camera, samples: int = 2, side: Side = "both") -> np.ndarray:
         if not 1 <= samples <= kernels.MAX_SAMPLES:

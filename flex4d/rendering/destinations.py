@@ -11,9 +11,20 @@ from flex4d.splats.actor import MODEL_FILE, Actor
 from flex4d.storage.files import write_bytes
 from flex4d.storage.keys import file_digest
 from flex4d.storage.outputs import check_unowned
-from flex4d.storage.records import ACTOR_MANIFEST, STATE
+from flex4d.storage.records import ACTOR_MANIFEST, AVATAR_FOLDER, STATE
 
-_ACTOR_PARTS = (MODEL_FILE, ACTOR_MANIFEST, SOUND_FILE, "preview.mp4", "ply", "splat", "input", "views", STATE)
+_ACTOR_PARTS = (
+    MODEL_FILE,
+    ACTOR_MANIFEST,
+    SOUND_FILE,
+    "preview.mp4",
+    "ply",
+    "splat",
+    "input",
+    "views",
+    AVATAR_FOLDER,
+    STATE,
+)
 
 
 def check_target(out: Path, actor: Actor, *inputs: str | Path | None) -> None:

@@ -45,6 +45,12 @@ def prefetched(
     return closing(results())
 
 
+def mapped(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """All the results, in order, from every core."""
+    with prefetched(function, items, thread_count()) as results:
+        return list(results)
+
+
 @contextmanager
 def write_behind(workers: int | None = None) -> Iterator[Callable[..., Future[Any]]]:
     """Gives `submit(function, *arguments)`, which runs calls on threads and blocks while too many are pending."""

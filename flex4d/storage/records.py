@@ -16,12 +16,16 @@ STATE = ".flex4d"
 RECORD = Path(STATE, "output.json")
 ACTOR_MANIFEST = "actor.json"
 VIEWS_MANIFEST = "transforms.json"
+AVATAR_FOLDER = "avatar"
 
 _FILE_MANAGER_FILES = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
-_VIEWS_FILES = r"transforms\.json|sound\.flac|images/[^/]+/\d+\.png|points/\d+\.safetensors|meshes/frame_\d+\.glb"
+_AVATAR_FILES = r"avatar/(avatar|residuals/\d+)\.safetensors"
+_VIEWS_FILES = (
+    rf"{_AVATAR_FILES}|transforms\.json|sound\.flac|images/[^/]+/\d+\.png|points/\d+\.safetensors|meshes/frame_\d+\.glb"
+)
 _ACTOR_FILES = (
     r"actor\.json|gaussians\.safetensors|preview\.mp4|sound\.flac|ply/frame_\d+\.ply|splat/frame_\d+\.splat"
-    rf"|(input|views)/({_VIEWS_FILES})"
+    rf"|{_AVATAR_FILES}|(input|views)/({_VIEWS_FILES})"
 )
 # For each kind of folder: its manifest, a key that only flex4d writes there, and the names of its files.
 _LAYOUTS = {

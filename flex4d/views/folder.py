@@ -16,6 +16,7 @@ from flex4d.errors import InputError
 from flex4d.media.pictures import PICTURE_ENDINGS
 from flex4d.media.soundtrack import Soundtrack
 from flex4d.storage.files import read_json
+from flex4d.storage.records import AVATAR_FOLDER
 from flex4d.views.clocks import mean_rate
 from flex4d.views.tracks import picture_track, synchronised, undistorted, video_clocks, video_track
 from flex4d.views.views import Origin, Track, Views
@@ -123,7 +124,8 @@ def read_views_folder(folder: Path) -> Views:
     views = synchronised(tracks, transforms.fps or next(iter(rates), DEFAULT_FPS), source, clocks)
     points = [points_file(folder, frame) for frame in range(len(views))]
     origin = transforms.origin.but(*views.origin.notes, *notes)
-    views = replace(views, sound=Soundtrack.kept_in(folder, origin.start))
+    avatar_folder = folder / AVATAR_FOLDER if (folder / AVATAR_FOLDER / "avatar.safetensors").is_file() else None
+    views = replace(views, sound=Soundtrack.kept_in(folder, origin.start), avatar_folder=avatar_folder)
     views = replace(views, origin=origin, point_files=points if all(map(Path.is_file, points)) else ())
     return in_our_world(views, source) if transforms.version is None else views
 

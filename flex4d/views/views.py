@@ -110,6 +110,8 @@ class Views:
     source_times: Sequence[float] = ()
     """If frames were selected, the times of all that there were."""
     sound: Soundtrack | None = None
+    avatar_folder: Path | None = None
+    """That of the avatar from which the generated views were drawn."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -181,7 +183,8 @@ class Views:
             digest.update(repr((label, track.has_alpha, track.real, track.distortion, files)).encode())
             for frame, camera in enumerate(track.cameras):
                 digest.update(camera.numbers.tobytes() + (b"" if track.files else track.read(frame).tobytes()))
-        digest.update(repr([file_digest(path) for path in self.point_files]).encode())
+        avatar_files = sorted(self.avatar_folder.rglob("[!.]*.safetensors")) if self.avatar_folder else []
+        digest.update(repr([file_digest(path) for path in (*self.point_files, *avatar_files)]).encode())
         return digest.hexdigest()
 
 

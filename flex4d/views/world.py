@@ -40,4 +40,4 @@ def in_our_world(views: Views, source: Path, turn: np.ndarray | None = None) -> 
         return replace(camera, camera_to_world=pose)
 
     tracks = {label: replace(t, cameras=list(map(converted, t.cameras))) for label, t in views.tracks.items()}
-    return replace(views, tracks=tracks, origin=views.origin.but(*notes), point_files=())
+    return replace(views, tracks=tracks, origin=views.origin.but(*notes), point_files=(), avatar_folder=None)

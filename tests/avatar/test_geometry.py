@@ -1,7 +1,5 @@
 """The parts that need no network."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import trimesh
@@ -11,14 +9,12 @@ from proxy_scenes import FPS, camera_at, iou, views_of
 from scipy.spatial.transform import Rotation
 
 from flex4d.avatar.perception.crop import PATCH, crop_subject
-from flex4d.avatar.perception.silhouette import Silhouette, nearest
+from flex4d.avatar.perception.silhouette import Silhouette
 from flex4d.avatar.pose.kinematics import POSE, Motion, Shape, linearise
 from flex4d.avatar.surface.inflate import Inflated
-from flex4d.avatar.surface.limb_correction import limb_correction
 from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import PART
 from flex4d.cameras import orbit_camera
-from flex4d.meshes import draw, rasterise
+from flex4d.meshes import draw
 
 CENTRE = np.array([0, 0, 0.9])
 
@@ -113,21 +109,3 @@ def test_the_fits_jacobian_agrees_with_finite_differences(seed):
     (points, jacobian), step = linearised(shape, motion), rng.normal(0, 1e-3, POSE + count + 1)
     moves = linearised(shape.stepped(step[POSE:]), motion.stepped(step[None, :POSE]))[0] - points
     assert np.linalg.norm(moves - jacobian @ step) < 0.03 * np.linalg.norm(moves)
-
-
-@pytest.mark.parametrize("is_hidden", [False, True])
-def test_a_leg_outside_the_matte_moves_only_if_the_picture_shows_it_elsewhere(is_hidden):
-    body, camera = load_body(), camera_at(0)
-    leg = np.isin(body.parts, [PART["left_shin"], PART["left_foot"]])
-    fitted, true = body.vertices.astype(np.float32), body.vertices.copy()
-    true[leg, 0] += 0 if is_hidden else 0.16
-    seen = rasterise(true, body.faces, camera)
-    labels = np.where(seen.mask, body.parts[body.faces[seen.face, 0]], -1)
-    shows = seen.mask & ~(is_hidden & (labels == PART["left_shin"]))
-    observation = SimpleNamespace(
-        silhouette=Silhouette(camera, np.uint8(255 * shows)), parts_at=lambda p: nearest(labels, camera.project(p))
-    )
-    moves = limb_correction(fitted, body.faces, body.parts, observation)
-    assert np.median(moves[leg], 0) == pytest.approx((true - fitted)[leg][0], abs=0.03)
-    assert not moves[~leg & (body.parts != PART["left_thigh"])].any()
-    assert moves.any() != is_hidden

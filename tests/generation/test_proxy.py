@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -10,6 +11,8 @@ from proxy_scenes import FPS, Dancer, camera_at, iou, views_of
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from flex4d.avatar import builder
+from flex4d.avatar.model import Avatar
 from flex4d.avatar.pose import tracking
 from flex4d.avatar.surface.inflate import Inflated
 from flex4d.cameras.camera import WORLD_TO_Y_UP
@@ -17,13 +20,13 @@ from flex4d.generation.protocol import Job
 from flex4d.generation.proxy import ProxyGenerator
 from flex4d.meshes import draw
 from flex4d.runtime.progress import silent
-from flex4d.views import Origin, Points, ViewsWriter
-from flex4d.views.folder import points_file
+from flex4d.splats.raster import draw as draw_splats
+from flex4d.views import Origin, ViewsWriter
 
 AZIMUTHS = (45, 90, 180)
 
 
-def run(views, folder, meshes=False):
+def run(views, folder, meshes=False, progress=silent, device="cpu"):
     targets = {str(azimuth): [camera_at(azimuth)] * len(views) for azimuth in AZIMUTHS}
     centres, out = np.tile((0, 0, 0.9), (len(views), 1)), ViewsWriter(folder, targets, views.times, views.fps)
     job = Job(
@@ -32,10 +35,10 @@ def run(views, folder, meshes=False):
         centres=centres,
         reach=1.1,
         scratch=folder,
-        device=torch.device("cpu"),
+        device=torch.device(device),
         quality="draft",
     )
-    return ProxyGenerator(meshes=meshes).generate(job, out, silent), out
+    return ProxyGenerator(meshes=meshes).generate(job, out, progress), out
 
 
 def overlap(out, dancer, frame, azimuth):
@@ -72,15 +75,14 @@ def test_the_unseen_back_has_hair_and_clothes_but_no_face(dancer, from_the_front
     assert chest[0] > 2 * chest[1:3].max()
 
 
-def test_points_and_meshes_follow_the_person(dancer, from_the_front):
+def test_the_avatar_and_meshes_follow_the_person(dancer, from_the_front):
     folder = from_the_front[1].folder
-    points, true = Points.load(points_file(folder, 3)), dancer.posed[3].vertices
-    gaps, nearest = KDTree(true).query(points.positions)
-    assert len(gaps) > 15_000 and np.median(gaps) < 0.025
+    avatar, true = Avatar.open(folder / "avatar"), dancer.posed[3].vertices
+    gaps, nearest = KDTree(true).query(avatar.at(3 / FPS).means[: len(avatar.gaussians.means)])
+    assert len(gaps) > 10_000 and np.median(gaps) < 0.025
     velocities = ((dancer.posed[4].vertices - dancer.posed[2].vertices) * FPS / 2)[nearest]
-    assert (
-        np.linalg.norm(points.velocities - velocities, axis=1).mean() < 0.7 * np.linalg.norm(velocities, axis=1).mean()
-    )
+    misses = np.linalg.norm(avatar.velocities(3 / FPS) - velocities, axis=1)
+    assert misses.mean() < 0.7 * np.linalg.norm(velocities, axis=1).mean()
     mesh = trimesh.load(folder / "meshes" / "frame_000003.glb", force="mesh", process=False)
     assert np.median(KDTree(true @ WORLD_TO_Y_UP.T).query(mesh.vertices)[0]) < 0.03
     assert np.ptp(mesh.visual.vertex_colors[:, 0]) > 100
@@ -115,11 +117,57 @@ def test_one_photo_is_enough(dancer, tmp_path):
     assert method == "fitted body" and overlap(out, dancer, 0, 180) > 0.8
 
 
-def test_windows_join_without_a_jump(dancer, from_the_front, tmp_path, monkeypatch):
+def test_a_long_clip_joins_its_windows_and_resumes_to_the_same_files(dancer, from_the_front, tmp_path, monkeypatch):
     monkeypatch.setattr(tracking, "_WINDOW", 2)
     monkeypatch.setattr(tracking, "_LOOKAHEAD", 2)
-    _, out = run(dancer.views([0]), tmp_path)
-    assert min(iou(out.read("90", frame), from_the_front[1].read("90", frame)) for frame in range(6)) > 0.85
+    monkeypatch.setattr(builder, "_WINDOW", 2)
+    monkeypatch.setitem(builder.EFFORTS, "draft", replace(builder.EFFORTS["draft"], keys=3, steps=10))
+    views, stages = dancer.views([0]), []
+    _, out = run(views, tmp_path / "whole")
+    assert min(iou(out.read("90", frame), from_the_front[1].read("90", frame)) for frame in range(6)) > 0.75
+    assert min(overlap(out, dancer, frame, 180) for frame in range(6)) > 0.85
+
+    def interrupt(stage, done, total):
+        if stage == "Following the video" and done == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(views, tmp_path / "resumed", progress=interrupt)
+    run(views, tmp_path / "resumed", progress=lambda stage, *_: stages.append(stage))
+    assert "Fitting the avatar" not in stages
+    files = list((tmp_path / "whole/avatar").rglob("*.safetensors"))
+    assert len(files) == 7
+    for path in files:
+        assert (tmp_path / "resumed" / path.relative_to(tmp_path / "whole")).read_bytes() == path.read_bytes()
+
+
+def test_a_turn_gives_the_true_shape_of_a_person_and_of_what_they_carry(tmp_path, monkeypatch):
+    monkeypatch.setitem(builder.EFFORTS, "draft", replace(builder.EFFORTS["draft"], rounds=14))
+    statue = Dancer(18, turn=340, movement=0)
+    _, out = run(statue.views([0]), tmp_path)
+    assert min(overlap(out, statue, frame, azimuth) for frame in (0, 7) for azimuth in (45, 90)) > 0.9
+
+
+def test_a_hole_in_the_matte_does_not_bite_the_body(dancer, tmp_path):
+    pictures = [dancer.picture(camera_at(0, 384), frame) for frame in range(6)]
+    x, y, _ = camera_at(0, 384).project(dancer.posed[3].keypoints[0] + (0.13, 0, 0))
+    cv2.circle(pictures[3], (round(x), round(y)), 20, (0, 0, 0, 0), -1)
+    _, out = run(views_of({"0": pictures}, {"0": camera_at(0, 384)}), tmp_path)
+    hidden = (dancer.picture(camera_at(0, 384), 3)[..., 3] > 250) & (pictures[3][..., 3] == 0)
+    drawn = draw_splats(Avatar.open(out.folder / "avatar").at(3 / FPS), camera_at(0, 384))
+    assert hidden.sum() > 600 and (drawn[hidden, 3] > 200).mean() > 0.95
+
+
+def test_what_was_never_seen_is_opaque(from_the_front):
+    alpha = from_the_front[1].read("180", 0)[..., 3]
+    inside = cv2.erode(cv2.morphologyEx(np.uint8(alpha > 30), cv2.MORPH_CLOSE, np.ones((2, 2))), np.ones((7, 7))) > 0
+    assert inside.sum() > 1000 and np.quantile(alpha[inside], 0.01) > 240
+
+
+@pytest.mark.cuda
+def test_a_gpu_makes_nearly_the_cpus_views(dancer, from_the_front, tmp_path):
+    _, out = run(dancer.views([0]), tmp_path, device="cuda")
+    assert iou(out.read("180", 3), from_the_front[1].read("180", 3)) > 0.95
 
 
 def test_a_dress_stays_a_dress_and_what_shows_later_is_used_at_the_start(tmp_path):

@@ -12,7 +12,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from flex4d.avatar.perception.silhouette import sample
-from flex4d.avatar.surface.clothing import Clothing
+from flex4d.avatar.refinement.template import Topology
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.skeleton import JOINT, PART
 from flex4d.meshes import Lattice, smooth
@@ -38,14 +38,14 @@ def weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def fill_unseen(
-    clothing: Clothing, lattice: Lattice, seen: np.ndarray, known: np.ndarray, hair: np.ndarray
+    topology: Topology, lattice: Lattice, seen: np.ndarray, known: np.ndarray, hair: np.ndarray
 ) -> np.ndarray:
     """Colours (N, 3) that are `seen` where `known` (N,) is 1. `hair` (N,) is how surely a seen point is hair."""
     body = load_body()
-    points = lattice.spread(np.concatenate([body.t_pose, clothing.skirt.rest]) if clothing.skirt else body.t_pose)
-    covered = lattice.spread(~clothing.exposed) > 0.5
+    points = lattice.spread(np.concatenate([body.t_pose, topology.skirt.rest]) if topology.skirt else body.t_pose)
+    covered = lattice.spread(~topology.exposed) > 0.5
     known = known * ~covered
-    charts = _unwrap(clothing, lattice, points)
+    charts = _unwrap(topology, lattice, points)
     guess = np.tile(_typical(seen, known, np.full(3, 128)), (len(seen), 1)).astype(np.float32)
 
     # People are nearly symmetric, so the other side's colours come first.
@@ -66,11 +66,11 @@ def fill_unseen(
     guess = _lerp(guess, mirrored, mirror_known**2)
 
     # The guess takes on the tone of what was seen beside it, so that no seam shows.
-    sums = smooth(lattice.gather(np.c_[seen - guess, np.ones(len(seen))] * known[:, None]), clothing.mean, 2)
-    nearby = smooth(lattice.points_about, clothing.mean, 2)
+    sums = smooth(lattice.gather(np.c_[seen - guess, np.ones(len(seen))] * known[:, None]), topology.mean, 2)
+    nearby = smooth(lattice.points_about, topology.mean, 2)
     correction = lattice.spread(sums[:, :3] / (sums[:, 3] + 0.25 * nearby)[:, None])
     filled = _lerp(guess + correction, seen, known)
-    if clothing.skirt:  # a leg that pokes through the skirt must not show
+    if topology.skirt:  # a leg that pokes through the skirt must not show
         cloth = charts["skirt"].points
         filled[covered] = filled[cloth[KDTree(points[cloth]).query(points[covered], eps=1)[1]]]
     return filled.clip(0, 255).astype(np.float32)
@@ -85,12 +85,12 @@ def _typical(colours: np.ndarray, weights: np.ndarray, otherwise: np.ndarray) ->
     return weighted_median(colours[used], weights[used, None]) if used.sum() > 10 else otherwise
 
 
-def _unwrap(clothing: Clothing, lattice: Lattice, points: np.ndarray) -> dict[str, _Chart]:
+def _unwrap(topology: Topology, lattice: Lattice, points: np.ndarray) -> dict[str, _Chart]:
     groups = {"trunk": ["torso"], "head": ["head"], "skirt": ["skirt"]}
     for side in ("left", "right"):
         groups[f"{side}_arm"] = [f"{side}_{part}" for part in ("upper_arm", "forearm", "hand")]
         groups[f"{side}_leg"] = [f"{side}_{part}" for part in ("thigh", "shin", "foot")]
-    shares = np.stack([np.isin(clothing.parts, [PART[part] for part in parts]) for parts in groups.values()], 1)
+    shares = np.stack([np.isin(topology.parts, [PART[part] for part in parts]) for parts in groups.values()], 1)
     owner = lattice.spread(shares).argmax(1)
     charts = {}
     for index, name in enumerate(groups):

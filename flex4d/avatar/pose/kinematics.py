@@ -1,6 +1,6 @@
 """The unknowns of the body fit, and how the body moves with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -16,14 +16,35 @@ _SKINNING_DISTANCE = 0.15  # metres that a unit of skinning weight counts as, wh
 _MAX_STEP = 0.6  # radians
 
 
+def _ancestors() -> np.ndarray:
+    table = np.eye(len(JOINTS), dtype=np.float32)
+    for joint in range(1, len(JOINTS)):
+        table[joint] += table[PARENTS[joint]]
+    return table
+
+
+ANCESTORS = _ancestors()
+"""(J, J): 1 where the row's joint is the column's, or hangs from it."""
+
+
 @dataclass(frozen=True)
 class Shape:
     coefficients: np.ndarray  # (S,) of the body model's shape basis
     scale: float = 1.0
+    bone_offsets: np.ndarray = field(default_factory=lambda: np.zeros((len(JOINTS), 3), np.float32))
+    """(J, 3) metres by which each joint, with all that hangs from it, lies from where the body model puts it."""
 
     def rest(self) -> tuple[np.ndarray, np.ndarray]:
         """The vertices and the joints in the rest pose."""
-        return load_body().shaped(self.coefficients, self.scale)
+        body = load_body()
+        vertices, joints = body.shaped(self.coefficients, self.scale)
+        shifts = (ANCESTORS @ self.bone_offsets).astype(np.float32)
+        return vertices + body.weights @ shifts, joints + shifts
+
+    def control_rest(self) -> np.ndarray:
+        """(P, 3) the control points in the rest pose."""
+        controls = control_points()
+        return self.scale * (controls.rest + self.coefficients @ controls.basis) + controls.follows @ self.bone_offsets
 
     def stepped(self, step: np.ndarray) -> "Shape":
         """`step` is the change of the coefficients, then of the scale's logarithm."""
@@ -86,19 +107,16 @@ def control_points() -> ControlPoints:
     rest = at_controls(body.vertices, body.joints)
     basis = at_controls(body.vertex_basis, body.joint_basis)
     weights = at_controls(body.weights, np.eye(len(JOINTS), dtype=np.float32))
-    ancestors = np.eye(len(JOINTS), dtype=np.float32)
-    for joint in range(1, len(JOINTS)):
-        ancestors[joint] += ancestors[PARENTS[joint]]
     keypoint_count = len(rest) - _CLUSTERS
     of_vertex = keypoint_count + KDTree(spaced[chosen]).query(spaced)[1]
-    return ControlPoints(rest, basis, weights, weights @ ancestors, of_vertex, keypoint_count)
+    return ControlPoints(rest, basis, weights, weights @ ANCESTORS, of_vertex, keypoint_count)
 
 
 def keypoints_of(shape: Shape, motion: Motion) -> np.ndarray:
     """(T, K, 3) the joints and landmarks."""
     controls = control_points()
     count = controls.keypoint_count
-    rest = shape.scale * (controls.rest + shape.coefficients @ controls.basis)
+    rest = shape.control_rest()
     return motion.bones(shape.rest()[1]).skin(rest[:count], controls.weights[:count])
 
 
@@ -106,15 +124,12 @@ def linearise(shape: Shape, motion: Motion, bones: Bones, *, with_shape: bool) -
     """The control points (T, P, 3), and their Jacobian (T, P, 3, N) by a step of the pose and then of the shape."""
     body = load_body()
     controls = control_points()
-    points = bones.skin(shape.scale * (controls.rest + shape.coefficients @ controls.basis), controls.weights)
+    points = bones.skin(shape.control_rest(), controls.weights)
     size = POSE + with_shape * (body.shape_count + 1)
     jacobian = np.zeros((*points.shape, size), np.float32)
     jacobian[..., :3] = np.eye(3)
 
-    # The world axis (T, xyz, 3 J) that each of a joint's three angles turns it about.
-    root_axes = np.broadcast_to(np.eye(3), (len(motion), 1, 3, 3))
-    joint_axes = bones.world[:, PARENTS[1:]] @ _left_jacobian(motion.angles)
-    axes = np.concatenate([root_axes, joint_axes], 1)
+    axes = rotation_axes(motion, bones)
     pivots = bones.joints - motion.pelvis[:, None]
     # axis × (point - pivot) is affine in the point, so one product gives it for all control points.
     spin = np.cross(axes.swapaxes(-1, -2)[:, :, :, None], np.eye(3))  # (T, J, angle, point's xyz, xyz)
@@ -139,6 +154,12 @@ def linearise(shape: Shape, motion: Motion, bones: Bones, *, with_shape: bool) -
         jacobian[..., POSE:-1] = turned + shifts.reshape(turned.shape)
         jacobian[..., -1] = local[..., :3]
     return points, jacobian
+
+
+def rotation_axes(motion: Motion, bones: Bones) -> np.ndarray:
+    """(T, J, xyz, 3) the world axis that each of a joint's three angles turns it about."""
+    root_axes = np.broadcast_to(np.eye(3), (len(motion), 1, 3, 3))
+    return np.concatenate([root_axes, bones.world[:, PARENTS[1:]] @ _left_jacobian(motion.angles)], 1)
 
 
 def _left_jacobian(vectors: np.ndarray) -> np.ndarray:

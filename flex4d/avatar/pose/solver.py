@@ -1,10 +1,10 @@
 """Gauss-Newton steps of the body fit: for the shape over scattered frames, and for the motion over a run of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solveh_banded
+from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.ndimage import gaussian_filter1d
 
 from flex4d.avatar.perception.observations import Observation
@@ -23,14 +23,43 @@ _SHAPE_PRIOR = 0.3  # 1 / variance of a shape coefficient
 _SCALE_PRIOR = 100  # 1 / variance of the scale's logarithm
 _LIMIT_SIGMA = 0.05  # radians past a joint's limit
 _PATH_SIGMA = 0.5  # metres between the pelvis and the silhouettes' centre
-_PIN_WEIGHT = 1e9
+_PIN_WEIGHT = 1e13
 _DRIFT_WEIGHT = 0.05  # s²/m², against any keypoint's velocity
-_COARSE_ACCELERATION = 10.0  # m/s² that are expected before the motion is known
-_MIN_ACCELERATION = 1.5  # m/s²: the least acceleration that a keypoint is expected to have
-_SLIDE_SIGMA = 0.08  # m/s at which a planted foot slides
-_FLOOR_SIGMA = 0.02  # metres between it and the floor
+_FLOOR_SIGMA = 0.02  # metres between a planted foot and the floor
+_SPEED_PRIOR = 0.5  # 1 / variance of a joint's speed, in its ranges a second
+_STILL_SPEED = 0.06  # the joints' mean speed, likewise, below which the subject is taken to hold a pose
+_LEAST_SPEED = 0.003
+_SPEED_SPAN = 0.5  # seconds over which speeds are averaged
 _CONTACT_SPEED = 0.25  # m/s, and...
 _CONTACT_HEIGHT = 0.05  # ...metres above the lowest sole, at which contact fades
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objective:
+    """What a step heeds besides the keypoints, and how firm its priors are."""
+
+    matches: bool = True
+    """The network's dense matches. Without them the motion is too rough to adapt the priors to."""
+    silhouettes: bool = False
+    network_weight: float = 1
+    acceleration: float = 1.5
+    """The least that a keypoint is expected to have, in m/s²."""
+    slide: float = 0.08
+    """The speed of a planted foot, in m/s."""
+    stillness: tuple[float, float] = (0, 0)
+    """The gain of a prior that stills joints which hardly move: for any subject, and more for one that holds a pose.
+
+    A pose that is known to be held makes every frame another view of one shape. Otherwise the prior would shrink true
+    movement in depth, and lengthen the body to make up for it.
+    """
+
+
+KEYPOINTS = Objective(matches=False, acceleration=10)
+MATCHES = Objective()
+SILHOUETTES = Objective(silhouettes=True)
+REFINING = Objective(network_weight=0.5, acceleration=0.3, slide=0.03, stillness=(0, 2))
+"""For a caller that adds far finer matches with the pictures."""
+SETTLING = replace(REFINING, stillness=(1, 2))
 
 
 @dataclass(frozen=True)
@@ -72,9 +101,9 @@ def overhang() -> np.ndarray:
     return mix
 
 
-def step_shape(shape: Shape, motion: Motion, frames: FrameData, level: int) -> tuple[Shape, Motion]:
+def step_shape(shape: Shape, motion: Motion, frames: FrameData, objective: Objective) -> tuple[Shape, Motion]:
     """Improve the one shape and each frame's pose together. The poses are eliminated by their Schur complement."""
-    system = _normal_equations(shape, motion, frames, level, with_shape=True)
+    system = _normal_equations(shape, motion, frames, objective, with_shape=True)
     pose_block = system.hessian[:, :POSE, :POSE]
     cross_block = system.hessian[:, :POSE, POSE:]
     shape_block = system.hessian[:, POSE:, POSE:]
@@ -90,13 +119,21 @@ def step_shape(shape: Shape, motion: Motion, frames: FrameData, level: int) -> t
 
 
 def step_motion(
-    shape: Shape, motion: Motion, frames: FrameData, level: int, floor: float | None, pinned: int
+    shape: Shape, motion: Motion, frames: FrameData, objective: Objective, floor: float | None, pinned: int
 ) -> Motion:
     """Improve consecutive poses together, keeping the first `pinned` as they are."""
-    system = _normal_equations(shape, motion, frames, level, with_shape=False)
+    blocks, gradient = motion_equations(shape, motion, frames, objective, floor, pinned)
+    return motion.stepped(-banded_solver(blocks)(gradient))
+
+
+def motion_equations(
+    shape: Shape, motion: Motion, frames: FrameData, objective: Objective, floor: float | None, pinned: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The Hessian's blocks (3, T, POSE, POSE), of which [d, t] couples frame t + d to t, and the gradient."""
+    system = _normal_equations(shape, motion, frames, objective, with_shape=False)
     count = len(motion)
-    planted = _planted(system.keypoints, frames) * (level > 0)
-    if floor is not None and level > 0:
+    planted = _planted(system.keypoints, frames) * objective.matches
+    if floor is not None and objective.matches:
         heights = system.keypoints[:, soles(), 2] - floor
         weights = np.where(heights < 0, 1, planted) * robust_weight(heights, _FLOOR_SIGMA)
         system.add(system.jacobian[:, soles(), 2], heights, weights)
@@ -120,28 +157,41 @@ def step_motion(
     if count > 1:
         first_difference = np.stack([-1 / gaps, 1 / gaps], 1)
         angle_jacobian = np.broadcast_to(np.eye(POSE)[6:], (count, POSE - 6, POSE))
-        weights = np.tile(_SPANS.ravel() ** -2 / 2, (count - 1, 1))
+        weights = _speed_weights(motion.angles, gaps, objective)
         couple(first_difference, motion.angles.reshape(count, -1), angle_jacobian, weights)
         # Without this, a subject who leaves the picture would drift on for ever.
         weights = np.full((count - 1, system.keypoints.shape[1]), _DRIFT_WEIGHT)
-        weights[:, soles()] += planted[1:] * planted[:-1] / _SLIDE_SIGMA**2
+        weights[:, soles()] += planted[1:] * planted[:-1] / objective.slide**2
         couple(first_difference, places, jacobian, weights.repeat(3, 1))
     if count > 2:
         before, after = 1 / gaps[:-1], 1 / gaps[1:]
         second_difference = np.stack([before, -before - after, after], 1) * (2 / (gaps[:-1] + gaps[1:]))[:, None]
-        weights = _acceleration_weights(system.keypoints, second_difference, float(np.median(gaps)), level)
+        weights = _acceleration_weights(system.keypoints, second_difference, float(np.median(gaps)), objective)
         couple(second_difference, places, jacobian, weights.repeat(3, 1))
-    return motion.stepped(-_solve_banded(blocks, system.gradient))
+    return blocks, system.gradient
 
 
-def _acceleration_weights(keypoints: np.ndarray, second_difference: np.ndarray, gap: float, level: int) -> np.ndarray:
+def _acceleration_weights(
+    keypoints: np.ndarray, second_difference: np.ndarray, gap: float, objective: Objective
+) -> np.ndarray:
     """The weight (T - 2, K) against acceleration: firm where the subject is calm, and slack where it is lively."""
-    if level == 0:
-        return np.full((len(second_difference), keypoints.shape[1]), _COARSE_ACCELERATION**-2)
+    if not objective.matches:
+        return np.full((len(second_difference), keypoints.shape[1]), objective.acceleration**-2)
     rows = len(second_difference)
     accelerations = sum(second_difference[:, i, None, None] * keypoints[i : i + rows] for i in range(3))
     variance = gaussian_filter1d(np.square(accelerations).sum(-1), 0.1 / gap, axis=0)
-    return 1 / (_MIN_ACCELERATION**2 + variance)
+    return 1 / (objective.acceleration**2 + variance)
+
+
+def _speed_weights(angles: np.ndarray, gaps: np.ndarray, objective: Objective) -> np.ndarray:
+    """The weight (T - 1, 3 J - 3) against each angle's speed."""
+    speeds = np.square(np.diff(angles, axis=0) / gaps[:, None, None] / _SPANS).mean(-1)
+    variances = gaussian_filter1d(speeds, _SPEED_SPAN / np.median(gaps), axis=0)
+    mean = variances.mean(1, keepdims=True)
+    always, when_still = objective.stillness
+    gain = always + when_still / (1 + (mean / _STILL_SPEED**2) ** 2)
+    weights = _SPEED_PRIOR + gain / (_LEAST_SPEED**2 + variances + 0.1 * mean)
+    return weights.repeat(3, 1) / _SPANS.ravel() ** 2
 
 
 def _planted(keypoints: np.ndarray, frames: FrameData) -> np.ndarray:
@@ -158,19 +208,19 @@ def _planted(keypoints: np.ndarray, frames: FrameData) -> np.ndarray:
     return np.exp(-np.square(speeds / _CONTACT_SPEED) - np.square(lifts / _CONTACT_HEIGHT)) * (shown > 0)
 
 
-def _solve_banded(blocks: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """Solve the block-pentadiagonal normal equations of a run of frames."""
+def banded_solver(blocks: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Factorise the block-pentadiagonal normal equations of a run of frames."""
     count = blocks.shape[1]
     columns = np.concatenate([*blocks, np.zeros_like(blocks[0])], 1)  # (T, rows from the diagonal block down, POSE)
     within = np.arange(POSE)
     bands = columns[:, np.arange(3 * POSE)[:, None] + within, within].transpose(1, 0, 2).reshape(3 * POSE, -1)
-    return solveh_banded(bands[: count * POSE], gradient.ravel(), lower=True).reshape(count, POSE)
+    factor = cholesky_banded(bands[: count * POSE], lower=True)
+    return lambda gradient: cho_solve_banded((factor, True), gradient.ravel(), check_finite=False).reshape(count, POSE)
 
 
 def _normal_equations(
-    shape: Shape, motion: Motion, frames: FrameData, level: int, *, with_shape: bool
+    shape: Shape, motion: Motion, frames: FrameData, objective: Objective, *, with_shape: bool
 ) -> NormalEquations:
-    """Level 0 heeds the keypoints, level 1 the dense matches too, and level 2 the silhouettes as well."""
     body = load_body()
     controls = control_points()
     rest, rest_joints = shape.rest()
@@ -181,10 +231,10 @@ def _normal_equations(
     def equations(frame: int) -> tuple[np.ndarray, np.ndarray]:
         sums = no_residuals()
         observations = frames.observations[frame].values()
-        vertices = bones[frame].skin(rest, body.weights) if level and observations else None
+        vertices = bones[frame].skin(rest, body.weights) if objective.matches and observations else None
         for observation in observations:
             add_network_term(sums, observation, keypoints[frame], vertices)
-        if level > 1 and vertices is not None:
+        if objective.silhouettes and vertices is not None:
             normals = vertex_normals(vertices, body.faces)
             for observation in observations:
                 add_silhouette_term(sums, observation, vertices, normals)
@@ -192,6 +242,8 @@ def _normal_equations(
 
     with prefetched(equations, range(len(motion)), min(thread_count(), _THREADS)) as found:
         hessian, gradient = map(np.array, zip(*found, strict=True))
+    hessian *= objective.network_weight
+    gradient *= objective.network_weight
     system = NormalEquations(hessian, gradient, keypoints, jacobian[:, : controls.keypoint_count])
     _add_priors(system, motion, frames)
     return system

@@ -9,7 +9,16 @@ from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.pose.data_terms import add_silhouette_term, no_residuals
 from flex4d.avatar.pose.initialisation import InitialPose
 from flex4d.avatar.pose.kinematics import Motion, Shape, keypoints_of
-from flex4d.avatar.pose.solver import FrameData, overhang, soles, step_motion, step_shape
+from flex4d.avatar.pose.solver import (
+    KEYPOINTS,
+    MATCHES,
+    SILHOUETTES,
+    FrameData,
+    overhang,
+    soles,
+    step_motion,
+    step_shape,
+)
 from flex4d.bodies.human import load_body
 from flex4d.meshes import unit, vertex_normals
 from flex4d.runtime.progress import Progress, track
@@ -17,9 +26,8 @@ from flex4d.runtime.progress import Progress, track
 _SHAPE_FRAMES = 16
 _WINDOW = 48  # frames kept from each solve
 _LOOKAHEAD = 8  # frames beyond them that it looks at
-# The data terms of each Gauss-Newton step: 0 is the keypoints, 1 adds the dense matches, and 2 the silhouettes.
-_SHAPE_LEVELS = (0, 0, 0, 0, 1, 1, 2, 2, 2, 2, 2, 2)
-_MOTION_LEVELS = (0, 0, 0, 1, 1, 2, 2, 2, 2, 2)
+_SHAPE_STEPS = (*[KEYPOINTS] * 4, *[MATCHES] * 2, *[SILHOUETTES] * 6)
+_MOTION_STEPS = (*[KEYPOINTS] * 3, *[MATCHES] * 2, *[SILHOUETTES] * 5)
 _MAX_TILT = 0.3  # depth for each unit of height
 _STANDING_HEIGHT = 0.75  # metres from the soles to the pelvis, at a scale of 1
 _AIM_PRIOR = 0.15  # as a share of the data's weight
@@ -30,6 +38,7 @@ class BodyFit:
     shape: Shape
     motion: Motion
     seen: list[int]  # the frames with a trusted observation
+    trusted: list[set[str]]  # for each frame, the cameras whose observations are
 
 
 def spread_over(frames: list[int], count: int) -> list[int]:
@@ -52,7 +61,7 @@ def fit_body(observations: Observations, initial: InitialPose, centres: np.ndarr
         return FrameData(times[frames], trusted, centres[frames])
 
     def rescaled(shape: Shape) -> Shape:
-        factor = _scale_factor(shape, motion[keys], key_frames, eyes[keys], views.origin.placed) if is_monocular else 1
+        factor = scale_factor(shape, motion[keys], key_frames, eyes[keys], views.origin.placed) if is_monocular else 1
         motion.pelvis[:] = eyes + factor * (motion.pelvis - eyes)
         return Shape(shape.coefficients, shape.scale * factor)
 
@@ -60,27 +69,27 @@ def fit_body(observations: Observations, initial: InitialPose, centres: np.ndarr
     shape = Shape(np.zeros(load_body().shape_count))
     poses = motion[keys]
     key_frames = frame_data(keys)
-    for index in track(range(len(_SHAPE_LEVELS)), "Fitting the body's build", progress):
-        shape, poses = step_shape(shape, poses, key_frames, _SHAPE_LEVELS[index])
-        if is_monocular and views.origin.placed and 4 <= index < len(_SHAPE_LEVELS) - 2:
+    for index in track(range(len(_SHAPE_STEPS)), "Fitting the body's build", progress):
+        shape, poses = step_shape(shape, poses, key_frames, _SHAPE_STEPS[index])
+        if is_monocular and views.origin.placed and 4 <= index < len(_SHAPE_STEPS) - 2:
             tilt = observations.tilt - _lean(shape, poses, eyes[keys])
             observations.tilt = np.clip(tilt, -_MAX_TILT, _MAX_TILT)
-        elif not is_monocular and _SHAPE_LEVELS[index] == 2 and index < len(_SHAPE_LEVELS) - 1:
+        elif not is_monocular and _SHAPE_STEPS[index].silhouettes and index < len(_SHAPE_STEPS) - 1:
             _correct_aims(observations, shape, poses, key_frames, keys)
         motion.pelvis[:] += np.median(poses.pelvis - motion.pelvis[keys], 0)
         motion[keys] = poses
         key_frames = frame_data(keys)
     shape = rescaled(shape)
-    floor = _floor(shape, motion[keys], key_frames)
+    floor = floor_height(shape, motion[keys], key_frames)
 
     for start in track(range(0, len(times), _WINDOW), "Fitting the body's motion", progress):
         window = list(range(max(start - 2, 0), min(start + _WINDOW + _LOOKAHEAD, len(times))))
         poses = motion[window]
         frames = frame_data(window)
-        for level in _MOTION_LEVELS:
-            poses = step_motion(shape, poses, frames, level, floor, start - window[0])
+        for objective in _MOTION_STEPS:
+            poses = step_motion(shape, poses, frames, objective, floor, start - window[0])
         motion[window] = poses
-    return BodyFit(rescaled(shape), motion, seen)
+    return BodyFit(rescaled(shape), motion, seen, initial.trusted)
 
 
 def _lean(shape: Shape, poses: Motion, eyes: np.ndarray) -> float:
@@ -97,21 +106,27 @@ def _lean(shape: Shape, poses: Motion, eyes: np.ndarray) -> float:
     return float(np.median((offsets * away).sum(1)[standing] / offsets[standing, 2].clip(0.5)))
 
 
-def _scale_factor(shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarray, placed: bool) -> float:
+def depth_axis(rays: np.ndarray) -> np.ndarray:
+    """The direction (3,) in which distance along rays (N, 3) counts: level, unless they point steeply down."""
+    ray = unit(unit(rays).mean(0))
+    return unit(ray * (1, 1, np.interp(abs(ray[2]), (0.5, 0.85), (0, 1))))
+
+
+def scale_factor(shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarray, placed: bool) -> float:
     """One camera cannot tell large and far from small and near. This is how much larger and farther the body is.
 
     In a world that was placed from the video the feet stand on z = 0. Otherwise the pelvis is as deep as the centres.
     """
     rays = frames.centres - eyes
-    floor = _floor(shape, poses, frames)
-    factor = np.linalg.norm(rays, axis=1).mean() / ((poses.pelvis - eyes) * unit(rays)).sum(1).mean()
+    floor = floor_height(shape, poses, frames)
+    factor = (rays @ depth_axis(rays)).mean() / ((poses.pelvis - eyes) @ depth_axis(rays)).mean()
     height = eyes[:, 2].mean()
     if placed and floor is not None and height - floor > 0.1:
         return float(np.clip(height / (height - floor), 0.85 * factor, 1.15 * factor))
     return float(factor)
 
 
-def _floor(shape: Shape, poses: Motion, frames: FrameData) -> float | None:
+def floor_height(shape: Shape, poses: Motion, frames: FrameData) -> float | None:
     """The height of the ground, if the feet show."""
     heights = [
         feet[:, 2].min()

@@ -1,6 +1,6 @@
-"""What the matte holds beyond the dressed body, such as a ball, a bag or a ponytail: each piece is inflated."""
+"""What one frame's matte holds beyond the avatar, such as a ball in flight: each piece is inflated."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -21,13 +21,15 @@ _FULLNESS = 1.2
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3, 3))
 
 
-def with_extra_components(body: Surface, photos: Sequence[Photo]) -> Surface:
+def extra_components(
+    vertices: np.ndarray, faces: np.ndarray, photos: Sequence[Photo], detail: int
+) -> Iterator[Surface]:
     """Each piece lies as deep as the body beside it, or where the other cameras see something too."""
     for photo in photos:
         silhouette = photo.silhouette
         camera = silhouette.camera
-        drawn = rasterise(body.vertices, body.faces, camera, side="front").mask
-        seen = camera.project(body.vertices)
+        drawn = rasterise(vertices, faces, camera, side="front").mask
+        seen = camera.project(vertices)
         metres_per_pixel = max(np.median(seen[:, 2]), 0.1) / camera.fx
         rounds = int(np.clip(round(_THINNEST / metres_per_pixel / 2 - 0.5), 1, 8))
         uncovered = cv2.morphologyEx(np.uint8(silhouette.mask & ~drawn), cv2.MORPH_OPEN, _DISC, iterations=rounds)
@@ -39,17 +41,19 @@ def with_extra_components(body: Surface, photos: Sequence[Photo]) -> Surface:
             # Grown into the body, so that it is attached.
             alpha = silhouette.alpha * cv2.dilate(np.uint8(pieces == index), _DISC, iterations=rounds + 1)
             piece = Silhouette.of(np.dstack([alpha] * 4), camera, int(max(boxes[index, 2:4]) * 0.7) + 10)
-            surface = _inflated(piece, body, photo, others) if piece else None
+            surface = _inflated(piece, vertices, photo, others, detail) if piece else None
             if surface:
-                body += surface
-    return body
+                vertices, faces = np.r_[vertices, surface.vertices], np.r_[faces, surface.faces + len(vertices)]
+                yield surface
 
 
-def _inflated(piece: Silhouette, body: Surface, photo: Photo, others: list[Silhouette]) -> Surface | None:
+def _inflated(
+    piece: Silhouette, body: np.ndarray, photo: Photo, others: list[Silhouette], detail: int
+) -> Surface | None:
     balloon = Balloon.of(piece)
     if not balloon:
         return None
-    seen = piece.camera.project(body.vertices)
+    seen = piece.camera.project(body)
     gaps, near = KDTree(seen[:, :2]).query(balloon.pixels[::4], k=6)
     beside = near[gaps <= np.quantile(gaps, 0.15)]
     depth = max(float(np.median(seen[beside, 2])), 0.1)
@@ -64,7 +68,6 @@ def _inflated(piece: Silhouette, body: Surface, photo: Photo, others: list[Silho
             return None
         depth += shifts[(shares - np.abs(shifts)).argmax()]
     vertices = balloon.placed(piece.camera, depth, _FULLNESS)
-    lattice = Lattice(balloon.faces, len(vertices), body.lattice.steps)
-    velocities = np.tile(body.velocities[beside].mean(0), (len(vertices), 1))
+    lattice = Lattice(balloon.faces, len(vertices), detail)
     colours = photo.project(vertices, balloon.faces, lattice).colours
-    return Surface(vertices, balloon.faces, lattice, colours, velocities, np.ones(len(vertices), bool))
+    return Surface(vertices, balloon.faces, lattice, colours, np.zeros_like(vertices))

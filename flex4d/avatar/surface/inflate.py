@@ -113,7 +113,7 @@ class Inflated:
         front = Balloon(balloon.pixels, -np.abs(balloon.heights), faces).placed(camera, depths, fullness)
         normals = np.where(balloon.heights[:, None] >= 0, -camera.forward, vertex_normals(vertices, faces))
         velocities = motion.velocities(front, normals, pairs)
-        return Surface(vertices, faces, lattice, colours, velocities, np.ones(len(vertices), bool))
+        return Surface(vertices, faces, lattice, colours, velocities)
 
 
 def _upright_plane(camera: Camera, pixels: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """One frame's coloured surface, and what is made from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 from flex4d.cameras import Camera
 from flex4d.cameras.camera import WORLD_TO_Y_UP
 from flex4d.meshes import Lattice, Painted, unit, vertex_normals
+from flex4d.meshes.geometry import vertex_areas
 from flex4d.storage.files import write_bytes
 from flex4d.views import Points
 
@@ -22,14 +23,6 @@ class Surface:
     lattice: Lattice
     colours: np.ndarray  # (N, 3) float32 in 0..255, at the lattice's points
     velocities: np.ndarray  # (V, 3) metres a second
-    exposed: np.ndarray  # (V,) False under a skirt
-
-    def __add__(self, other: "Surface") -> "Surface":
-        """Both as one mesh. Their lattices must have the same steps."""
-        names = ("vertices", "colours", "velocities", "exposed")
-        joined = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
-        faces = np.concatenate([self.faces, other.faces + len(self.vertices)])
-        return replace(self, faces=faces, lattice=self.lattice + other.lattice, **joined)
 
     def picture(self, camera: Camera) -> np.ndarray:
         return self._painted.draw(camera, side="front")
@@ -39,11 +32,9 @@ class Surface:
         return Painted(self.vertices, self.faces, self.colours, self.lattice)
 
     def points(self, count: int) -> Points:
-        """At most `count` of the lattice's points, evenly over the exposed area."""
-        a, b, c = self.vertices[self.faces].swapaxes(0, 1)
-        face_areas = np.linalg.norm(np.cross(b - a, c - a), axis=1)
-        areas = np.bincount(self.faces.ravel(), face_areas.repeat(3), len(self.vertices))
-        shares = self.lattice.spread(areas * self.exposed / (self.lattice.points_about + 1e-9))
+        """At most `count` of the lattice's points, evenly over its area."""
+        areas = vertex_areas(self.vertices, self.faces)
+        shares = self.lattice.spread(areas / (self.lattice.points_about + 1e-9))
         cumulative = shares.cumsum(dtype=float)
         chosen = np.unique(np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1]))
         values = np.c_[self.vertices, self.velocities, vertex_normals(self.vertices, self.faces)]

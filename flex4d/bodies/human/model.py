@@ -13,7 +13,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from scipy import sparse
 
-from flex4d.bodies.human.skeleton import JOINT, JOINTS, LIMBS, PARENTS, PART, PART_OF_JOINT, chain, turn_onto
+from flex4d.bodies.human.skeleton import JOINT, JOINTS, LIMBS, PARENTS, PART, PART_OF_JOINT, turn_onto
+from flex4d.bodies.skinning import Bones, Skeleton
 from flex4d.errors import InputError
 from flex4d.meshes import neighbour_mean, unit, vertex_normals
 from flex4d.runtime.cache import cache_entry
@@ -23,30 +24,6 @@ from flex4d.storage.files import atomic
 _TABLE_VERSION = 1
 STATURE = 1.7  # metres, of the template
 TRAITS = ("gender", "age", "muscle", "weight", "stature")  # Anny's 0..1 (gender 1 is female), then metres
-
-
-@dataclass(frozen=True)
-class Bones:
-    """A posed skeleton. A rest point x that follows joint j goes to `rotations[j] @ x + shifts[j]`."""
-
-    world: np.ndarray  # (..., J, 3, 3) each joint's rotation away from the T-pose
-    rotations: np.ndarray  # (..., J, 3, 3)
-    shifts: np.ndarray  # (..., J, 3)
-    joints: np.ndarray  # (..., J, 3)
-
-    def __getitem__(self, index: int | slice | np.ndarray) -> "Bones":
-        return Bones(self.world[index], self.rotations[index], self.shifts[index], self.joints[index])
-
-    def blend(self, weights: np.ndarray) -> np.ndarray:
-        """The affine map (..., N, 3, 4) of each point with skinning weights (..., N, J)."""
-        transforms = np.concatenate([self.rotations, self.shifts[..., None]], -1).astype(weights.dtype)
-        blended = weights @ transforms.reshape(*transforms.shape[:-2], 12)
-        return blended.reshape(*blended.shape[:-1], 3, 4)
-
-    def skin(self, rest: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Linear blend skinning: rest points (..., N, 3) in this pose."""
-        transforms = self.blend(weights)
-        return np.einsum("...ab,...b->...a", transforms[..., :3], rest.astype(transforms.dtype)) + transforms[..., 3]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +52,10 @@ class Body:
 
     def pose(self, rest_joints: np.ndarray, local: np.ndarray, pelvis: np.ndarray) -> Bones:
         """Forward kinematics, from joint rotations `local` (..., J, 3, 3) and the position of the `pelvis` (..., 3)."""
-        world = chain(local)
-        rotations = world @ self.to_t_pose
-        joints = np.empty(world.shape[:-1])
-        joints[..., 0, :] = pelvis
-        for joint in range(1, len(JOINTS)):
-            parent = PARENTS[joint]
-            bone = rotations[..., parent, :, :] @ (rest_joints[joint] - rest_joints[parent])
-            joints[..., joint, :] = joints[..., parent, :] + bone
-        return Bones(world, rotations, joints - (rotations @ rest_joints[..., None])[..., 0], joints)
+        return self.skeleton(rest_joints).pose(local, pelvis)
+
+    def skeleton(self, rest_joints: np.ndarray) -> Skeleton:
+        return Skeleton(JOINTS, PARENTS, rest_joints, self.to_t_pose)
 
     @cached_property
     def to_t_pose(self) -> np.ndarray:

@@ -43,6 +43,11 @@ JOINTS: list[str] = [row[0] for row in _ROWS]
 JOINT = {name: index for index, name in enumerate(JOINTS)}
 PARENTS = np.array([JOINT.get(row[1], -1) for row in _ROWS])
 LOWEST, HIGHEST = (np.radians([row[column] for row in _ROWS]) for column in (3, 4))
+_MIXAMO_MIDDLE = ("Hips", "Spine", "Spine1", "Spine2", "Neck", "Head")
+_MIXAMO_SIDE = ("Shoulder", "Arm", "ForeArm", "Hand", "UpLeg", "Leg", "Foot")
+MIXAMO_NAMES = dict(
+    zip(JOINTS, [*_MIXAMO_MIDDLE, *(side + name for side in ("Left", "Right") for name in _MIXAMO_SIDE)], strict=True)
+)
 
 # What a pixel of a person can show: the parts that the joints move, then what hangs off the body.
 BODY_PARTS: list[str] = list(dict.fromkeys(row[2] for row in _ROWS))
@@ -71,11 +76,3 @@ def other_sides(names: list[str]) -> list[int]:
 def turn_onto(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The least rotation (3, 3) that points `source` along `target`."""
     return Rotation.align_vectors(target, source)[0].as_matrix()
-
-
-def chain(local: np.ndarray) -> np.ndarray:
-    """Forward kinematics: world rotations (..., J, 3, 3) from rotations relative to the parents."""
-    world = local.copy()
-    for joint in range(1, len(JOINTS)):
-        world[..., joint, :, :] = world[..., PARENTS[joint], :, :] @ local[..., joint, :, :]
-    return world

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from flex4d.bodies.human.model import Body, Bones
+from flex4d.bodies.human.model import Body
 from flex4d.bodies.human.skeleton import JOINT
+from flex4d.bodies.skinning import Bones
 from flex4d.meshes import tube_faces, unit
 
 RINGS = 24

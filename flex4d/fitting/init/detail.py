@@ -14,18 +14,28 @@ _WIDEN = 1.2  # the dither is less even than a grid
 _LIFT = 0.5  # of the spacing of the even Gaussians, so that these lie in front of them
 
 
-def detail_points(surface: Points, target: Target, density: int, most: int) -> tuple[Points, np.ndarray] | None:
-    """Up to about `most` of the picture's pixels laid just over the surface, and the metres between them."""
+def detail_points(
+    surface: Points, target: Target, density: int, most: int, drawn: np.ndarray | None = None
+) -> tuple[Points, np.ndarray] | None:
+    """Up to about `most` of the picture's pixels laid just over the surface, and the metres between them.
+
+    They go where the picture differs from the pixels that are `drawn` without them; by default, from itself blurred.
+    """
     camera = target.camera
     rgb = target.picture[..., :3].astype(np.float32)
-    solid = cv2.erode((target.pixels[3] > 200).astype(np.uint8), np.ones((3, 3)))
+    solid = (target.pixels[3] > 200).astype(np.uint8)
+    if drawn is None:  # blurring would find contrast all along the outline
+        solid = cv2.erode(solid, np.ones((3, 3)))
     pixels, facing = visibility(surface.positions, surface.normals, camera)
     seen = np.flatnonzero(facing)
     if not solid.any() or not seen.size:
         return None
     spacing = np.sqrt(2 * solid.sum() / density)  # pixels between the even Gaussians on this side
-    contrast = np.abs(rgb - cv2.GaussianBlur(rgb, (0, 0), spacing / 2)).mean(2) * solid
-    detail = (cv2.GaussianBlur(contrast, (0, 0), 2) - _MIN_CONTRAST) / (_MAX_CONTRAST - _MIN_CONTRAST)
+    if drawn is None:
+        contrast = np.abs(rgb - cv2.GaussianBlur(rgb, (0, 0), spacing / 2)).mean(2)
+    else:
+        contrast = np.abs(rgb - drawn[:3].transpose(1, 2, 0)).mean(2) + cv2.subtract(target.pixels[3], drawn[3])
+    detail = (cv2.GaussianBlur(contrast * solid, (0, 0), 2) - _MIN_CONTRAST) / (_MAX_CONTRAST - _MIN_CONTRAST)
     point_density = _MAX_POINT_DENSITY * np.clip(detail, 0, 1) * solid
     point_density *= point_density > 1 / spacing**2
     point_density *= min(1, most / (point_density.sum() + 1))
@@ -38,5 +48,6 @@ def detail_points(surface: Points, target: Target, density: int, most: int) -> t
         return None
     depths = camera.project(surface.positions[nearest])[:, 2] * (1 - _LIFT * spacing / camera.fx)
     normals = np.tile(-camera.forward, (len(x), 1))
-    points = Points(camera.unproject(np.c_[x, y] + 0.5, depths), surface.velocities[nearest], normals, rgb[y, x] / 255)
+    colours = rgb[y, x] / target.pixels[3, y, x, None]
+    points = Points(camera.unproject(np.c_[x, y] + 0.5, depths), surface.velocities[nearest], normals, colours)
     return points, _WIDEN * depths / camera.fx / np.sqrt(point_density[y, x])

@@ -7,20 +7,22 @@ import numpy as np
 import torch
 
 from flex4d.fitting.data import Target, load_frame, mark_occluded
+from flex4d.fitting.init.avatar import AvatarSource
 from flex4d.fitting.init.hull import hull_points
 from flex4d.fitting.init.seeds import seed_gaussians
-from flex4d.fitting.plan import Plan
+from flex4d.fitting.plan import Plan, pick_recipe
 from flex4d.fitting.windows import Clock, Window
 from flex4d.runtime.threads import prefetched, thread_count
 from flex4d.splats.gaussians import Gaussians, concatenate
 from flex4d.views import Views
 
-_SPARE = 0.3  # dead Gaussians to begin with, for relocation to put to use, as a share of the seeds
 _DEAD_LOGIT = -20
 
 
 class Start(NamedTuple):
     frames: dict[int, list[Target]]
+    between: dict[float, list[Target]]
+    """Pictures of moments between the frames, by the window's time. Their camera index is one past the views'."""
     gaussians: Gaussians
     size: float
     """The subject's, in metres."""
@@ -28,12 +30,50 @@ class Start(NamedTuple):
 
 def prepare(views: Views, window: Window, plan: Plan, seed: int, report: Callable[[float], None]) -> Start | None:
     """None if the window shows nothing. `report` takes the share of the work that is done."""
-    clock = Clock(views, window)
     frames = {}
-    parts = []
     for frame in window.fitted:
         frames[frame] = load_frame(views, frame, plan.side)
         report(0.5 * len(frames) / len(window.fitted))
+    begin = _from_avatar if views.avatar_folder else _from_points
+    start = begin(views, window, frames, plan, seed, lambda share: report(0.5 + 0.5 * share))
+    if start is None:
+        return None
+    seeds = start.gaussians
+    spare = seeds.select(torch.zeros(int(pick_recipe(views).spare * len(seeds.means)), dtype=torch.long))
+    spare.logit_opacities.fill_(_DEAD_LOGIT)
+    return start._replace(gaussians=concatenate([seeds, spare]))
+
+
+def _from_avatar(
+    views: Views,
+    window: Window,
+    frames: dict[int, list[Target]],
+    plan: Plan,
+    seed: int,
+    report: Callable[[float], None],
+) -> Start:
+    assert views.avatar_folder
+    source = AvatarSource(views.avatar_folder, views, window, plan)
+    rng = np.random.default_rng([seed, window.index])
+    parts = list(source.lasting_seeds())
+    between: dict[float, list[Target]] = {}
+    for done, (frame, targets) in enumerate(frames.items(), 1):
+        parts += source.brief_seeds(frame, [target for target in targets if target.is_real])
+        between |= source.between(frame, targets, rng)
+        report(done / len(frames))
+    return Start(frames, between, concatenate(parts), source.size)
+
+
+def _from_points(
+    views: Views,
+    window: Window,
+    frames: dict[int, list[Target]],
+    plan: Plan,
+    seed: int,
+    report: Callable[[float], None],
+) -> Start | None:
+    clock = Clock(views, window)
+    parts = []
 
     def seed_frame(frame: int) -> Gaussians | None:
         return _seeds(views, window, frames, frame, plan, clock, seed)
@@ -42,14 +82,11 @@ def prepare(views: Views, window: Window, plan: Plan, seed: int, report: Callabl
         for done, part in enumerate(seeded, 1):
             if part:
                 parts.append(part)
-            report(0.5 + 0.5 * done / len(frames))
+            report(done / len(frames))
     if not parts:
         return None
-    seeds = concatenate(parts)
     size = float(np.median([np.ptp(part.means.numpy(), axis=0).max() for part in parts])) + 1e-6
-    spare = seeds.select(torch.zeros(int(_SPARE * len(seeds.means)), dtype=torch.long))
-    spare.logit_opacities.fill_(_DEAD_LOGIT)
-    return Start(frames, concatenate([seeds, spare]), size)
+    return Start(frames, {}, concatenate(parts), size)
 
 
 def _seeds(
@@ -60,7 +97,7 @@ def _seeds(
     seeds = None
     # A hull lies too far from the true surface to carry a picture's pixels.
     references = [target for target in frames[frame] if surface and target.is_real]
-    if frame in (window.own if window.is_bridge else window.fitted):
+    if window.seeds(frame):
         points = surface or hull_points(frames, frame, views.times, 2 * plan.density)
         if points is not None and len(points.positions):
             time = clock.times[frame]
@@ -72,5 +109,5 @@ def _seeds(
             seeds = seed_gaussians(points, references, time, period, longest, plan, rng)
     if surface:
         for target in references:
-            mark_occluded(surface, target)
+            mark_occluded(surface.positions, target)
     return seeds

@@ -1,19 +1,28 @@
-"""The proxy generator: build a surface for each frame, and draw it into the rig."""
+"""The proxy generator: draw a person's avatar, or any other subject's inflated silhouette, into the rig."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
-from flex4d.avatar.pose.tracking import spread_over
-from flex4d.avatar.surface.dressed_body import DressedBody
+from flex4d.avatar.builder import build_avatar
+from flex4d.avatar.model import Avatar
+from flex4d.avatar.pose.tracking import depth_axis, spread_over
 from flex4d.avatar.surface.inflate import Inflated
+from flex4d.avatar.surface.mesh import Surface
 from flex4d.cameras import convergence
 from flex4d.generation.protocol import Job
+from flex4d.meshes import Lattice
 from flex4d.runtime import distributed
 from flex4d.runtime.progress import Progress, track
-from flex4d.runtime.threads import prefetched
+from flex4d.runtime.threads import prefetched, write_behind
+from flex4d.splats.harmonics import DC
+from flex4d.splats.raster import draw
+from flex4d.splats.raster.device import pick_raster_device
+from flex4d.storage.records import AVATAR_FOLDER
 from flex4d.views import Points, ViewsWriter
 
 _DETAIL = {"draft": 3, "standard": 4, "high": 7}  # colour samples along an edge of the surface
@@ -24,7 +33,7 @@ _REFERENCES = 8  # more add time and memory, and next to nothing else
 
 @dataclass(frozen=True)
 class ProxyGenerator:
-    """Needs no checkpoint. It is not the paper's model: it draws a surface, and invents nothing beyond a plain fill."""
+    """Needs no checkpoint. It is not the paper's model: it invents nothing beyond a plain fill."""
 
     meshes: bool = False
     """Also write each frame's surface to meshes/frame_000000.glb."""
@@ -42,30 +51,71 @@ class ProxyGenerator:
 
     def _generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
         labels = job.references.labels
-        detail = _DETAIL[job.quality]
         used = [labels[index] for index in spread_over(list(range(len(labels))), _REFERENCES)]
         job = replace(job, references=job.references.select(used), centres=_subject_centres(job))
-        person = DressedBody.fitted(job.references, job.centres, job.scratch, job.device, job.quality, detail, progress)
-        subject = person or Inflated(job.references, job.centres, job.reach, detail)
+        device = pick_raster_device("auto" if job.device.type == "cuda" else "cpu", progress)
+        avatar = build_avatar(
+            job.references,
+            job.centres,
+            out.folder / AVATAR_FOLDER,
+            job.scratch,
+            job.quality,
+            job.device,
+            device,
+            progress,
+        )
+        frames = [frame for frame in range(len(job.references)) if not self._is_whole(job, out, frame)]
+        if avatar:
+            self._draw_avatar(avatar, job, out, frames, device, progress)
+            return "fitted body"
+        self._draw_inflated(job, out, frames, progress)
+        return "inflated silhouette"
+
+    def _is_whole(self, job: Job, out: ViewsWriter, frame: int) -> bool:
+        """The pictures are written last."""
+        return bool(job.targets) and all(out.has(label, frame) for label in job.targets)
+
+    def _draw_avatar(
+        self, avatar: Avatar, job: Job, out: ViewsWriter, frames: list[int], device: torch.device, progress: Progress
+    ) -> None:
+        with write_behind() as submit:
+            for frame in track(frames, "Drawing the views", progress):
+                time = job.references.times[frame]
+                if self.meshes:
+                    _surface_of(avatar, time, _DETAIL[job.quality]).write_glb(_mesh_file(out, frame))
+                splats = avatar.at(time).to(device)
+                for label, cameras in job.targets.items():
+                    submit(out.write, label, frame, draw(splats, cameras[frame]))
+
+    def _draw_inflated(self, job: Job, out: ViewsWriter, frames: list[int], progress: Progress) -> None:
+        subject = Inflated(job.references, job.centres, job.reach, _DETAIL[job.quality])
 
         def make(frame: int) -> None:
-            # The pictures are written last, so a frame that has them all is whole.
-            if job.targets and all(out.has(label, frame) for label in job.targets):
-                return
             surface = subject.surface(frame)
             out.write_points(frame, surface.points(_POINTS) if surface else Points(*np.zeros((4, 0, 3))))
             if surface and self.meshes:
-                surface.write_glb(out.folder / "meshes" / f"frame_{frame:06d}.glb")
+                surface.write_glb(_mesh_file(out, frame))
             for label, cameras in job.targets.items():
                 camera = cameras[frame]
                 blank = camera.height, camera.width, 4
                 out.write(label, frame, surface.picture(camera) if surface else np.zeros(blank, np.uint8))
 
-        frames = range(len(job.references))
         with prefetched(make, frames, job.references.threads) as made:
             for _ in track(frames, "Drawing the views", progress):
                 next(made)
-        return "fitted body" if person else "inflated silhouette"
+
+
+def _mesh_file(out: ViewsWriter, frame: int) -> Path:
+    return out.folder / "meshes" / f"frame_{frame:06d}.glb"
+
+
+def _surface_of(avatar: Avatar, time: float, detail: int) -> Surface:
+    """Its mesh, in the colours of the nearest Gaussians."""
+    gaussians, vertices = avatar.gaussians, avatar.vertices(time)
+    lattice = Lattice(gaussians.faces, len(vertices), detail)
+    nearest = KDTree(gaussians.interpolation @ gaussians.vertices).query(lattice.spread(gaussians.vertices), eps=1)[1]
+    colours = 255 * (avatar.at(time).sh[:, 0].numpy() * DC + 0.5)
+    return Surface(vertices, gaussians.faces, lattice, colours[nearest], np.zeros_like(vertices))
 
 
 def _subject_centres(job: Job) -> np.ndarray:
@@ -73,13 +123,13 @@ def _subject_centres(job: Job) -> np.ndarray:
     if len(job.references.labels) > 1 or len(job.targets) < 2:
         return job.centres
     (cameras,) = job.references.cameras.values()
-    depths = []
+    rays = []
     for frame in spread_over(list(range(len(cameras))), _DEPTH_FRAMES):
         aim = convergence([target[frame] for target in job.targets.values()])
         if aim is None:
             return job.centres
-        depths.append(cameras[frame].project(np.array([aim, job.centres[frame]]))[:, 2])
-    wanted, found = np.mean(depths, 0)
+        rays.append(np.array([aim, job.centres[frame]]) - cameras[frame].position)
+    wanted, found = np.mean(rays, 0) @ depth_axis(np.array(rays)[:, 1])
     if wanted > 0 and not job.references.origin.placed:
         eyes = np.array([camera.position for camera in cameras])
         return eyes + (job.centres - eyes) * wanted / found

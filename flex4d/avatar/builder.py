@@ -1,0 +1,274 @@
+"""Making a person's avatar: fit the body, refine it against some key frames, then follow it through every frame."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, count
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.numpy import load, save
+from scipy.spatial.transform import Rotation
+
+from flex4d.avatar.binding import BoundGaussians
+from flex4d.avatar.clip import Clip, Moment
+from flex4d.avatar.model import AVATAR_FILE, Avatar, Residual, residual_file
+from flex4d.avatar.perception.crop import PATCH
+from flex4d.avatar.perception.observations import Observations
+from flex4d.avatar.perception.predictor import Predictor
+from flex4d.avatar.pose.initialisation import initial_pose
+from flex4d.avatar.pose.kinematics import Motion, Shape
+from flex4d.avatar.pose.tracking import BodyFit, fit_body, floor_height, scale_factor, spread_over
+from flex4d.avatar.refinement.alignment import Footage, align, follow, mean_colours
+from flex4d.avatar.refinement.appearance import colour_residual, fit_gaussians
+from flex4d.avatar.refinement.deformation import Deformer
+from flex4d.avatar.refinement.sampling import lay_gaussians, loose_discs
+from flex4d.avatar.refinement.template import Template, Topology, find_hem
+from flex4d.avatar.refinement.texture import TextureSample, blend_texture, texture_sample
+from flex4d.avatar.surface.extra_components import extra_components
+from flex4d.avatar.surface.photo import Photo
+from flex4d.bodies.human import load_body, prepare_body
+from flex4d.meshes import Lattice
+from flex4d.runtime.progress import Progress, track
+from flex4d.runtime.threads import mapped, prefetched
+from flex4d.settings import Quality
+from flex4d.splats.splats import Splats, join
+from flex4d.storage.files import write_bytes
+from flex4d.views import Views
+
+# The keypoints' expected error, in patches, is about 0.2 on synthetic people and 0.7 or more on other shapes.
+# What the detector took for a person gets the benefit of the doubt.
+_MAX_SIGMA = {None: 0.55, "person": 1.0}
+_MOST_VISITS = 60  # steps of gradient descent on one picture
+_EXTRA_DETAIL = 2  # colour samples along an edge of an extra component
+_WINDOW = 32  # frames that are followed together
+_LOOKAHEAD = 4  # frames beyond them that are looked at
+_PINNED = 2  # frames before them, which the window joins on to
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Effort:
+    keys: int
+    """Frames that the shape and the look are learnt from, when there is one camera."""
+    rounds: int
+    """Of the alignment. Other frames get a third as many."""
+    side: int
+    """Pixels along the subject in the pictures that are aligned."""
+    detail: int
+    """Colour samples along an edge of the surface."""
+    gaussians: int
+    steps: int
+    """Of gradient descent on the Gaussians."""
+
+
+EFFORTS: dict[Quality, Effort] = {
+    "draft": Effort(keys=24, rounds=8, side=288, detail=3, gaussians=12_000, steps=60),
+    "standard": Effort(keys=64, rounds=18, side=400, detail=5, gaussians=28_000, steps=360),
+    "high": Effort(keys=128, rounds=30, side=640, detail=8, gaussians=90_000, steps=2000),
+}
+
+
+def build_avatar(
+    views: Views,
+    centres: np.ndarray,
+    folder: Path,
+    scratch: Path,
+    quality: Quality,
+    device: torch.device,
+    raster_device: torch.device,
+    progress: Progress,
+) -> Avatar | None:
+    """Write an avatar's folder. None if the subject is not a person whose body can be made out."""
+    if not (folder / AVATAR_FILE).exists() or not all(residual_file(folder, f).exists() for f in range(len(views))):
+        observations = Observations(views, scratch / "observations")
+        body = _fit_person(observations, centres, quality, device, progress)
+        if body is None:
+            return None
+        effort = EFFORTS[quality]
+        clip = Clip(observations, body.trusted, centres, effort.side)
+        _Builder(clip, body, effort, scratch, raster_device, progress).write(folder)
+    return Avatar.open(folder)
+
+
+def _fit_person(
+    observations: Observations, centres: np.ndarray, quality: Quality, device: torch.device, progress: Progress
+) -> BodyFit | None:
+    views = observations.views
+    if views.origin.subject not in _MAX_SIGMA:
+        return None
+    prepare_body(progress)
+    predictor = Predictor(device)
+    frames = list(range(len(views)))
+    sample = spread_over(frames, -(-6 // len(views.labels)) + 1)
+    observations.observe(sample, predictor, progress, twice=True)
+    sigmas = [np.median(o.sigma[:, 0]) / PATCH for frame in sample for o in observations[frame].values()]
+    if sigmas and np.quantile(sigmas, 0.4) > _MAX_SIGMA[views.origin.subject]:
+        return None
+    # With several cameras, their agreement does what a second prediction would.
+    observations.observe(frames, predictor, progress, twice=quality != "draft" and len(views.labels) == 1)
+    initial = initial_pose(observations)
+    return fit_body(observations, initial, centres, progress) if initial else None
+
+
+@dataclass(frozen=True)
+class _Builder:
+    clip: Clip
+    body: BodyFit
+    effort: Effort
+    scratch: Path
+    device: torch.device
+    progress: Progress
+
+    @property
+    def views(self) -> Views:
+        return self.clip.observations.views
+
+    def write(self, folder: Path) -> None:
+        keys = self._key_frames()
+        footage = self.clip.footage(keys)
+        template, key_motion = self._align(keys, footage)
+        painted = mean_colours(template, key_motion, footage)
+        deformer = Deformer(template, painted)
+        floor = floor_height(template.shape, key_motion, footage.data)
+
+        def deform(motion: Motion, footage: Footage, frames: range) -> Arrays:
+            bones = motion.bones(template.joints)
+            return {"displacements": np.array(mapped(lambda i: deformer(bones[i], footage.references[i]), frames))}
+
+        self.progress("Learning the look", 0, 0)
+        key_moves = self._checkpoint("deformation", lambda: deform(key_motion, footage, range(len(keys))))
+        gaussians, gains = self._learn_look(template, keys, key_motion, key_moves["displacements"])
+        are_all_keys = len(keys) == len(self.views)
+        motion = key_motion if are_all_keys else self._spread_corrections(keys, key_motion)
+
+        def follow_window(own: range) -> Arrays:
+            frames = list(range(max(own.start - _PINNED, 0), min(own.stop + _LOOKAHEAD, len(self.views))))
+            pinned = own.start - frames[0]
+            window = self.clip.footage(frames)
+            poses = follow(template, painted, motion[frames], window, floor, pinned, self.effort.rounds // 3)
+            return vars(poses[pinned:]) | deform(poses, window, range(pinned, pinned + len(own)))
+
+        def displaced_frames() -> Iterator[tuple[int, np.ndarray]]:
+            for start in range(0, len(self.views), _WINDOW):
+                own = range(start, min(start + _WINDOW, len(self.views)))
+                followed = self._checkpoint(f"window-{start}", partial(follow_window, own))
+                displacements = followed.pop("displacements")
+                poses = Motion(**followed)
+                motion[start : start + len(poses)] = poses
+                yield from zip(own, displacements, strict=True)
+
+        def read(item: tuple[int, np.ndarray]) -> Moment:
+            frame, displacements = item
+            return self.clip.moment(frame, template, motion[[frame]].bones(template.joints)[0], displacements)
+
+        displaced = enumerate(key_moves["displacements"]) if are_all_keys else displaced_frames()
+        with prefetched(read, displaced, 1) as moments:
+            for frame in track(range(len(self.views)), "Following the video", self.progress):
+                moment = next(moments)
+                if not residual_file(folder, frame).exists():
+                    self._residual(frame, moment, template, gaussians, gains).save(folder, frame)
+        rotations = np.concatenate([Rotation.from_matrix(motion.root).as_rotvec()[:, None], motion.angles], 1)
+        skeleton = load_body().skeleton(template.joints)
+        times = np.array(self.views.times, float)
+        Avatar(folder, skeleton, gaussians, times, motion.pelvis, rotations, self.views.origin.start).save()
+
+    def _checkpoint(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
+        """A result that an interrupted run need not compute again."""
+        path = self.scratch / f"avatar-{name}.safetensors"
+        if not path.exists():
+            write_bytes(path, save({key: np.ascontiguousarray(array) for key, array in compute().items()}))
+        return load(path.read_bytes())
+
+    def _reporter(self, stage: str, total: int) -> Callable[[], None]:
+        self.progress(stage, 0, total)
+        done = count(1)
+        return lambda: self.progress(stage, next(done), total)
+
+    def _key_frames(self) -> list[int]:
+        most = round(self.effort.keys / len(self.views.labels) ** 0.5)
+        return list(range(len(self.views))) if len(self.views) <= most else spread_over(self.body.seen, most)
+
+    def _align(self, keys: list[int], footage: Footage) -> tuple[Template, Motion]:
+        shape, start = self.body.shape, self.body.motion[keys]
+        bones = start.bones(shape.rest()[1])
+        hem = find_hem(shape, ((bones[i], seen.values()) for i, seen in enumerate(footage.data.observations)))
+        topology = Topology.of(shape, hem)
+
+        def compute() -> Arrays:
+            report = self._reporter("Fitting the avatar", self.effort.rounds)
+            template = Template(topology, shape, np.zeros(len(topology.parts)))
+            template, motion = align(template, start, footage, self.effort.rounds, report)
+            if all(len(labels) < 2 for labels in self.body.trusted):
+                label = min(self.body.trusted[self.body.seen[0]])
+                eyes = np.array([self.views.camera(label, frame).position for frame in keys])
+                factor = scale_factor(template.shape, motion, footage.data, eyes, self.views.origin.placed)
+                motion.pelvis[:] = eyes + factor * (motion.pelvis - eyes)
+                template = template.scaled(factor)
+            learnt = {"scale": np.array([template.shape.scale]), "bone_offsets": template.shape.bone_offsets}
+            return vars(motion) | learnt | {"offsets": template.offsets}
+
+        stored = self._checkpoint("alignment", compute)
+        fitted = Shape(shape.coefficients, stored.pop("scale").item(), stored.pop("bone_offsets"))
+        return Template(topology, fitted, stored.pop("offsets")), Motion(**stored)
+
+    def _spread_corrections(self, keys: list[int], key_motion: Motion) -> Motion:
+        """The body fit's motion, with the changes that the key frames needed spread to the frames between them."""
+        motion, before = self.body.motion, self.body.motion[keys]
+        times = np.array(self.views.times)
+
+        def spread(changes: np.ndarray) -> np.ndarray:
+            columns = [np.interp(times, times[keys], column) for column in changes.reshape(len(keys), -1).T]
+            return np.stack(columns, 1).reshape(-1, *changes.shape[1:])
+
+        turns = spread(Rotation.from_matrix(key_motion.root @ before.root.mT).as_rotvec())
+        return Motion(
+            motion.pelvis + spread(key_motion.pelvis - before.pelvis),
+            Rotation.from_rotvec(turns).as_matrix() @ motion.root,
+            motion.angles + spread(key_motion.angles - before.angles),
+        )
+
+    def _learn_look(
+        self, template: Template, keys: list[int], motion: Motion, displacements: np.ndarray
+    ) -> tuple[BoundGaussians, Arrays]:
+        """The Gaussians, and each camera's gain."""
+        bones = motion.bones(template.joints)
+        lattice = Lattice(template.topology.faces, len(template.offsets), self.effort.detail)
+
+        def sample(index: int) -> tuple[Moment, list[TextureSample]]:
+            moment = self.clip.moment(keys[index], template, bones[index], displacements[index])
+            seen = self.clip.observations[keys[index]]
+            samples = [
+                texture_sample(template, lattice, moment.vertices, label, reference, seen[label])
+                for label, reference in moment.references.items()
+            ]
+            return replace(moment, references={}), samples  # their distance fields are large
+
+        def compute() -> Arrays:
+            moments, samples = zip(*mapped(sample, range(len(keys))), strict=True)
+            colours, gains = blend_texture(template.topology, lattice, chain(*samples))
+            gaussians = lay_gaussians(template, lattice, colours, self.effort.gaussians)
+            pictures = [picture for moment in moments for picture in moment.exposed(gains)]
+            steps = min(self.effort.steps, _MOST_VISITS * len(pictures))
+            gaussians = fit_gaussians(
+                gaussians, pictures, steps, self.device, self._reporter("Learning the look", steps)
+            )
+            all_gains = np.array([gains.get(label, np.ones(3, np.float32)) for label in self.views.labels])
+            return gaussians.arrays() | {"gains": all_gains}
+
+        stored = self._checkpoint("look", compute)
+        gains = dict(zip(self.views.labels, stored.pop("gains"), strict=True))
+        return BoundGaussians(**stored), gains
+
+    def _residual(
+        self, frame: int, moment: Moment, template: Template, gaussians: BoundGaussians, gains: Arrays
+    ) -> Residual:
+        topology = template.topology
+        colours = colour_residual(gaussians, topology.mean, moment.exposed(gains), self.device)
+        seen = self.clip.observations[frame]
+        photos = [Photo(own.pixels, own.camera, seen[label].silhouette) for label, own in moment.references.items()]
+        extras = map(loose_discs, extra_components(moment.vertices, topology.faces, photos, _EXTRA_DETAIL))
+        none = Splats(*(torch.zeros(0, *shape) for shape in ((3,), (4,), (3,), (), (1, 3))))
+        return Residual(moment.displacements, colours, join([none, *extras]))

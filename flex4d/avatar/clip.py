@@ -1,0 +1,64 @@
+"""The clip that an avatar is fitted to: its pictures and observations, read a few frames at a time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from flex4d.avatar.perception.observations import Observations
+from flex4d.avatar.pose.solver import FrameData
+from flex4d.avatar.refinement.alignment import Footage
+from flex4d.avatar.refinement.appearance import Picture
+from flex4d.avatar.refinement.matching import Comparison, Reference
+from flex4d.avatar.refinement.template import Template
+from flex4d.bodies.skinning import Bones
+from flex4d.runtime.threads import mapped
+
+_COLOUR_SCALE = 1.75  # the side of the pictures that give the colours, over that of those that are aligned
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One frame of the deformed surface, with the pictures of the cameras that show it."""
+
+    vertices: np.ndarray  # (V, 3) in the world
+    displacements: np.ndarray  # (V, 3) at rest
+    references: Mapping[str, Reference]
+    pictures: Mapping[str, Picture]
+
+    def exposed(self, gains: Mapping[str, np.ndarray]) -> list[Picture]:
+        """The pictures, each after its camera's gain (3,)."""
+        return [
+            picture._replace(pixels=cv2.multiply(picture.pixels, (*gains[label].tolist(), 1.0)))
+            for label, picture in self.pictures.items()
+        ]
+
+
+@dataclass(frozen=True)
+class Clip:
+    observations: Observations
+    trusted: list[set[str]]  # for each frame, the cameras whose observations are
+    centres: np.ndarray  # (T, 3)
+    side: int  # pixels along the subject, in the pictures that are aligned
+
+    def footage(self, frames: list[int]) -> Footage:
+        trusted = [{k: seen for k, seen in self.observations[f].items() if k in self.trusted[f]} for f in frames]
+        data = FrameData(np.take(self.observations.views.times, frames), trusted, self.centres[frames])
+        return Footage(data, mapped(lambda frame: list(self._references(frame, self.side).values()), frames))
+
+    def moment(self, frame: int, template: Template, bones: Bones, displacements: np.ndarray) -> Moment:
+        vertices = bones.skin(template.vertices + displacements, template.topology.weights)
+        references = self._references(frame, round(_COLOUR_SCALE * self.side))
+        pictures = {}
+        for label, reference in references.items():
+            unoccluded = Comparison(vertices, template.topology, reference).unoccluded()
+            pictures[label] = Picture(reference.camera, reference.pixels, unoccluded, bones, displacements)
+        return Moment(vertices, displacements, references, pictures)
+
+    def _references(self, frame: int, side: int) -> dict[str, Reference]:
+        observations = self.observations
+        return {
+            label: Reference.at(observations.views.picture(label, frame), observations.corrected(label, frame), side)
+            for label in observations[frame]
+        }

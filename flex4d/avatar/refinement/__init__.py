@@ -1,0 +1,1 @@
+"""Fitting the avatar to the video: its shape, motion and look together."""

@@ -1,0 +1,126 @@
+"""The closed surface that the avatar's Gaussians lie on: the body, and a skirt if one is worn, with learnt offsets."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.pose.kinematics import Shape
+from flex4d.bodies.human import Bones, load_body
+from flex4d.bodies.human.skeleton import JOINTS, PART
+from flex4d.bodies.human.skirt import Skirt
+from flex4d.meshes import neighbour_mean, smooth, unit, vertex_normals
+from flex4d.meshes.geometry import vertex_areas
+
+_FLARE = 0.03  # metres by which a skirt widens for each metre that it falls
+_MOST_INSET = 0.04  # metres
+_HEM_STEP, _HEM_ROWS = 0.02, 39  # metres, and how many such rows the legs have
+_LOWEST_HEM = 0.1  # metres
+_LEAST_SKIRT_ROWS = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Topology:
+    """What stays the same while the surface is fitted."""
+
+    skirt: Skirt | None
+    faces: np.ndarray  # (F, 3)
+    parts: np.ndarray  # (V,) indices into PARTS
+    weights: np.ndarray  # (V, J) skinning weights
+    exposed: np.ndarray  # (V,) False for the body's vertices under the skirt
+    normals: np.ndarray  # (V, 3) smooth ones at rest, along which the offsets go
+    least_offsets: np.ndarray  # (V,) moved in by more, a limb would turn inside out
+    areas: np.ndarray  # (V,) square metres
+    mean: sparse.csr_array  # (V, V) averages each vertex with its neighbours
+
+    @classmethod
+    def of(cls, shape: Shape, hem: float | None) -> "Topology":
+        """`hem` is the height on the body model down to which a skirt hangs."""
+        body = load_body()
+        skirt = None if hem is None else Skirt(body, hem)
+        vertices, count = _bare(shape, skirt), len(body.vertices)
+        faces, parts, weights, exposed = body.faces, body.parts, body.weights, np.ones(len(vertices), bool)
+        if skirt:
+            faces = np.concatenate([faces, Skirt.faces + count])
+            parts = np.r_[parts, np.full(len(skirt.rest), PART["skirt"])]
+            heights, is_arm = body.vertices[:, 2], body.share("shoulder", "elbow", "wrist") >= 0.1
+            exposed[:count] = (heights <= skirt.heights[-1] + 0.03) | (heights >= skirt.heights[0] - 0.05) | is_arm
+            nearest = KDTree(vertices[:count][~is_arm]).query(vertices[count:])[1]
+            cloth = smooth(weights[~is_arm][nearest], neighbour_mean(Skirt.faces, len(skirt.rest)), 30)
+            weights = np.concatenate([weights, cloth], dtype=np.float32)
+        mean = neighbour_mean(faces, len(vertices))
+        normals = unit(smooth(vertex_normals(vertices, faces), mean, 4))
+        opposite = KDTree(np.c_[vertices, -0.3 * normals]).query(np.c_[vertices, 0.3 * normals])[1]
+        radii = smooth(np.linalg.norm(vertices[opposite] - vertices, axis=1) / 2, mean, 2)
+        least = -np.minimum(0.5 * radii, _MOST_INSET)
+        return cls(skirt, faces, parts, weights, exposed, normals, least, vertex_areas(vertices, faces), mean)
+
+
+def find_hem(shape: Shape, frames: Iterable[tuple[Bones, Iterable[Observation]]]) -> float | None:
+    """The height on the body model down to which a skirt or coat hides the legs; None if there is none."""
+    body = load_body()
+    legs = np.flatnonzero((body.share("hip", "knee") > 0.5) & (body.vertices[:, 2] < _HEM_ROWS * _HEM_STEP))
+    rows = (body.vertices[legs, 2] / _HEM_STEP).astype(int)
+    votes = np.zeros((2, _HEM_ROWS))
+    rest = shape.rest()[0][legs]
+    for bones, observations in frames:
+        vertices = bones.skin(rest, body.weights[legs])
+        for observation in observations:
+            parts = observation.parts_at(vertices)
+            shown = observation.silhouette.knows(observation.silhouette.camera.project(vertices))
+            bare = (parts == PART["torso"]) | np.isin(parts, body.parts[legs])
+            votes += [np.bincount(rows, shown & vote, _HEM_ROWS) for vote in (parts == PART["skirt"], bare)]
+    gain = np.cumsum(((votes[0] - votes[1]) / (votes.sum(0) + 1))[::-1])[::-1]
+    return max(float(gain.argmax() * _HEM_STEP), _LOWEST_HEM) if gain.max() > _LEAST_SKIRT_ROWS else None
+
+
+def _bare(shape: Shape, skirt: Skirt | None) -> np.ndarray:
+    vertices, joints = shape.rest()
+    if not skirt:
+        return vertices
+    at_rest = np.tile(np.eye(3), (len(JOINTS), 1, 1))
+    return np.concatenate([vertices, skirt.drape(vertices, Bones(at_rest, at_rest, 0 * joints, joints), _FLARE)])
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    topology: Topology
+    shape: Shape
+    offsets: np.ndarray  # (V,) metres along the normals
+
+    @cached_property
+    def joints(self) -> np.ndarray:
+        return self.shape.rest()[1]
+
+    @cached_property
+    def bare(self) -> np.ndarray:
+        """(V, 3) at rest, without the offsets."""
+        return _bare(self.shape, self.topology.skirt)
+
+    @cached_property
+    def vertices(self) -> np.ndarray:
+        """(V, 3) at rest."""
+        topology = self.topology
+        offsets = np.where(topology.exposed, self.offsets, topology.least_offsets)
+        return (self.bare + offsets[:, None] * topology.normals).astype(np.float32)
+
+    def posed(self, bones: Bones) -> tuple[np.ndarray, np.ndarray]:
+        """The vertices (V, 3) in one pose, and the linear maps (V, 3, 3) that take directions there from rest."""
+        maps = bones.blend(self.topology.weights)
+        vertices = np.einsum("vab,vb->va", maps[..., :3], self.vertices) + maps[..., 3]
+        if skirt := self.topology.skirt:  # it hangs about both legs, which skinning cannot show
+            bare, count = np.einsum("vab,vb->va", maps[..., :3], self.bare) + maps[..., 3], len(skirt.rest)
+            vertices[-count:] += skirt.drape(bare[:-count], bones, _FLARE) - bare[-count:]
+        return vertices, maps[..., :3]
+
+    def stepped(self, bone_step: np.ndarray, offset_step: np.ndarray) -> "Template":
+        shape = replace(self.shape, bone_offsets=self.shape.bone_offsets + bone_step)
+        return Template(self.topology, shape, np.maximum(self.offsets + offset_step, self.topology.least_offsets))
+
+    def scaled(self, factor: float) -> "Template":
+        shape = Shape(self.shape.coefficients, self.shape.scale * factor, self.shape.bone_offsets * factor)
+        return Template(self.topology, shape, self.offsets * factor)
