@@ -7,13 +7,13 @@ from flex4d.cli import options, scenes
 from flex4d.cli.display import progress_bars
 from flex4d.cli.summary import Report
 
-Format = Literal["ply", "splat", "compressed-ply", "spz", "web"]
+Format = Literal["ply", "splat", "compressed-ply", "spz", "web", "bvh"]
 
 
 def export(
     actor: options.ActorFolder,
     out: options.Out,
-    format: Annotated[Format, Option(help="A file for each frame, or web: a page that plays the actor.")] = "ply",
+    format: Annotated[Format, Option(help="A file for each frame; web, a page; or bvh, the motion.")] = "ply",
     fps: options.OutputFps = None,
     sh_degree: Annotated[
         int | None, Option(help="Keep view-dependent colour up to this degree, 0 to 3. 0 gives the smallest files.")
@@ -29,7 +29,7 @@ def export(
     offline: scenes.Offline = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write an actor as a splat sequence, or as a web page to publish."""
+    """Write an actor as a splat sequence or a web page, or its skeleton's motion."""
     report = Report(out)
     with progress_bars() as progress:
         result = flex4d.export(
@@ -49,5 +49,7 @@ def export(
     size = f"{result.bytes / 1e6:.1f} MB"
     if format == "web":
         report.show(f"the player ({size})", "Copy that folder to any static web host.")
+    elif format == "bvh":
+        report.show(f"motion.bvh, {result.frames} frames at {result.fps:.5g} a second")
     else:
         report.show(f"{result.frames} {format} frames ({size})", f"Play them at {result.fps:.5g} a second.")
