@@ -23,8 +23,9 @@ from flex4d.avatar.pose.tracking import BodyFit, fit_body, floor_height, scale_f
 from flex4d.avatar.refinement.alignment import Footage, align, follow, mean_colours
 from flex4d.avatar.refinement.appearance import colour_residual, fit_gaussians
 from flex4d.avatar.refinement.deformation import Deformer
+from flex4d.avatar.refinement.props import find_props
 from flex4d.avatar.refinement.sampling import lay_gaussians, loose_discs
-from flex4d.avatar.refinement.template import Template, Topology, find_hem
+from flex4d.avatar.refinement.template import Prop, Template, Topology, find_hem
 from flex4d.avatar.refinement.texture import TextureSample, blend_texture, texture_sample
 from flex4d.avatar.surface.extra_components import extra_components
 from flex4d.avatar.surface.photo import Photo
@@ -195,12 +196,17 @@ class _Builder:
         shape, start = self.body.shape, self.body.motion[keys]
         bones = start.bones(shape.rest()[1])
         hem = find_hem(shape, ((bones[i], seen.values()) for i, seen in enumerate(footage.data.observations)))
-        topology = Topology.of(shape, hem)
+        rounds = self.effort.rounds
 
         def compute() -> Arrays:
-            report = self._reporter("Fitting the avatar", self.effort.rounds)
+            topology = Topology.of(shape, hem)
             template = Template(topology, shape, np.zeros(len(topology.parts)))
-            template, motion = align(template, start, footage, self.effort.rounds, report)
+            template, motion = align(template, start, footage, rounds, self._reporter("Fitting the avatar", rounds))
+            if props := find_props(template, motion.bones(template.joints), footage.references):
+                topology = Topology.of(shape, hem, props)
+                template = Template(topology, template.shape, np.zeros(len(topology.parts)))
+                report = self._reporter("Fitting what is carried", rounds)
+                template, motion = align(template, motion, footage, rounds, report)
             if all(len(labels) < 2 for labels in self.body.trusted):
                 label = min(self.body.trusted[self.body.seen[0]])
                 eyes = np.array([self.views.camera(label, frame).position for frame in keys])
@@ -208,11 +214,17 @@ class _Builder:
                 motion.pelvis[:] = eyes + factor * (motion.pelvis - eyes)
                 template = template.scaled(factor)
             learnt = {"scale": np.array([template.shape.scale]), "bone_offsets": template.shape.bone_offsets}
+            for number, prop in enumerate(template.topology.props):
+                learnt |= {f"{name}-{number}": np.atleast_1d(value) for name, value in prop._asdict().items()}
             return vars(motion) | learnt | {"offsets": template.offsets}
 
         stored = self._checkpoint("alignment", compute)
+        props: list[Prop] = []
+        while f"joint-{len(props)}" in stored:
+            joint, vertices, faces = (stored.pop(f"{name}-{len(props)}") for name in Prop._fields)
+            props.append(Prop(joint.item(), vertices, faces))
         fitted = Shape(shape.coefficients, stored.pop("scale").item(), stored.pop("bone_offsets"))
-        return Template(topology, fitted, stored.pop("offsets")), Motion(**stored)
+        return Template(Topology.of(shape, hem, props), fitted, stored.pop("offsets")), Motion(**stored)
 
     def _spread_corrections(self, keys: list[int], key_motion: Motion) -> Motion:
         """The body fit's motion, with the changes that the key frames needed spread to the frames between them."""

@@ -143,7 +143,7 @@ def test_a_long_clip_joins_its_windows_and_resumes_to_the_same_files(dancer, fro
 
 def test_a_turn_gives_the_true_shape_of_a_person_and_of_what_they_carry(tmp_path, monkeypatch):
     monkeypatch.setitem(builder.EFFORTS, "draft", replace(builder.EFFORTS["draft"], rounds=14))
-    statue = Dancer(18, turn=340, movement=0)
+    statue = Dancer(18, turn=340, prop="backpack", movement=0)
     _, out = run(statue.views([0]), tmp_path)
     assert min(overlap(out, statue, frame, azimuth) for frame in (0, 7) for azimuth in (45, 90)) > 0.9
 

@@ -19,6 +19,7 @@ from flex4d.meshes import Lattice, smooth
 
 _ROW = 0.006  # metres
 _COLUMNS = 144
+_PROP_HEIGHT = (0, 0, 1)  # metres by which a prop is raised, as a chart has no rows below 0
 _KNOWN = 0.3  # the confidence above which a colour counts as seen
 _FLANK = np.radians((22, 62))  # cloth is copied from between these angles: past buttons and zips, and not too oblique
 
@@ -42,7 +43,10 @@ def fill_unseen(
 ) -> np.ndarray:
     """Colours (N, 3) that are `seen` where `known` (N,) is 1. `hair` (N,) is how surely a seen point is hair."""
     body = load_body()
-    points = lattice.spread(np.concatenate([body.t_pose, topology.skirt.rest]) if topology.skirt else body.t_pose)
+    cloth = [topology.skirt.rest] if topology.skirt else []
+    points = lattice.spread(
+        np.concatenate([body.t_pose, *cloth, *(prop.vertices + _PROP_HEIGHT for prop in topology.props)])
+    )
     covered = lattice.spread(~topology.exposed) > 0.5
     known = known * ~covered
     charts = _unwrap(topology, lattice, points)
@@ -71,8 +75,8 @@ def fill_unseen(
     correction = lattice.spread(sums[:, :3] / (sums[:, 3] + 0.25 * nearby)[:, None])
     filled = _lerp(guess + correction, seen, known)
     if topology.skirt:  # a leg that pokes through the skirt must not show
-        cloth = charts["skirt"].points
-        filled[covered] = filled[cloth[KDTree(points[cloth]).query(points[covered], eps=1)[1]]]
+        skirt = charts["skirt"].points
+        filled[covered] = filled[skirt[KDTree(points[skirt]).query(points[covered], eps=1)[1]]]
     return filled.clip(0, 255).astype(np.float32)
 
 
@@ -86,7 +90,7 @@ def _typical(colours: np.ndarray, weights: np.ndarray, otherwise: np.ndarray) ->
 
 
 def _unwrap(topology: Topology, lattice: Lattice, points: np.ndarray) -> dict[str, _Chart]:
-    groups = {"trunk": ["torso"], "head": ["head"], "skirt": ["skirt"]}
+    groups = {"trunk": ["torso"], "head": ["head"], "skirt": ["skirt"], "props": ["object"]}
     for side in ("left", "right"):
         groups[f"{side}_arm"] = [f"{side}_{part}" for part in ("upper_arm", "forearm", "hand")]
         groups[f"{side}_leg"] = [f"{side}_{part}" for part in ("thigh", "shin", "foot")]

@@ -1,8 +1,9 @@
-"""The closed surface that the avatar's Gaussians lie on: the body, and a skirt if one is worn, with learnt offsets."""
+"""The closed surface that the avatar's Gaussians lie on: the body, any skirt and any props, with learnt offsets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -23,11 +24,20 @@ _LOWEST_HEM = 0.1  # metres
 _LEAST_SKIRT_ROWS = 1.5
 
 
+class Prop(NamedTuple):
+    """A rigid thing that one joint carries."""
+
+    joint: int
+    vertices: np.ndarray  # (V, 3) from that joint, at rest
+    faces: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Topology:
     """What stays the same while the surface is fitted."""
 
     skirt: Skirt | None
+    props: Sequence[Prop]
     faces: np.ndarray  # (F, 3)
     parts: np.ndarray  # (V,) indices into PARTS
     weights: np.ndarray  # (V, J) skinning weights
@@ -38,26 +48,32 @@ class Topology:
     mean: sparse.csr_array  # (V, V) averages each vertex with its neighbours
 
     @classmethod
-    def of(cls, shape: Shape, hem: float | None) -> "Topology":
+    def of(cls, shape: Shape, hem: float | None, props: Sequence[Prop] = ()) -> "Topology":
         """`hem` is the height on the body model down to which a skirt hangs."""
         body = load_body()
         skirt = None if hem is None else Skirt(body, hem)
-        vertices, count = _bare(shape, skirt), len(body.vertices)
+        vertices, count = _bare(shape, skirt, props), len(body.vertices)
         faces, parts, weights, exposed = body.faces, body.parts, body.weights, np.ones(len(vertices), bool)
         if skirt:
             faces = np.concatenate([faces, Skirt.faces + count])
             parts = np.r_[parts, np.full(len(skirt.rest), PART["skirt"])]
             heights, is_arm = body.vertices[:, 2], body.share("shoulder", "elbow", "wrist") >= 0.1
             exposed[:count] = (heights <= skirt.heights[-1] + 0.03) | (heights >= skirt.heights[0] - 0.05) | is_arm
-            nearest = KDTree(vertices[:count][~is_arm]).query(vertices[count:])[1]
+            nearest = KDTree(vertices[:count][~is_arm]).query(vertices[count : len(parts)])[1]
             cloth = smooth(weights[~is_arm][nearest], neighbour_mean(Skirt.faces, len(skirt.rest)), 30)
             weights = np.concatenate([weights, cloth], dtype=np.float32)
+        for prop in props:
+            faces = np.concatenate([faces, prop.faces + len(parts)])
+            parts = np.r_[parts, np.full(len(prop.vertices), PART["object"])]
+            weights = np.concatenate(
+                [weights, np.eye(len(JOINTS), dtype=np.float32)[[prop.joint] * len(prop.vertices)]]
+            )
         mean = neighbour_mean(faces, len(vertices))
         normals = unit(smooth(vertex_normals(vertices, faces), mean, 4))
         opposite = KDTree(np.c_[vertices, -0.3 * normals]).query(np.c_[vertices, 0.3 * normals])[1]
         radii = smooth(np.linalg.norm(vertices[opposite] - vertices, axis=1) / 2, mean, 2)
         least = -np.minimum(0.5 * radii, _MOST_INSET)
-        return cls(skirt, faces, parts, weights, exposed, normals, least, vertex_areas(vertices, faces), mean)
+        return cls(skirt, props, faces, parts, weights, exposed, normals, least, vertex_areas(vertices, faces), mean)
 
 
 def find_hem(shape: Shape, frames: Iterable[tuple[Bones, Iterable[Observation]]]) -> float | None:
@@ -78,12 +94,11 @@ def find_hem(shape: Shape, frames: Iterable[tuple[Bones, Iterable[Observation]]]
     return max(float(gain.argmax() * _HEM_STEP), _LOWEST_HEM) if gain.max() > _LEAST_SKIRT_ROWS else None
 
 
-def _bare(shape: Shape, skirt: Skirt | None) -> np.ndarray:
+def _bare(shape: Shape, skirt: Skirt | None, props: Sequence[Prop]) -> np.ndarray:
     vertices, joints = shape.rest()
-    if not skirt:
-        return vertices
     at_rest = np.tile(np.eye(3), (len(JOINTS), 1, 1))
-    return np.concatenate([vertices, skirt.drape(vertices, Bones(at_rest, at_rest, 0 * joints, joints), _FLARE)])
+    cloth = [skirt.drape(vertices, Bones(at_rest, at_rest, 0 * joints, joints), _FLARE)] if skirt else []
+    return np.concatenate([vertices, *cloth, *(joints[prop.joint] + prop.vertices for prop in props)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +114,7 @@ class Template:
     @cached_property
     def bare(self) -> np.ndarray:
         """(V, 3) at rest, without the offsets."""
-        return _bare(self.shape, self.topology.skirt)
+        return _bare(self.shape, self.topology.skirt, self.topology.props)
 
     @cached_property
     def vertices(self) -> np.ndarray:
@@ -113,8 +128,9 @@ class Template:
         maps = bones.blend(self.topology.weights)
         vertices = np.einsum("vab,vb->va", maps[..., :3], self.vertices) + maps[..., 3]
         if skirt := self.topology.skirt:  # it hangs about both legs, which skinning cannot show
-            bare, count = np.einsum("vab,vb->va", maps[..., :3], self.bare) + maps[..., 3], len(skirt.rest)
-            vertices[-count:] += skirt.drape(bare[:-count], bones, _FLARE) - bare[-count:]
+            bare = np.einsum("vab,vb->va", maps[..., :3], self.bare) + maps[..., 3]
+            cloth = self.topology.parts == PART["skirt"]
+            vertices[cloth] += skirt.drape(bare, bones, _FLARE) - bare[cloth]
         return vertices, maps[..., :3]
 
     def stepped(self, bone_step: np.ndarray, offset_step: np.ndarray) -> "Template":
@@ -123,4 +139,5 @@ class Template:
 
     def scaled(self, factor: float) -> "Template":
         shape = Shape(self.shape.coefficients, self.shape.scale * factor, self.shape.bone_offsets * factor)
-        return Template(self.topology, shape, self.offsets * factor)
+        props = [prop._replace(vertices=prop.vertices * np.float32(factor)) for prop in self.topology.props]
+        return Template(replace(self.topology, props=props), shape, self.offsets * factor)

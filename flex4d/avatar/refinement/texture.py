@@ -86,6 +86,7 @@ def _may_show() -> np.ndarray:
         pairs += [("skirt", side + "thigh"), ("skirt", side + "shin"), ("hair", side + "upper_arm")]
     for a, b in pairs:
         allowed[PART[a], PART[b]] = allowed[PART[b], PART[a]] = 1
+    allowed[PART["object"]] = 1  # the network has seen few kinds
     return allowed
 
 
