@@ -18,6 +18,7 @@ _LATTICE_STEPS = 4  # colour samples along an edge of the surface, about one for
 _FIRST_SIGMA, _LAST_SIGMA = 0.015, 0.001  # metres by which a match is expected to miss
 _ANNEALING = 0.77  # of the rounds, over which that falls
 _SETTLING = 0.45  # of the rounds, in which joints are held still unless the pictures move them
+_OUTLINE_GAIN = 4  # on outlines after that; sooner, a thing that is carried would drag its limb away
 _OUTLINE_ROUNDS = 2  # before colours count: until the outlines agree, they would be a blur
 _RIGID_SWAY = 0.002  # metres of sway at which a part's matches count half
 _CLEAR_MATCH = 0.002  # metres: the standard deviation up to which a match can show sway
@@ -44,8 +45,8 @@ def align(
     for number, sigma in enumerate(_sigmas(rounds)):
         compared = _compare(template, motion, footage)
         painted = _paint(template, lattice, compared) if number >= _OUTLINE_ROUNDS else None
-        rows = _measure(template, compared, painted, sigma, number)
-        objective = SETTLING if number < _SETTLING * rounds else REFINING
+        objective, outline_gain = (SETTLING, 1) if number < _SETTLING * rounds else (REFINING, _OUTLINE_GAIN)
+        rows = _measure(template, compared, painted, sigma, outline_gain, number)
         floor = floor_height(template.shape, motion, footage.data)
         blocks, gradient = motion_equations(template.shape, motion, footage.data, objective, floor, 0)
         add_rows(blocks, gradient, rows)
@@ -67,7 +68,7 @@ def follow(
 ) -> Motion:
     """Fit only the poses of consecutive frames, keeping the first `pinned` as they are."""
     for number, sigma in enumerate(_sigmas(rounds)):
-        rows = _measure(template, _compare(template, motion, footage), painted, sigma, number)
+        rows = _measure(template, _compare(template, motion, footage), painted, sigma, _OUTLINE_GAIN, number)
         blocks, gradient = motion_equations(template.shape, motion, footage.data, REFINING, floor, pinned)
         add_rows(blocks, gradient, rows)
         motion = motion.stepped(-banded_solver(blocks)(gradient))
@@ -111,7 +112,7 @@ def _paint(template: Template, lattice: Lattice, compared: _Compared) -> Painted
 
 
 def _measure(
-    template: Template, compared: _Compared, painted: Painted | None, sigma: float, seed: int
+    template: Template, compared: _Compared, painted: Painted | None, sigma: float, outline_gain: float, seed: int
 ) -> list[FrameRows]:
     """Each part of the surface is trusted as far as it has been seen to move with the skeleton."""
 
@@ -131,6 +132,7 @@ def _measure(
     def linearise(frame: int) -> FrameRows:
         matches = found[frame]
         weights = matches.weights(sigmas[matches.vertices]) * rigidity[matches.vertices]
+        weights *= np.where(matches.is_colour, 1, outline_gain)
         return linearised(matches, weights, rigidity, template, compared[frame][0])
 
     return mapped(linearise, range(len(compared)))
