@@ -41,7 +41,7 @@ from flex4d.views import Views
 # The keypoints' expected error, in patches, is about 0.2 on synthetic people and 0.7 or more on other shapes.
 # What the detector took for a person gets the benefit of the doubt.
 _MAX_SIGMA = {None: 0.55, "person": 1.0}
-_MOST_VISITS = 60  # steps of gradient descent on one picture
+_MOST_VISITS = 7  # steps of gradient descent on one picture; more would mottle the surface to suit each
 _EXTRA_DETAIL = 2  # colour samples along an edge of an extra component
 _WINDOW = 32  # frames that are followed together
 _LOOKAHEAD = 4  # frames beyond them that are looked at
@@ -68,7 +68,7 @@ class Effort:
 EFFORTS: dict[Quality, Effort] = {
     "draft": Effort(keys=24, rounds=8, side=288, detail=3, gaussians=12_000, steps=60),
     "standard": Effort(keys=64, rounds=18, side=400, detail=5, gaussians=28_000, steps=360),
-    "high": Effort(keys=128, rounds=30, side=640, detail=8, gaussians=90_000, steps=2000),
+    "high": Effort(keys=128, rounds=30, side=640, detail=8, gaussians=90_000, steps=1500),
 }
 
 

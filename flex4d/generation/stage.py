@@ -26,8 +26,9 @@ from flex4d.views import Views, ViewsWriter
 from flex4d.views.provenance import keep_source
 from flex4d.views.rigs import rig_cameras
 
+_MEMORY_BYTES = 0.5e9
 _POINTS_BYTES = 1e6  # of one frame
-_PROXY_SECONDS: dict[Quality, float] = {"draft": 0.18, "standard": 0.22, "high": 0.5}  # for each frame
+_PROXY_SECONDS: dict[Quality, float] = {"draft": 0.35, "standard": 0.75, "high": 2.5}  # for each frame
 
 
 def pick_generator(
@@ -74,7 +75,7 @@ class GenerateStage:
         # The subject is smaller in generated pictures than in filmed ones.
         frame_bytes = picture_bytes(rig_cameras(self.rig)) / 2 + _POINTS_BYTES
         frame_seconds = for_quality(_PROXY_SECONDS, self.quality) if self.generator.name == "proxy" else math.inf
-        return Needs(picture_bytes(views.cameras) + len(views) * frame_bytes, 0, len(views) * frame_seconds)
+        return Needs(picture_bytes(views.cameras) + len(views) * frame_bytes, _MEMORY_BYTES, len(views) * frame_seconds)
 
     def is_edit(self, path: Path) -> bool:
         return False

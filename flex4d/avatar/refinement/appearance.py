@@ -35,6 +35,7 @@ _ALPHA_WEIGHT = 1.5
 _LIGHT_CELL, _LIGHT_SIGMA = 8, 2  # pixels, and cells: differences that are broader are a picture's own light
 _SHOWN = (0.02, 0.2)  # the share of a Gaussian's cell, and...
 _FACING = (0.05, 0.45)  # ...the cosine, over which it comes to take a picture's colour
+_NEAR = 0.1  # the share of the Gaussians about a vertex that must show for their residual to count half there
 _TONE_STEPS = 12  # of smoothing over the surface
 
 
@@ -143,12 +144,15 @@ def colour_residual(
         # A colour's gradient sums a picture over the pixels that its Gaussian shows in.
         shown, missed = (front.gradients(values)[3] for values in (both, miss))
         cells = np.square(gaussians.scales[rows, :2].mean(1, keepdims=True) * (front.pixels_per_metre / WIDTH))
-        share = ramp(shown[:, :1] / cells, *_SHOWN) * ramp(front.facing, *_FACING)
+        facing = ramp(front.facing, *_FACING)
+        share = ramp(shown[:, :1] / cells, *_SHOWN) * facing
         weights = share * (front.facing.clip(0) ** 4 + 1e-4)
         sums[rows] += weights * np.c_[missed / (shown + 1e-6), np.ones(len(rows))]
         cover[rows] = np.maximum(cover[rows], share)
     seen = sums[:, :3] / (sums[:, 3:] + 1e-12)
-    about = gaussians.interpolation.T @ np.c_[seen * cover, cover, np.ones(len(cover))]
-    about = smooth(about, neighbour_mean, _TONE_STEPS)
-    tone = gaussians.interpolation @ (about[:, :3] / (about[:, 3:4] + 0.15 * about[:, 4:] + 1e-9))
-    return cover * seen + (1 - cover) * tone
+    near = gaussians.interpolation.T @ np.c_[seen * cover, cover, np.ones(len(cover))]
+    far = smooth(near, neighbour_mean, _TONE_STEPS)
+    tone = far[:, :3] / (far[:, 3:4] + 0.15 * far[:, 4:] + 1e-9)
+    # A Gaussian that its neighbours hide goes with them, or it would show as a speck from another side.
+    tone = (near[:, :3] + _NEAR * near[:, 4:] * tone) / (near[:, 3:4] + _NEAR * near[:, 4:] + 1e-9)
+    return cover * seen + (1 - cover) * (gaussians.interpolation @ tone)
