@@ -75,13 +75,14 @@ class FitStage:
 
     def run(self, views: Views, output: Output, seconds: Mapping[str, float], progress: Progress) -> None:
         started = perf_counter()
+        if views.times[0]:  # an actor's times count from 0
+            views = views.select(frames=range(len(views)))
         is_fitted = distributed.broadcast((output.work / MODEL_FILE).exists())
         parts = None if is_fitted else self._fit(views, output.scratch, progress)
         with distributed.main_process_only() as is_main:
             if not is_main:
                 return
-            times = [time - views.times[0] for time in views.times]
-            header = Header(fps=views.fps, times=times, origin=keep_source(views, output.work))
+            header = Header(fps=views.fps, times=list(views.times), origin=keep_source(views, output.work))
             if parts:
                 write_model(output.work / MODEL_FILE, parts, header)
             if views.avatar_folder:
@@ -133,8 +134,6 @@ def fit_clip(
 
     An empty file in `scratch` stands for a window that shows nothing.
     """
-    if views.times[0]:
-        views = views.select(frames=range(len(views)))
     plan, window_bytes = _adapt_plan(views, plan)
     check_memory(window_bytes)
     windows = split_clip(len(views), plan.window)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-import trimesh
 from scipy import ndimage
 
 from flex4d.avatar.perception.silhouette import nearest
@@ -88,7 +87,9 @@ def _opened(mask: np.ndarray, bones: Bones, reference: Reference) -> np.ndarray:
 
 def _wrapped(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The vertices and faces of a sphere that is drawn in to the convex hull of points (N, 3)."""
-    sphere = trimesh.creation.icosphere(_SUBDIVISIONS)
+    from trimesh.creation import icosphere
+
+    sphere = icosphere(_SUBDIVISIONS)
     directions, middle = np.asarray(sphere.vertices), points.mean(0)
     support = (directions @ (points - middle).T).max(1) + _VOXEL / 2
     radii = (support / np.maximum(directions @ directions.T, 1e-3)).min(1)
