@@ -30,7 +30,7 @@ def find_props(template: Template, bones: Bones, references: Sequence[Sequence[R
     uncovered = [_uncovered(template, bones[frame], reference) for frame, reference in pictures]
     if np.mean([mask.any() for mask in uncovered]) < _UNCOVERED:
         return []
-    steps = np.arange(-_REACH, _REACH + _VOXEL / 2, _VOXEL, np.float32)
+    steps = np.arange(-_REACH, _REACH + _VOXEL / 2, _VOXEL, dtype=np.float32)
     grid = np.stack(np.meshgrid(steps, steps, steps, indexing="ij"), -1).reshape(-1, 3)
 
     def pixels(joint: int, voxels: np.ndarray, index: int) -> np.ndarray:
