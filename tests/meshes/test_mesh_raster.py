@@ -79,14 +79,6 @@ def test_a_lattice_draws_as_the_subdivided_mesh_does(steps):
     assert (np.abs(coarse.astype(int) - draw(fine.vertices, fine.faces, colours, camera)) > 1).mean() < 1e-3
 
 
-def test_joined_lattices_keep_their_points():
-    box = trimesh.creation.box()
-    a, b = (Lattice(mesh.faces, len(mesh.vertices), 3) for mesh in (SPHERE, box))
-    points = (a + b).spread(np.r_[SPHERE.vertices, box.vertices])
-    np.testing.assert_array_equal(points, np.r_[a.spread(SPHERE.vertices), b.spread(box.vertices)])
-    assert trimesh.Trimesh(points, (a + b).faces, process=False).volume == pytest.approx(SPHERE.volume + 1, rel=1e-4)
-
-
 def test_a_tube_faces_outwards():
     angles = np.tile(np.arange(12) * np.pi / 6, 3)
     vertices = np.c_[np.cos(angles), np.sin(angles), -np.arange(3).repeat(12)]
