@@ -10,19 +10,16 @@ from scipy.ndimage import gaussian_filter1d
 from flex4d.avatar.perception.observations import Observation
 from flex4d.avatar.pose.data_terms import add_network_term, add_silhouette_term, no_residuals, robust_weight
 from flex4d.avatar.pose.kinematics import POSE, Motion, Shape, control_points, linearise
+from flex4d.avatar.pose.normal_equations import NormalEquations
+from flex4d.avatar.pose.priors import add_priors, soles
 from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR
+from flex4d.bodies.human.skeleton import HIGHEST, LOWEST
 from flex4d.meshes import unit, vertex_normals
 from flex4d.runtime.threads import prefetched, thread_count
 
 _THREADS = 4  # a frame's work is so short that more would only wait for the GIL
-_DAMPING = 4.0  # Levenberg-Marquardt
-_RANGE_IN_SIGMAS = 4  # a joint's range is this many standard deviations wide
-_BALANCE_SIGMA = 0.08  # metres by which the centre of mass may lie from over the feet
 _SHAPE_PRIOR = 0.3  # 1 / variance of a shape coefficient
 _SCALE_PRIOR = 100  # 1 / variance of the scale's logarithm
-_LIMIT_SIGMA = 0.05  # radians past a joint's limit
-_PATH_SIGMA = 0.5  # metres between the pelvis and the silhouettes' centre
 _PIN_WEIGHT = 1e13
 _DRIFT_WEIGHT = 0.05  # s²/m², against any keypoint's velocity
 _FLOOR_SIGMA = 0.02  # metres between a planted foot and the floor
@@ -30,6 +27,7 @@ _SPEED_PRIOR = 0.5  # 1 / variance of a joint's speed, in its ranges a second
 _STILL_SPEED = 0.06  # the joints' mean speed, likewise, below which the subject is taken to hold a pose
 _LEAST_SPEED = 0.003
 _SPEED_SPAN = 0.5  # seconds over which speeds are averaged
+_SPANS = (HIGHEST - LOWEST)[1:]
 _CONTACT_SPEED = 0.25  # m/s, and...
 _CONTACT_HEIGHT = 0.05  # ...metres above the lowest sole, at which contact fades
 
@@ -69,36 +67,6 @@ class FrameData:
     times: np.ndarray
     observations: Sequence[dict[str, Observation]]
     centres: np.ndarray  # (T, 3) where the subject is thought to be, from its silhouettes alone
-
-
-@dataclass
-class NormalEquations:
-    """The normal equations of each frame by itself, and the keypoints with their Jacobian."""
-
-    hessian: np.ndarray  # (T, N, N)
-    gradient: np.ndarray  # (T, N)
-    keypoints: np.ndarray  # (T, K, 3)
-    jacobian: np.ndarray  # (T, K, 3, N)
-
-    def add(self, jacobian: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> None:
-        """Residuals (T, M) with their Jacobian (T, M, N)."""
-        weighted = (jacobian * weights[..., None]).swapaxes(1, 2)
-        self.hessian += weighted @ jacobian
-        self.gradient += (weighted @ errors[..., None])[..., 0]
-
-
-def soles() -> list[int]:
-    """The keypoints that touch the floor: the left toes and heel, then the right."""
-    names = [*JOINTS, *load_body().landmarks]
-    return [names.index(f"{side}_{end}") for side in ("left", "right") for end in ("toes", "heel")]
-
-
-def overhang() -> np.ndarray:
-    """(K,) the mix of keypoints that leads from the middle of the feet to about the centre of mass."""
-    mix = np.zeros(control_points().keypoint_count)
-    mix[[JOINT["pelvis"], JOINT["chest"], JOINT["head"]]] = 0.45, 0.3, 0.25
-    mix[soles()] = (-0.22, -0.28) * 2
-    return mix
 
 
 def step_shape(shape: Shape, motion: Motion, frames: FrameData, objective: Objective) -> tuple[Shape, Motion]:
@@ -245,7 +213,7 @@ def _normal_equations(
     hessian *= objective.network_weight
     gradient *= objective.network_weight
     system = NormalEquations(hessian, gradient, keypoints, jacobian[:, : controls.keypoint_count])
-    _add_priors(system, motion, frames)
+    add_priors(system, motion, frames.centres)
     return system
 
 
@@ -261,35 +229,3 @@ def _frame_equations(sums: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray
     hessian[:, :3] = moves[:3].T
     gradient[:3] = moves[3, :3]
     return hessian, gradient
-
-
-def _relaxed() -> np.ndarray:
-    angles = np.zeros((len(JOINTS), 3))
-    for name, left in {"shoulder": (0, 1.0, -0.3), "elbow": (0, 0, -0.6), "knee": (0.2, 0, 0)}.items():
-        angles[JOINT[f"left_{name}"]] = left
-        angles[JOINT[f"right_{name}"]] = left * MIRROR
-    return angles[1:]
-
-
-_RELAXED = _relaxed()
-_SPANS = (HIGHEST - LOWEST)[1:]
-
-
-def _add_priors(system: NormalEquations, motion: Motion, frames: FrameData) -> None:
-    """Joints within their range and near a relaxed pose, the trunk over the feet, and the body near its known path."""
-    beyond = (motion.angles - motion.angles.clip(LOWEST[1:], HIGHEST[1:])).reshape(len(motion), -1)
-    pose_prior = (_RANGE_IN_SIGMAS / _SPANS.ravel()) ** 2
-    limit_prior = (beyond != 0) / _LIMIT_SIGMA**2
-    from_relaxed = (motion.angles - _RELAXED).reshape(len(motion), -1)
-    angles = np.arange(6, POSE)
-    pose = np.arange(POSE)
-    system.hessian[:, angles, angles] += pose_prior + limit_prior
-    system.gradient[:, angles] += pose_prior * from_relaxed + limit_prior * beyond
-    system.hessian[:, pose, pose] += _DAMPING
-
-    lean = overhang()
-    offsets = (lean @ system.keypoints)[:, :2]
-    jacobian = np.einsum("k,tkxn->txn", lean, system.jacobian[:, :, :2])
-    system.add(jacobian, offsets, robust_weight(2 * offsets, _BALANCE_SIGMA))
-    displacements = motion.pelvis - frames.centres
-    system.add(system.jacobian[:, 0], displacements, np.full_like(displacements, _PATH_SIGMA**-2))

@@ -9,13 +9,12 @@ from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.pose.data_terms import add_silhouette_term, no_residuals
 from flex4d.avatar.pose.initialisation import InitialPose
 from flex4d.avatar.pose.kinematics import Motion, Shape, keypoints_of
+from flex4d.avatar.pose.priors import overhang, soles
 from flex4d.avatar.pose.solver import (
     KEYPOINTS,
     MATCHES,
     SILHOUETTES,
     FrameData,
-    overhang,
-    soles,
     step_motion,
     step_shape,
 )
