@@ -1,10 +1,13 @@
 import flex4d
 from flex4d.cli import options
+from flex4d.cli.generator_options import MakeGenerator, with_generator_options
 from flex4d.cli.summary import reporting
-from flex4d.settings import DiffusionSettings, MatteSettings
+from flex4d.settings import MatteSettings
 
 
+@with_generator_options
 def lift(
+    make_generator: MakeGenerator,
     source: options.Input,
     out: options.Out,
     rig: options.Rig = "ring48",
@@ -21,38 +24,18 @@ def lift(
     seed: options.Seed = 0,
     refs: options.Refs = None,
     sh_degree: options.ShDegree = None,
-    generator: options.Generator = None,
-    meshes: options.Meshes = False,
-    checkpoint: options.Checkpoint = None,
-    prompt: options.Prompt = "",
-    sampler: options.Sampler = "fast",
-    steps: options.Steps = None,
-    guidance: options.Guidance = None,
-    chunk: options.Chunk = None,
-    overlap: options.Overlap = None,
-    keep_background: options.KeepBackground = False,
 ) -> None:
     """Turn a video into an actor: matte, generate, fit and export."""
     footage = flex4d.open_views(source, refs=options.labels(refs), start=start, end=end, fps=fps)
     cameras = flex4d.open_rig(rig)
     matting = MatteSettings(subject=subject, mask=mask, height=height, moving_camera=moving_camera)
-    diffusion = DiffusionSettings(
-        checkpoint=checkpoint,
-        prompt=prompt,
-        sampler=sampler,
-        steps=steps,
-        guidance=guidance,
-        chunk=chunk,
-        overlap=overlap,
-        keep_background=keep_background,
-    )
-    view_generator = flex4d.pick_generator(generator, diffusion, meshes)
+    generator = make_generator()
     with reporting(out) as (report, progress):
         actor = flex4d.lift(
             footage,
             out,
             rig=cameras,
-            generator=view_generator,
+            generator=generator,
             matting=matting,
             quality=quality,
             sh_degree=sh_degree,
