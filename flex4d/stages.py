@@ -60,7 +60,7 @@ def run_stages(
         if output.finished:
             return
         if not output.is_repair:
-            _check_needs(sum((stage.needs(views) for stage in stages), Needs()), out)
+            _check_needs(sum((stage.needs(views) for stage in stages), Needs()), out, output.work)
         seconds = {}
         for name, stage in earlier.items():
             started = perf_counter()
@@ -83,8 +83,8 @@ def _key(views: Views, stages: Sequence[Stage]) -> Key:
     return Key(fingerprint(views.fingerprint(), *jobs), fingerprint(*methods))
 
 
-def _check_needs(needs: Needs, out: Path) -> None:
-    check_disk(out, needs.disk)
+def _check_needs(needs: Needs, out: Path, work: Path) -> None:
+    check_disk(out, needs.disk, work)
     check_memory(needs.memory)
     if needs.seconds >= _LONG_RUN_SECONDS:
         notify(f"This will take {needs}.")

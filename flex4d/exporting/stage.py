@@ -83,7 +83,7 @@ def export(
         elif not output.finished and format == "web":
             Site(actor, timing, scene, background, offline, sh_degree).write(output.work, progress)
         elif not output.finished:
-            check_disk(out, sequence_bytes(actor, format, times, sh_degree))
+            check_disk(out, sequence_bytes(actor, format, times, sh_degree), output.work)
             write_frames(actor, output.work, format, times, progress, sh_degree)
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file() and path.parent.name != STATE)
     return Exported(out, len(times), fps or actor.fps, size)

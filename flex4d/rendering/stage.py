@@ -162,7 +162,7 @@ class _Renderer:
         cameras = [shot.camera(frame) for frame in range(len(shot.times))]
         key = self._key(shot.times, {"": cameras})
         with output_folder(out, "frames", key, overwrite=self.overwrite) as output, write_behind() as submit:
-            check_disk(out, 0 if output.finished else picture_bytes({"": cameras}))
+            check_disk(out, 0 if output.finished else picture_bytes({"": cameras}), output.work)
             times = () if output.finished else shot.times
             for frame, time in enumerate(track(times, "Render", self.progress)):
                 path = output.work / f"frame_{frame:06d}.png"
@@ -182,7 +182,7 @@ class _Renderer:
             cameras = {label: [reframed(camera, size) for camera in sequence] for label, sequence in cameras.items()}
         with output_folder(out, "views", self._key(times, cameras, fps), overwrite=self.overwrite) as output:
             if not output.finished:
-                check_disk(out, picture_bytes(cameras))
+                check_disk(out, picture_bytes(cameras), output.work)
                 writer = ViewsWriter(output.work, cameras, np.subtract(times, times[0]).tolist(), fps or actor.fps)
                 self._write_views(writer, times)
                 origin = actor.origin.but(start=actor.origin.start + times[0], notes=(), placed=False)

@@ -51,12 +51,12 @@ def picture_bytes(cameras: Mapping[str, Sequence[_Sized]]) -> float:
     return _PNG_BYTES_PER_PIXEL * sum(len(track) * track[0].width * track[0].height for track in cameras.values())
 
 
-def check_disk(folder: Path, needed: float) -> None:
-    """What an interrupted run has already written in the folder counts towards the need."""
+def check_disk(folder: Path, needed: float, work: Path) -> None:
+    """What an interrupted run has already written in the folder's `work` counts towards the need."""
     free = shutil.disk_usage(folder).free
     if needed <= free:
         return
-    written = sum(path.stat().st_size for path in folder.glob(".flex4d/work/**/*"))
+    written = sum(path.stat().st_size for path in work.rglob("*"))
     if needed > free + written:
         raise InputError(
             f"This needs about {decimal(round(needed))}, and the disk of {folder} has {decimal(free)} free. "

@@ -32,6 +32,8 @@ from flex4d.storage.records import (
     write_record,
 )
 
+_WORK = Path(STATE, "work")
+_SCRATCH = Path(STATE, "scratch")
 _MANIFESTS = (ACTOR_MANIFEST, VIEWS_MANIFEST)
 _NOUNS = {"actor": "a finished actor", "views": "views", "export": "an export", "frames": "rendered frames"}
 
@@ -92,7 +94,7 @@ def output_folder(
     is_main_process = distributed.rank() == 0
     with _claimed(claim) if is_main_process else nullcontext((False, False)) as flags:
         finished, is_repair = map(distributed.broadcast, flags)
-        yield Output(finished, folder / STATE / "work", folder / STATE / "scratch", is_repair)
+        yield Output(finished, folder / _WORK, folder / _SCRATCH, is_repair)
         distributed.barrier()
     distributed.barrier()
 
@@ -192,7 +194,7 @@ def _check_replaceable(claim: _Claim, status: Status | None) -> None:
 
 def _rebuild(claim: _Claim, status: Status | None) -> Iterator[tuple[bool, bool]]:
     folder = claim.folder
-    work = folder / STATE / "work"
+    work = folder / _WORK
     edits = _edits(claim, status)
     changed = status.changed if status else []
     nested_changes = [name for name in changed if _is_nested(claim, name)]
@@ -212,8 +214,8 @@ def _rebuild(claim: _Claim, status: Status | None) -> Iterator[tuple[bool, bool]
 def _prepare(claim: _Claim, purpose: str, kept: Sequence[str], nested_changes: Sequence[str] = ()) -> None:
     """Make `work` ready. It keeps what an interrupted run wrote, if that was the same job."""
     folder = claim.folder
-    work = folder / STATE / "work"
-    scratch = folder / STATE / "scratch"
+    work = folder / _WORK
+    scratch = folder / _SCRATCH
     job_file = folder / STATE / "key"
     changes = {name: file_digest(folder / name) for name in nested_changes if (folder / name).is_file()}
     job = {"purpose": purpose, "key": list(claim.key), "changes": changes}
@@ -248,7 +250,7 @@ def _restore(folder: Path, status: Status) -> None:
     """Take from `work` the files that the folder lacks, and nothing else."""
     record = status.record
     state = folder / STATE
-    work = state / "work"
+    work = folder / _WORK
     made = [name for name in status.missing if (work / name).exists()]
     lost = set(status.missing).difference(made)
     stamps = record.stamps | {name: stamp(work / name) for name in made}
@@ -260,7 +262,7 @@ def _restore(folder: Path, status: Status) -> None:
     for name in sorted(made, key=lambda name: Path(name).name in _MANIFESTS):
         if not (folder / name).exists():
             _link(work / name, folder / name)
-    for path in (state / "key", work, state / "scratch"):
+    for path in (state / "key", work, folder / _SCRATCH):
         _remove(path)
 
 
@@ -283,7 +285,7 @@ def _publish(folder: Path) -> None:
             if path.name != STATE:
                 _move_in(path, folder / path.name)
         (state / "key").unlink(missing_ok=True)
-        _remove(state / "scratch")
+        _remove(folder / _SCRATCH)
         (ready / RECORD).replace(folder / RECORD)
     _remove(ready)
 
