@@ -17,9 +17,10 @@ from flex4d.avatar.model import AVATAR_FILE, Avatar, Residual, residual_file
 from flex4d.avatar.perception.crop import PATCH
 from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.perception.predictor import Predictor
+from flex4d.avatar.pose.grounding import scale_factor
 from flex4d.avatar.pose.initialisation import initial_pose
 from flex4d.avatar.pose.kinematics import Motion, Shape
-from flex4d.avatar.pose.tracking import BodyFit, fit_body, floor_height, scale_factor, spread_over
+from flex4d.avatar.pose.tracking import BodyFit, fit_body, floor_height, spread_over
 from flex4d.avatar.refinement.alignment import Footage, align, follow, mean_colours
 from flex4d.avatar.refinement.appearance import colour_residual, fit_gaussians
 from flex4d.avatar.refinement.deformation import Deformer
@@ -85,7 +86,7 @@ def build_avatar(
     """Write an avatar's folder. None if the subject is not a person whose body can be made out."""
     if not (folder / AVATAR_FILE).exists() or not all(residual_file(folder, f).exists() for f in range(len(views))):
         observations = Observations(views, scratch / "observations")
-        body = _fit_person(observations, centres, quality, device, progress)
+        body = fit_person(observations, centres, quality, device, progress)
         if body is None:
             return None
         effort = EFFORTS[quality]
@@ -94,11 +95,16 @@ def build_avatar(
     return Avatar.open(folder)
 
 
-def _fit_person(
-    observations: Observations, centres: np.ndarray, quality: Quality, device: torch.device, progress: Progress
+def may_be_person(views: Views) -> bool:
+    return views.origin.subject in _MAX_SIGMA
+
+
+def fit_person(
+    observations: Observations, centres: np.ndarray | None, quality: Quality, device: torch.device, progress: Progress
 ) -> BodyFit | None:
+    """None if no body can be made out. Without `centres`, it stays about as large as the body model."""
     views = observations.views
-    if views.origin.subject not in _MAX_SIGMA:
+    if not may_be_person(views):
         return None
     prepare_body(progress)
     predictor = Predictor(device)
@@ -111,7 +117,9 @@ def _fit_person(
     # With several cameras, their agreement does what a second prediction would.
     observations.observe(frames, predictor, progress, twice=quality != "draft" and len(views.labels) == 1)
     initial = initial_pose(observations)
-    return fit_body(observations, initial, centres, progress) if initial else None
+    if initial is None:
+        return None
+    return fit_body(observations, initial, initial.motion.pelvis.copy() if centres is None else centres, progress)
 
 
 @dataclass(frozen=True)

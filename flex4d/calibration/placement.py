@@ -1,6 +1,6 @@
-"""Where the subject stands in the world, from its silhouettes."""
+"""Where the subject stands in the world, from its fitted body or its silhouettes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,18 +13,37 @@ from flex4d.cameras.paths import smoothed, steady_path
 from flex4d.errors import InputError
 from flex4d.settings import HEIGHTS
 from flex4d.views import Views
+from flex4d.views.bars import inside_bars
 
 _UNKNOWN_LENGTH = 1.7  # metres along the longer side of a subject of unknown kind
 _STANDING_QUANTILE = 0.75  # of the subject's sizes over the clip
 _CAMERA_HEIGHTS = (0.2, 2.0)  # metres at which a camera is usually held
 _DEPTH_SMOOTHING = 0.25  # seconds
 _PATH_SMOOTHING = 0.01  # seconds
+_PATH_DECIMALS = 4  # of the seconds and metres that are stored
 _FLOOR_FRAMES = 5  # the first frames, whose feet give the floor
 _MAX_CAMERAS = 8  # that are triangulated
 _RADIUS_PADDING = 1.08  # × the silhouette's radius
+_CUT_PADDING = 1.15  # likewise, for a person who goes on a little beyond the frame
 _MIN_TRIANGULATION_ANGLE = 28  # degrees
 _OPPOSITE_COSINE = -0.5  # between the axes of cameras that face each other
 _HINT_TOLERANCE = 0.05  # share of the depth
+
+
+class Measurement(NamedTuple):
+    """The subject at its true size, in metres, in a world with +Z up and the camera at its origin."""
+
+    start: np.ndarray
+    """[3]: a point in the subject when it first shows."""
+    floor: float
+    times: np.ndarray
+    """[N] of the source's. There are none if the silhouettes tell as much of the subject's path."""
+    middles: np.ndarray
+    """[N, 3]: the subject's at those times."""
+
+
+Measure = Callable[[Views, Sequence[int], float | None], Measurement | None]
+"""From views in that world, the frames that show the subject, and its height if known. None if it cannot tell."""
 
 
 class Extent(NamedTuple):
@@ -112,41 +131,61 @@ def _no_subject_error() -> InputError:
     return InputError("No frame shows a subject: the matte is empty throughout. Check --mask, --subject and the alpha.")
 
 
-def place_camera(views: Views, rotations: np.ndarray, height: float | None = None) -> list[Camera]:
-    """Cameras for one matted, uncalibrated video, given how it turns [frames, 3, 3].
+def place_camera(views: Views, rotations: np.ndarray, height: float | None, measure_body: Measure) -> Views:
+    """One matted, uncalibrated video with its cameras, given how it turns [frames, 3, 3].
 
-    The subject starts at the origin with its feet on z = 0, and the camera stands on −Y. The camera is taken to be
-    level unless that would put it at an unlikely height.
+    The subject starts over the origin and rests on z = 0, and the camera stands on −Y. The camera is taken to be
+    level unless that would put it at an unlikely height. A subject without a body is measured by its silhouettes.
     """
     label = views.labels[0]
-    silhouettes = _silhouettes(views, label)
+    silhouettes = _silhouettes(inside_bars(views), label)
     lens = views.camera(label, 0)
     if not len(silhouettes.seen):
         raise _no_subject_error()
-    first = silhouettes.seen[0]
     poses = np.tile(np.eye(4), (len(views), 1, 1))
     poses[:, :3, :3] = rotations
 
-    def placed(pitch: float) -> list[Camera]:
+    def through(cameras: Sequence[Camera]) -> Views:
+        return replace(views, tracks={label: replace(views.tracks[label], cameras=cameras)})
+
+    def placed(pitch: float) -> Views:
         tilt = orbit_camera(0, pitch, 0, (0, 0, 0)).camera_to_world
         cameras = [replace(lens, camera_to_world=tilt @ pose) for pose in poses]
-        depths = _relative_depths(cameras, silhouettes, views.times)
-        depths *= _depth_from_size(lens, silhouettes, depths, views.origin.subject, height)
-        x, y, _ = cameras[first].unproject(silhouettes.middles[first], depths[first])
-        floor = np.median(_unproject(cameras, silhouettes.feet, depths)[silhouettes.best[:_FLOOR_FRAMES], 2])
-        distance = np.hypot(x, y)
-        to_world = [
-            [y / distance, -x / distance, 0, 0],
-            [x / distance, y / distance, 0, -distance],
-            [0, 0, 1, -floor],
-            [0, 0, 0, 1],
-        ]
-        return [camera.moved(np.array(to_world)) for camera in cameras]
+        filmed = inside_bars(through(cameras))
+        subject = measure_body(filmed, silhouettes.seen.tolist(), height)
+        subject = subject or _measure_silhouettes(filmed, silhouettes, height)
+        to_world = _to_world(subject)
+        path = np.c_[subject.times, subject.middles @ to_world[:3, :3].T + to_world[:3, 3]]
+        origin = views.origin.but(placed=True, path=tuple(map(tuple, path.round(_PATH_DECIMALS).tolist())))
+        return replace(through([camera.moved(to_world) for camera in cameras]), calibrated=True, origin=origin)
 
     level = placed(0)
-    _, y, z = level[0].position
+    _, y, z = level.camera(label, 0).position
     usual = np.clip(z, *_CAMERA_HEIGHTS)
     return level if usual == z else placed(np.degrees(np.arctan2(usual, -y) - np.arctan2(z, -y)))
+
+
+def _measure_silhouettes(views: Views, silhouettes: _Silhouettes, height: float | None) -> Measurement:
+    (cameras,) = views.cameras.values()
+    first = silhouettes.seen[0]
+    depths = _relative_depths(cameras, silhouettes, views.times)
+    depths *= _depth_from_size(cameras[0], silhouettes, depths, views.origin.subject, height)
+    start = cameras[first].unproject(silhouettes.middles[first], depths[first])
+    floor = np.median(_unproject(cameras, silhouettes.feet, depths)[silhouettes.best[:_FLOOR_FRAMES], 2])
+    return Measurement(start, float(floor), np.zeros(0), np.zeros((0, 3)))
+
+
+def _to_world(subject: Measurement) -> np.ndarray:
+    """[4, 4]: the turn about the vertical and the shift that put the subject on the origin, and the camera on −Y."""
+    x, y, _ = subject.start
+    distance = np.hypot(x, y)
+    rows = [
+        [y / distance, -x / distance, 0, 0],
+        [x / distance, y / distance, 0, -distance],
+        [0, 0, 1, -subject.floor],
+        [0, 0, 0, 1],
+    ]
+    return np.array(rows)
 
 
 def locate_subject(views: Views, hint: np.ndarray | None = None) -> Extent:
@@ -154,6 +193,7 @@ def locate_subject(views: Views, hint: np.ndarray | None = None) -> Extent:
 
     One camera cannot give depth. Then the subject starts as deep as `hint`, or failing that where its size is usual.
     """
+    views = inside_bars(views)
     stride = -(-len(views.labels) // _MAX_CAMERAS)
     silhouettes = {label: _silhouettes(views, label) for label in views.labels[::stride]}
     silhouettes = {label: silhouette for label, silhouette in silhouettes.items() if len(silhouette.seen)}
@@ -169,6 +209,8 @@ def locate_subject(views: Views, hint: np.ndarray | None = None) -> Extent:
             camera = views.camera(label, frame)
             *pixel, depth = camera.project(middles[frame])
             pixels = silhouette.radii[frame] + np.linalg.norm(silhouette.middles[frame] - pixel)
+            if views.origin.subject == "person" and not silhouette.is_whole[frame]:
+                pixels *= _CUT_PADDING
             radii[frame] = max(radii[frame], pixels * depth / camera.fy)
     return Extent(*steady_path(views.times, middles, _RADIUS_PADDING * radii))
 
@@ -190,6 +232,8 @@ def _monocular_middles(views: Views, silhouettes: dict[str, _Silhouettes], hint:
     """From the first camera alone. Any others lie along the same line, like a front and a back camera."""
     (label, silhouette), *others = silhouettes.items()
     cameras = views.tracks[label].cameras
+    if views.origin.path:
+        return _unproject(cameras, silhouette.middles, _depths_on_path(views, cameras))
     first = silhouette.seen[0]
     camera = cameras[first]
     depths = _relative_depths(cameras, silhouette, views.times)
@@ -210,3 +254,9 @@ def _monocular_middles(views: Views, silhouettes: dict[str, _Silhouettes], hint:
     else:
         depth = _depth_from_size(camera, silhouette, depths, views.origin.subject, None)
     return _unproject(cameras, silhouette.middles, depth * depths)
+
+
+def _depths_on_path(views: Views, cameras: Sequence[Camera]) -> np.ndarray:
+    times, *axes = np.transpose(views.origin.path)
+    middles = np.stack([np.interp(np.add(views.times, views.origin.start), times, axis) for axis in axes], 1)
+    return np.array([camera.project(middle)[2] for camera, middle in zip(cameras, middles, strict=True)])

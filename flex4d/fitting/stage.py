@@ -32,6 +32,7 @@ from flex4d.storage.keys import Key, code_digest, fingerprint
 from flex4d.storage.outputs import Output
 from flex4d.storage.records import ACTOR_MANIFEST, AVATAR_FOLDER, list_files
 from flex4d.views import Views
+from flex4d.views.bars import inside_bars
 from flex4d.views.provenance import keep_source
 
 _FORMATS = ("ply", "splat")
@@ -97,7 +98,7 @@ class FitStage:
 
     def _fit(self, views: Views, scratch: Path, progress: Progress) -> list[Path]:
         warm_up(self.device, progress)
-        parts = fit_clip(views, self.plan, scratch, self.device, self.seed, progress)
+        parts = fit_clip(inside_bars(views), self.plan, scratch, self.device, self.seed, progress)
         if parts:
             return parts
         raise InputError(

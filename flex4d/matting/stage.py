@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from flex4d.avatar.measuring import measure_person
 from flex4d.calibration.placement import place_camera
 from flex4d.calibration.rotation import CameraRotation, estimate_rotation
 from flex4d.errors import InputError
@@ -19,7 +20,7 @@ from flex4d.matting.masks import apply_mask
 from flex4d.matting.segment import Segmenter
 from flex4d.media.pictures import alpha_box, read_picture
 from flex4d.runtime.distributed import main_process_only
-from flex4d.runtime.hub import DETECTOR, SEGMENTER, model_revision
+from flex4d.runtime.hub import DETECTOR, FEATURES, SEGMENTER, model_revision
 from flex4d.runtime.progress import Progress
 from flex4d.runtime.resources import Needs, picture_bytes
 from flex4d.settings import MatteSettings, Quality, for_quality
@@ -49,7 +50,7 @@ class MatteStage:
 
     def key(self, views: Views) -> Key:
         settings = replace(self.settings, mask=None)
-        models = [model_revision(name) for name in (DETECTOR, SEGMENTER)]
+        models = [model_revision(name) for name in (DETECTOR, FEATURES, SEGMENTER)]
         method = fingerprint(code_digest(__name__), models, settings, views.has_alpha or self.quality)
         return Key(fingerprint(self.name, settings.subject), method)
 
@@ -135,9 +136,10 @@ def _matte(
         label = views.labels[0]
         track = replace(views.tracks[label], read=partial(writer.read, label))
         matted = replace(views, tracks={label: track}, origin=origin)
-        cameras = place_camera(matted, rotation.matrices, settings.height)
-        writer.cameras = {label: cameras}
-        origin = origin.but(*rotation.notes, placed=True)
+        measure = partial(measure_person, scratch=output.scratch, device=device, progress=progress)
+        placed = place_camera(matted, rotation.matrices, settings.height, measure)
+        writer.cameras = placed.cameras
+        origin = placed.origin.but(*rotation.notes)
     writer.finish(origin, generated=[label for label, track in views.tracks.items() if not track.real])
 
 

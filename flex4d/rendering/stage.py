@@ -185,7 +185,8 @@ class _Renderer:
                 check_disk(out, picture_bytes(cameras), output.work)
                 writer = ViewsWriter(output.work, cameras, np.subtract(times, times[0]).tolist(), fps or actor.fps)
                 self._write_views(writer, times)
-                origin = actor.origin.but(start=actor.origin.start + times[0], notes=(), placed=False)
+                start = actor.origin.start + times[0]
+                origin = actor.origin.but(start=start, notes=(), placed=False, path=(), bars=(0, 0))
                 if soundtrack := actor.soundtrack():
                     soundtrack.keep(output.work, origin.start, times[-1] - times[0] + 1 / writer.fps)
                 writer.finish(origin)

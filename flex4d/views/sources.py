@@ -1,5 +1,6 @@
 """Opening whatever the user gives as Views, and choosing its frames."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,7 @@ Source = str | Path | Views
 _LABEL = "input"
 _FOCAL = 1.0  # × the long side: between a phone's main lens and a normal lens
 _BAR_SAMPLES = 5  # frames
+_BAR_BLUR = 0.004  # of the long side: a matte ends this far short of a bar, whose edge is soft
 _SAME_RATE = 0.002  # the share by which 29.97 and 30 may differ
 
 
@@ -79,11 +81,14 @@ def _guessed_camera(width: int, height: int) -> Camera:
 
 
 def _without_bars(views: Views) -> Views:
-    """The views with the focal length guessed from what was filmed. The pictures keep their bars."""
+    """The views with the focal length guessed from what was filmed. The pictures keep their bars, which are noted."""
     label = views.labels[0]
     track = views.tracks[label]
     camera = track.cameras[0]
     width, height = size_inside_bars(map(track.read, spread_frames(len(views), _BAR_SAMPLES)))
+    sides = (camera.width - width) // 2, (camera.height - height) // 2
+    blur = math.ceil(_BAR_BLUR * max(width, height))
+    views = replace(views, origin=views.origin.but(bars=tuple(side and side + blur for side in sides)))
     if max(width, height) == max(camera.width, camera.height):
         return views
     focal = _FOCAL * max(width, height)

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, field_serializer
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_serializer
 
 from flex4d.cameras import Camera
 from flex4d.cameras.distortion import Distortion
@@ -38,6 +38,10 @@ class Origin(BaseModel):
     """What the detector took the subject for, such as "person" or "dog"."""
     placed: bool = False
     """The camera was estimated from one video, with the subject starting at the origin."""
+    path: tuple[tuple[float, float, float, float], ...] = ()
+    """If the camera was placed from a fitted body: some of the source's times, each with that body's middle then."""
+    bars: tuple[NonNegativeInt, NonNegativeInt] = (0, 0)
+    """Pixels of black padding at the left and right of the filmed pictures, and at their top and bottom."""
     generator: str | None = None
     method: str | None = None
     """The generator's own account of how it made the views."""

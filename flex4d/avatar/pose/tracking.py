@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.pose.data_terms import add_silhouette_term, no_residuals
+from flex4d.avatar.pose.grounding import scale_factor
 from flex4d.avatar.pose.initialisation import InitialPose
 from flex4d.avatar.pose.kinematics import Motion, Shape, keypoints_of
 from flex4d.avatar.pose.priors import overhang, soles
@@ -70,7 +71,7 @@ def fit_body(observations: Observations, initial: InitialPose, centres: np.ndarr
     key_frames = frame_data(keys)
     for index in track(range(len(_SHAPE_STEPS)), "Fitting the body's build", progress):
         shape, poses = step_shape(shape, poses, key_frames, _SHAPE_STEPS[index])
-        if is_monocular and views.origin.placed and 4 <= index < len(_SHAPE_STEPS) - 2:
+        if is_monocular and (views.origin.placed or not views.calibrated) and 4 <= index < len(_SHAPE_STEPS) - 2:
             tilt = observations.tilt - _lean(shape, poses, eyes[keys])
             observations.tilt = np.clip(tilt, -_MAX_TILT, _MAX_TILT)
         elif not is_monocular and _SHAPE_STEPS[index].silhouettes and index < len(_SHAPE_STEPS) - 1:
@@ -103,26 +104,6 @@ def _lean(shape: Shape, poses: Motion, eyes: np.ndarray) -> float:
     if not standing.any():
         return 0
     return float(np.median((offsets * away).sum(1)[standing] / offsets[standing, 2].clip(0.5)))
-
-
-def depth_axis(rays: np.ndarray) -> np.ndarray:
-    """The direction (3,) in which distance along rays (N, 3) counts: level, unless they point steeply down."""
-    ray = unit(unit(rays).mean(0))
-    return unit(ray * (1, 1, np.interp(abs(ray[2]), (0.5, 0.85), (0, 1))))
-
-
-def scale_factor(shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarray, placed: bool) -> float:
-    """One camera cannot tell large and far from small and near. This is how much larger and farther the body is.
-
-    In a world that was placed from the video the feet stand on z = 0. Otherwise the pelvis is as deep as the centres.
-    """
-    rays = frames.centres - eyes
-    floor = floor_height(shape, poses, frames)
-    factor = (rays @ depth_axis(rays)).mean() / ((poses.pelvis - eyes) @ depth_axis(rays)).mean()
-    height = eyes[:, 2].mean()
-    if placed and floor is not None and height - floor > 0.1:
-        return float(np.clip(height / (height - floor), 0.85 * factor, 1.15 * factor))
-    return float(factor)
 
 
 def floor_height(shape: Shape, poses: Motion, frames: FrameData) -> float | None:

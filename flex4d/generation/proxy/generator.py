@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from flex4d.avatar.builder import build_avatar
 from flex4d.avatar.model import Avatar
-from flex4d.avatar.pose.tracking import depth_axis, spread_over
+from flex4d.avatar.pose.grounding import depth_axis
+from flex4d.avatar.pose.tracking import spread_over
 from flex4d.avatar.surface.inflate import Inflated
 from flex4d.avatar.surface.mesh import Surface
 from flex4d.cameras import convergence
@@ -24,6 +25,7 @@ from flex4d.splats.raster import draw
 from flex4d.splats.raster.device import pick_raster_device
 from flex4d.storage.records import AVATAR_FOLDER
 from flex4d.views import Points, ViewsWriter
+from flex4d.views.bars import inside_bars
 
 _DETAIL = {"draft": 3, "standard": 4, "high": 7}  # colour samples along an edge of the surface
 _POINTS = 20_000  # of each frame's surface, for the fit to start from
@@ -52,7 +54,7 @@ class ProxyGenerator:
     def _generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
         labels = job.references.labels
         used = [labels[index] for index in spread_over(list(range(len(labels))), _REFERENCES)]
-        job = replace(job, references=job.references.select(used), centres=_subject_centres(job))
+        job = replace(job, references=inside_bars(job.references.select(used)), centres=_subject_centres(job))
         device = pick_raster_device("auto" if job.device.type == "cuda" else "cpu", progress)
         avatar = build_avatar(
             job.references,

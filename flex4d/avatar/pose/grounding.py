@@ -1,0 +1,90 @@
+"""Tying a fitted body to its world: where its floor and its middle are, and so how large one camera should take it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flex4d.avatar.coverage import distance_unseen
+from flex4d.avatar.pose.kinematics import Motion, Shape
+from flex4d.avatar.pose.solver import FrameData
+from flex4d.bodies.human import load_body
+from flex4d.bodies.human.skeleton import JOINT
+from flex4d.meshes import unit
+from flex4d.meshes.geometry import vertex_areas
+
+_SPINE = ("head", "neck", "chest", "ribs", "waist", "pelvis")
+_HEAD_TO_FOOT = [
+    [JOINT[name] for name in (*_SPINE, f"{side}_hip", f"{side}_knee", f"{side}_ankle")] for side in ("left", "right")
+]
+_UPRIGHT_COSINE = 0.5  # between the trunk and the vertical
+_NEARLY_SEEN = 0.05  # metres beyond a picture, at a scale of 1, within which the fit still knows a point
+_LEAST_CONTACTS = 0.25  # the share of the frames that must show the lowest point, for these alone to give the floor
+# Over the frames. A jump lifts the lowest point, and a crouch lowers the floor that a standing person would have.
+_SEEN_QUANTILE, _UNSEEN_QUANTILE = 0.3, 0.7
+_FLOOR_SIGMA = 0.01  # metres between the lowest point and the floor of a placed world
+_DEPTH_SIGMA = 0.05  # of the depth at which the subject is expected
+_MOST_RESCALING = 0.15  # of that depth, for the floor's sake
+
+
+class Footing(NamedTuple):
+    middles: np.ndarray
+    """(T, 3) the pelvis, or where that is out of the picture, the centroid of the skin that is in it."""
+    floor: float
+    is_floor_seen: bool
+    """If not, the person is taken to stand."""
+
+
+def find_footing(shape: Shape, poses: Motion, frames: FrameData) -> Footing:
+    body = load_body()
+    rest, rest_joints = shape.rest()
+    areas = vertex_areas(rest, body.faces)
+    standing_heights = rest_joints[:, 2] - rest[:, 2].min()
+    bones = poses.bones(rest_joints)
+    middles = poses.pelvis.copy()
+    floors, contacts = [], []
+    for frame, observations in enumerate(frames.observations):
+        vertices = bones[frame].skin(rest, body.weights)
+        joints = bones[frame].joints
+        distances = distance_unseen(np.r_[vertices, joints], observations.values())
+        is_skin_seen, is_joint_seen = np.split(distances < _NEARLY_SEEN * shape.scale, [len(vertices)])
+        if not is_skin_seen.any():
+            continue
+        if not is_joint_seen[JOINT["pelvis"]]:
+            middles[frame] = np.average(vertices, 0, areas * is_skin_seen)
+        lowest = vertices[:, 2].argmin()
+        floor = vertices[lowest, 2]
+        if is_skin_seen[lowest]:
+            contacts.append(floor)
+        elif unit(joints[JOINT["neck"]] - joints[JOINT["waist"]])[2] > _UPRIGHT_COSINE:
+            # The pose of unseen legs is a guess, so they hang straight down from the last joint that shows.
+            last_seen = [joint for chain in _HEAD_TO_FOOT for joint in np.compress(is_joint_seen[chain], chain)[-1:]]
+            floor = min((joints[joint, 2] - standing_heights[joint] for joint in last_seen), default=floor)
+        floors.append(floor)
+    if len(contacts) > _LEAST_CONTACTS * len(floors):
+        return Footing(middles, float(np.quantile(contacts, _SEEN_QUANTILE)), True)
+    floors = floors or list(middles[:, 2] - standing_heights[JOINT["pelvis"]])
+    return Footing(middles, float(np.quantile(floors, _UNSEEN_QUANTILE)), False)
+
+
+def depth_axis(rays: np.ndarray) -> np.ndarray:
+    """The direction (3,) in which distance along rays (N, 3) counts: level, unless they point steeply down."""
+    ray = unit(unit(rays).mean(0))
+    return unit(ray * (1, 1, np.interp(abs(ray[2]), (0.5, 0.85), (0, 1))))
+
+
+def scale_factor(shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarray, placed: bool) -> float:
+    """One camera cannot tell large and far from small and near. This is how much larger and farther the body is.
+
+    Its middle is as deep as the centres. In a world that was placed from the video, it also rests on z = 0.
+    """
+    footing = find_footing(shape, poses, frames)
+    rays = frames.centres - eyes
+    axis = depth_axis(rays)
+    factor = (rays @ axis).mean() / ((footing.middles - eyes) @ axis).mean()
+    if not (placed and footing.is_floor_seen):
+        return float(factor)
+    # Least squares, since the floor says little of the scale to a camera that is level with it.
+    height = eyes[:, 2].mean()
+    drop = factor * (height - footing.floor)
+    change = drop * (height - drop) / (drop**2 + (_FLOOR_SIGMA / _DEPTH_SIGMA) ** 2)
+    return float(factor * (1 + np.clip(change, -_MOST_RESCALING, _MOST_RESCALING)))
