@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.bvh import read_bvh
-from flex4d.bodies.human.skeleton import JOINT, JOINTS, PARENTS, PART, other_sides
+from flex4d.bodies.human.skeleton import ALL_PARENTS, JOINT, JOINTS, OWNERS, PART, other_sides
 from flex4d.cameras import orbit_camera
 from flex4d.media.flow import warp
 from flex4d.meshes import draw, smooth
@@ -48,10 +48,10 @@ def restyled(person, rng, is_cartoon):
     """Stretch the bones and pad the surface unevenly. A cartoon gets more, and a large head, hands and feet."""
     body, joints = load_body(), person.rest_joints
     stretch = rng.normal(0, 0.15 if is_cartoon else 0.07, len(JOINTS))
-    stretch = (stretch + stretch[other_sides(JOINTS)]) / np.sqrt(2)
+    stretch = (stretch + stretch[other_sides(JOINTS)])[OWNERS] / np.sqrt(2)
     moves = np.zeros_like(joints)
-    for joint in range(1, len(JOINTS)):
-        moves[joint] = moves[PARENTS[joint]] + stretch[joint] * (joints[joint] - joints[PARENTS[joint]])
+    for joint, parent in enumerate(ALL_PARENTS[1:], 1):
+        moves[joint] = moves[parent] + stretch[joint] * (joints[joint] - joints[parent])
     padding = smooth(rng.normal(size=len(body.vertices)), body.neighbour_mean, 40)
     padding *= 0.008 / padding.std() * (1 - body.share("wrist", "head", "ankle"))
     if is_cartoon:
@@ -113,7 +113,7 @@ def planted_path(joints, rotations):
 
 def film(folder, seed, frames, fps, turn, kind, worn, motions):
     rng, times = np.random.default_rng([77, seed]), np.arange(frames) / fps
-    person = Person(rng, 6, replace(random_look(rng), **worn))
+    person = Person(rng, 6, replace(random_look(rng), figure="adult", **worn))
     is_cartoon = folder.name.startswith("cartoon")
     is_clean = is_cartoon or kind == "still"  # no cloth moves, and the camera is perfect
     restyled(person, rng, is_cartoon)
@@ -146,7 +146,7 @@ def film(folder, seed, frames, fps, turn, kind, worn, motions):
                 writer.write(label, frame, filmed(picture, rng) if writer is writers[0] and not is_clean else picture)
     for writer in writers:
         writer.finish(Origin(subject="person"))
-    np.save(folder / "joints.npy", bones.joints)
+    np.save(folder / "joints.npy", bones.joints[:, : len(JOINTS)])
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ class Dancer:
         look = replace(
             random_look(rng),
             **plain,
+            figure="adult",
             skin="pale",
             hair="short",
             hair_colour="black",

@@ -179,7 +179,7 @@ class _Builder:
                 moment = next(moments)
                 if not residual_file(folder, frame).exists():
                     self._residual(frame, moment, template, gaussians, gains).save(folder, frame)
-        rotations = np.concatenate([Rotation.from_matrix(motion.root).as_rotvec()[:, None], motion.angles], 1)
+        rotations = Rotation.from_matrix(motion.rotations()).as_rotvec()
         skeleton = load_body().skeleton(template.joints)
         times = np.array(self.views.times, float)
         Avatar(folder, skeleton, gaussians, times, motion.pelvis, rotations, self.views.origin.start).save()

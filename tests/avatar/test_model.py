@@ -15,7 +15,7 @@ from flex4d.avatar.refinement.sampling import lay_gaussians
 from flex4d.avatar.refinement.template import Template, Topology
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.bvh import read_bvh
-from flex4d.bodies.human.skeleton import JOINTS, MIXAMO_NAMES
+from flex4d.bodies.human.skeleton import ALL_JOINTS, JOINTS, MIXAMO_NAMES
 from flex4d.meshes import Lattice
 
 TIMES = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5])
@@ -39,7 +39,7 @@ def write_avatar(folder, seed=0):
     for frame in range(len(TIMES)):
         colours = np.full_like(gaussians.colours, 0.04 * frame)
         Residual(np.zeros_like(body.vertices), colours, random_splats(frame, 0)).save(folder, frame)
-    vectors = np.array([rotation.as_rotvec() for rotation in rotations])
+    vectors = Rotation.from_matrix(body.with_fingers(np.array([r.as_matrix() for r in rotations]))).as_rotvec()
     Avatar(folder, body.skeleton(body.joints), gaussians, TIMES, np.array(pelvis), vectors).save()
     return Avatar.open(folder)
 
@@ -116,6 +116,6 @@ def test_the_bvh_has_the_joints_paths_in_centimetres_with_y_up(tmp_path, seed):
     for frame, time in enumerate(np.arange(0.1, 0.49, 0.05)):
         rotations, pelvis = pose_at(time, seed)
         x, y, z = body.pose(body.joints, rotations.as_matrix(), pelvis).joints.T
-        written = np.array([paths[MIXAMO_NAMES[name]][frame] for name in JOINTS])
+        written = np.array([paths[MIXAMO_NAMES[name]][frame] for name in ALL_JOINTS])
         assert written == pytest.approx(100 * np.c_[x, z, -y], abs=0.2)
     assert paths["LeftForeArm"].shape == (8, 3) and read_bvh(tmp_path / "out/motion.bvh").fps == pytest.approx(20)

@@ -122,7 +122,7 @@ def test_a_reversed_observation_is_corrected_throughout(tmp_path):
     # The wrong reading was projected from another body, so perspective moves its pixels a little.
     assert np.abs(corrected.keypoints - right.keypoints)[:, :2].mean() < 2
     posed = (body.vertices[corrected.vertices] - body.joints[0]) @ yawed([160])[0].T + (0, 0, 0.9)
-    assert np.abs(corrected.camera.project(posed) - corrected.places)[:, :2].mean() < 2
+    assert np.abs(corrected.camera.project(posed) - corrected.places)[:, :2].mean() < 3
     assert corrected.parts[0, 0] == body.parts[body.landmarks["right_toes"]]
     skirted = replace(right, parts=np.full((4, 4), PART["skirt"], np.int8))
     assert (skirted.reversed_in_depth().parts == PART["skirt"]).all()

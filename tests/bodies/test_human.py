@@ -5,9 +5,13 @@ from scipy.spatial import Delaunay
 from scipy.spatial.transform import Rotation
 
 from flex4d.bodies.human import STATURE, load_body
-from flex4d.bodies.human.skeleton import JOINT, JOINTS
+from flex4d.bodies.human.face import FEATURES
+from flex4d.bodies.human.model import CHILD, TEN_YEARS
+from flex4d.bodies.human.skeleton import ALL_JOINTS, FINGERS, JOINT, JOINTS
 from flex4d.bodies.human.skirt import Skirt
 from flex4d.training.synth.motion import random_pose
+
+SIDES = ("left", "right")
 
 
 def posed(**angles):
@@ -49,3 +53,40 @@ def test_a_skirt_goes_round_both_legs(stance):
     legs = vertices[(body.vertices[:, 2] > 0.5) & (body.vertices[:, 2] < 0.85)]
     assert (Delaunay(cloth).find_simplex(legs) >= 0).mean() > 0.97
     assert np.ptp(cloth[:, 0]) < np.ptp(vertices[body.vertices[:, 2] < 0.95, 0]) + 0.15
+
+
+def fingertips(hands):
+    """(2, 5, 3) from the wrists, in the T-pose."""
+    body = load_body()
+    bones = body.pose(body.joints, np.tile(np.eye(3), (len(JOINTS), 1, 1)), body.joints[0], np.array(hands, float))
+    ends = [body.weights[:, ALL_JOINTS.index(f"{side}_{finger}3")] ** 8 for side in SIDES for finger in FINGERS]
+    tips = np.array([np.average(bones.skin(body.vertices, body.weights), 0, end) for end in ends]).reshape(2, 5, 3)
+    return tips - bones.joints[[JOINT[f"{side}_wrist"] for side in SIDES], None]
+
+
+def test_fingers_close_into_the_palm_and_each_hand_mirrors_the_other():
+    flat, fist = fingertips([0] * 7), fingertips([1, 1, 1, 1, 1, 1, 0])
+    assert (flat[0, 1:, 0] > 0.14).all() and (fist[0, 1:, 0] < 0.1).all()
+    assert (fingertips([0.5] * 7)[0, 1:, 2] < flat[0, 1:, 2] - 0.03).all()  # palms face down
+    np.testing.assert_allclose(fist[1] * (-1, 1, 1), fist[0], atol=0.003)
+    spread = fingertips([0, 0, 0, 0, 0, 0, 1])
+    assert np.ptp(spread[0, 1:, 1]) > np.ptp(flat[0, 1:, 1]) + 0.04
+
+
+def test_the_faces_features_lie_on_its_skin():
+    body = load_body()
+    assert (
+        np.linalg.norm(body.vertices[list(body.face_landmarks.values())] - [*FEATURES.values()], axis=1).max() < 0.013
+    )
+    head = np.flatnonzero(body.share("head") > 0.5)
+    np.testing.assert_allclose(body.vertices[head[body.vertices[head, 1].argmin()]], FEATURES["nose_tip"], atol=0.004)
+
+
+def test_a_child_is_fewer_heads_tall():
+    body = load_body()
+
+    def heads_tall(child):
+        heights = body.shaped(child * np.eye(body.shape_count)[CHILD])[0][:, 2]
+        return np.ptp(heights) / (heights.max() - heights[body.face_landmarks["chin"]])
+
+    assert 7.2 < heads_tall(0) < 8.2 and 6 < heads_tall(TEN_YEARS) < 7.1

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from flex4d.bodies.human import Bones, load_body
-from flex4d.bodies.human.skeleton import JOINTS, PARENTS
+from flex4d.bodies.human.skeleton import ALL_JOINTS, ALL_PARENTS, JOINTS, OWNERS, PARENTS
 
 POSE = 3 + 3 * len(JOINTS)  # numbers in a step of one frame: the pelvis's move and turn, then the joints' angles
 _CLUSTERS = 160  # control points on the surface
@@ -20,11 +20,11 @@ def _ancestors() -> np.ndarray:
     table = np.eye(len(JOINTS), dtype=np.float32)
     for joint in range(1, len(JOINTS)):
         table[joint] += table[PARENTS[joint]]
-    return table
+    return table[OWNERS]
 
 
 ANCESTORS = _ancestors()
-"""(J, J): 1 where the row's joint is the column's, or hangs from it."""
+"""1 where the row's joint, of `ALL_JOINTS`, is the column's, of `JOINTS`, or hangs from it."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,12 @@ class Motion:
         self.pelvis[frames], self.root[frames], self.angles[frames] = other.pelvis, other.root, other.angles
 
     def bones(self, rest_joints: np.ndarray) -> Bones:
+        return load_body().skeleton(rest_joints).pose(self.rotations(), self.pelvis)
+
+    def rotations(self) -> np.ndarray:
+        """(T, J, 3, 3) of `ALL_JOINTS`, relative to their parents."""
         local = np.concatenate([self.root[:, None], Rotation.from_rotvec(self.angles).as_matrix()], 1)
-        return load_body().pose(rest_joints, local, self.pelvis)
+        return load_body().with_fingers(local)
 
     def stepped(self, step: np.ndarray) -> "Motion":
         """After a step (T, POSE). A frame whose step is too long for the linear model takes only part of it."""
@@ -93,7 +97,7 @@ class ControlPoints:
 @cache
 def control_points() -> ControlPoints:
     body = load_body()
-    spaced = np.c_[body.vertices, _SKINNING_DISTANCE * body.weights]
+    spaced = np.c_[body.vertices, _SKINNING_DISTANCE * body.weights @ np.eye(len(JOINTS))[OWNERS]]
     # Farthest-point sampling.
     chosen = []
     distances = np.full(len(spaced), np.inf)
@@ -106,7 +110,7 @@ def control_points() -> ControlPoints:
 
     rest = at_controls(body.vertices, body.joints)
     basis = at_controls(body.vertex_basis, body.joint_basis)
-    weights = at_controls(body.weights, np.eye(len(JOINTS), dtype=np.float32))
+    weights = at_controls(body.weights, np.eye(len(ALL_JOINTS), dtype=np.float32))
     keypoint_count = len(rest) - _CLUSTERS
     of_vertex = keypoint_count + KDTree(spaced[chosen]).query(spaced)[1]
     return ControlPoints(rest, basis, weights, weights @ ANCESTORS, of_vertex, keypoint_count)
@@ -130,7 +134,7 @@ def linearise(shape: Shape, motion: Motion, bones: Bones, *, with_shape: bool) -
     jacobian[..., :3] = np.eye(3)
 
     axes = rotation_axes(motion, bones)
-    pivots = bones.joints - motion.pelvis[:, None]
+    pivots = bones.joints[:, : len(JOINTS)] - motion.pelvis[:, None]
     # axis × (point - pivot) is affine in the point, so one product gives it for all control points.
     spin = np.cross(axes.swapaxes(-1, -2)[:, :, :, None], np.eye(3))  # (T, J, angle, point's xyz, xyz)
     constant = -np.einsum("tjapx,tjp->tjax", spin, pivots)
@@ -142,13 +146,12 @@ def linearise(shape: Shape, motion: Motion, bones: Bones, *, with_shape: bool) -
     if with_shape:
         joint_basis = shape.scale * body.joint_basis.swapaxes(1, 2)
         joint_jacobian = np.zeros((len(motion), *joint_basis.shape))
-        for joint in range(1, len(JOINTS)):
-            parent = PARENTS[joint]
+        for joint, parent in enumerate(ALL_PARENTS[1:], 1):
             joint_jacobian[:, joint] = joint_jacobian[:, parent] + bones.rotations[:, parent] @ (
                 joint_basis[joint] - joint_basis[parent]
             )
         shifts = controls.weights @ (joint_jacobian - bones.rotations @ joint_basis).reshape(
-            len(motion), len(JOINTS), -1
+            len(motion), len(ALL_JOINTS), -1
         )
         turned = bones.blend(controls.weights)[..., :3] @ (shape.scale * controls.basis.swapaxes(1, 2))
         jacobian[..., POSE:-1] = turned + shifts.reshape(turned.shape)

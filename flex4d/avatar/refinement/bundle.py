@@ -52,7 +52,7 @@ def linearised(
     scale = np.sqrt(weights)
     directions = (matches.directions * scale[:, None]).astype(np.float32)
     axes = frame.axes.swapaxes(1, 2)
-    pivots = bones.joints - bones.joints[0]
+    pivots = bones.joints[: len(JOINTS)] - bones.joints[0]
     twists = np.concatenate([axes, np.cross(pivots[:, None], axes)], 2, dtype=np.float32).reshape(-1, 6).T
     wrenches = np.c_[np.cross(frame.vertices[vertices] - bones.joints[0], directions), directions].astype(np.float32)
     stretches = bones.rotations[PARENTS].transpose(1, 0, 2).reshape(3, -1).astype(np.float32)

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from flex4d.avatar.perception.observations import Observation
 from flex4d.avatar.pose.kinematics import Shape
 from flex4d.bodies.human import Bones, load_body
-from flex4d.bodies.human.skeleton import JOINTS, PART
+from flex4d.bodies.human.skeleton import ALL_JOINTS, PART
 from flex4d.bodies.human.skirt import Skirt
 from flex4d.meshes import neighbour_mean, smooth, unit, vertex_normals
 from flex4d.meshes.geometry import vertex_areas
@@ -66,7 +66,7 @@ class Topology:
             faces = np.concatenate([faces, prop.faces + len(parts)])
             parts = np.r_[parts, np.full(len(prop.vertices), PART["object"])]
             weights = np.concatenate(
-                [weights, np.eye(len(JOINTS), dtype=np.float32)[[prop.joint] * len(prop.vertices)]]
+                [weights, np.eye(len(ALL_JOINTS), dtype=np.float32)[[prop.joint] * len(prop.vertices)]]
             )
         mean = neighbour_mean(faces, len(vertices))
         normals = unit(smooth(vertex_normals(vertices, faces), mean, 4))
@@ -96,7 +96,7 @@ def find_hem(shape: Shape, frames: Iterable[tuple[Bones, Iterable[Observation]]]
 
 def _bare(shape: Shape, skirt: Skirt | None, props: Sequence[Prop]) -> np.ndarray:
     vertices, joints = shape.rest()
-    at_rest = np.tile(np.eye(3), (len(JOINTS), 1, 1))
+    at_rest = np.tile(np.eye(3), (len(ALL_JOINTS), 1, 1))
     cloth = [skirt.drape(vertices, Bones(at_rest, at_rest, 0 * joints, joints), _FLARE)] if skirt else []
     return np.concatenate([vertices, *cloth, *(joints[prop.joint] + prop.vertices for prop in props)])
 

@@ -1,27 +1,24 @@
-"""Distil Anny into the table that `Body` loads: an even, closed mesh, a linear shape space and 20 joints.
+"""Distil Anny into the table that `Body` loads: an even, closed mesh, a linear shape space and a skeleton.
 
 The surface network names places on this template, so a change to its proportions means training that again.
 """
 
-import gzip
 import sys
-from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 
 import anny
 import numpy as np
-import torch
 import trimesh
 from anny.face_segmentation import get_face_segmentation_mask
 from safetensors.numpy import save_file
 
-from flex4d.bodies.human.model import STATURE, TRAITS
+from flex4d.bodies.human import anny_data
+from flex4d.bodies.human.model import BUILD, EXPRESSIONS, FACE, STATURE, TEN_YEARS
 from flex4d.bodies.human.remesh import EditableMesh, boundary_loops
-from flex4d.bodies.human.skeleton import JOINT, JOINTS, PARENTS
+from flex4d.bodies.human.skeleton import ALL_JOINTS, ALL_PARENTS, JOINT, JOINTS, OWNERS, PARENTS
 
 PEOPLE = 512
-COMPONENTS = 12
+_CHILDREN = 64
+_MODIFIER_SIGMA = 0.28  # of a face modifier, whose range is from -1 to 1
 _BONES = {"Hips": "pelvis", "LowerBack": "waist", "Spine": "ribs", "Spine1": "chest", "Neck": "neck", "Head": "head"}
 _BONES |= {
     f"{side}{bone}": f"{side.lower()}_{joint}"
@@ -51,111 +48,82 @@ _STRETCHES = [
     (("ankle",), 0.08, 0.08),
 ]
 # Remeshing, in metres on the template.
-_MIN_HEAD_EDGE = 0.009
+_MIN_HEAD_EDGE = 0.003
+_MIN_HAND_EDGE = 0.0048
 _MIN_EDGE = 0.014
 _MAX_EDGE = 0.036
-_CHIN_HEIGHT = 0.87 * STATURE
+_CHIN_HEIGHT = 0.86 * STATURE
+_WRIST_SPAN = 0.46  # from the middle
 _FOOT_HEIGHT = 0.07
 _TOE_LENGTH = 0.075
 
 
 def bake() -> dict[str, np.ndarray]:
-    model = _load_anny()
-    traits, vertices, heads = _sample_people(model)
-    bones = sorted(_BONES, key=lambda bone: JOINT[_BONES[bone]])
-    joints = heads[:, [model.bone_labels.index(bone) for bone in bones]]
-    points = np.concatenate([joints, _close_fingers(model, vertices, heads)], 1)
-
-    mean = points.mean(0)
-    # Weigh by area, or the dense face and fingers would decide the components.
-    face_areas = trimesh.Trimesh(mean[len(JOINTS) :], model.faces).area_faces
-    area = np.bincount(model.faces.numpy().ravel(), face_areas.repeat(3))
-    weighted = (points - mean)[:, len(JOINTS) :] * np.sqrt(area)[:, None]
-    flat = weighted.reshape(PEOPLE, -1)
-    shapes = np.linalg.eigh(flat @ flat.T)[1][:, : -COMPONENTS - 1 : -1] * np.sqrt(PEOPLE)
-    basis = np.einsum("nk,nvc->kvc", shapes, points - mean) / PEOPLE
-
+    model = anny_data.load_anny()
     weights = _joint_weights(model)
+    bones = [model.bone_labels.index(bone) for bone in sorted(_BONES, key=lambda bone: JOINT[_BONES[bone]])]
+    # A finger's joint is the middle of the ring of skin that its two bones share.
+    rings = (weights * weights[:, ALL_PARENTS])[:, len(JOINTS) :].T
+    rings /= rings.sum(1, keepdims=True)
+
+    def joints_and_skin(vertices: np.ndarray, heads: np.ndarray) -> np.ndarray:
+        return np.concatenate([heads[:, bones], rings @ vertices, vertices], 1)
+
+    traits, *people = anny_data.sample_people(model, PEOPLE)
+    points = joints_and_skin(*people)
+    children = joints_and_skin(*anny_data.sample_people(model, _CHILDREN, are_children=True)[1:])
+    mean = points.mean(0)
+    skin = mean[len(ALL_JOINTS) :]
+    # Weigh by area, or the dense face and fingers would decide the components.
+    area = np.bincount(model.faces.numpy().ravel(), trimesh.Trimesh(skin, model.faces).area_faces.repeat(3))
+    shapes = _components((points - mean)[:, len(ALL_JOINTS) :] * np.sqrt(area)[:, None], BUILD) * np.sqrt(PEOPLE)
+    builds = np.einsum("nk,nvc->kvc", shapes, points - mean) / PEOPLE
+    child = (children.mean(0) - mean) / TEN_YEARS
     stretches = [_stretch(mean, weights, *stretch) for stretch in _STRETCHES]
-    columns = np.concatenate([mean[None], basis, stretches]).transpose(1, 0, 2)
-    rows, faces = _remesh(model, np.c_[columns[len(JOINTS) :].reshape(len(weights), -1), weights])
-    skin = rows[:, : -len(JOINTS)].reshape(len(rows), -1, 3)
-    eye = model.faces[get_face_segmentation_mask(model, ["eye_front.L"])].unique()
+    modifiers = _MODIFIER_SIGMA * anny_data.face_modifiers(model)
+    face = np.tensordot(_components(modifiers, FACE).T, modifiers, 1)
+    on_skin = np.pad(np.concatenate([face, anny_data.expressions(model)]), ((0, 0), (len(ALL_JOINTS), 0), (0, 0)))
+
+    columns = np.concatenate([[mean], builds, [child], stretches, on_skin]).transpose(1, 0, 2)
+    joints = columns[: len(ALL_JOINTS)]
+    rows, faces = _remesh(model, np.c_[columns[len(ALL_JOINTS) :].reshape(len(weights), -1), weights])
+    vertices = rows[:, : -len(ALL_JOINTS)].reshape(len(rows), -1, 3)
+    basis = slice(1, -len(EXPRESSIONS))
     return {
-        "vertices": skin[:, 0].astype(np.float32),
-        "vertex_basis": skin[:, 1:].astype(np.float16),
-        "joints": columns[: len(JOINTS), 0].astype(np.float32),
-        "joint_basis": columns[: len(JOINTS), 1:].astype(np.float32),
-        "weights": rows[:, -len(JOINTS) :].clip(0).astype(np.float16),
+        "vertices": vertices[:, 0].astype(np.float32),
+        "vertex_basis": vertices[:, basis].astype(np.float16),
+        "joints": joints[:, 0].astype(np.float32),
+        "joint_basis": joints[:, basis].astype(np.float32),
+        "weights": rows[:, -len(ALL_JOINTS) :].clip(0).astype(np.float16),
         "faces": faces.astype(np.uint16),
-        "eye": mean[len(JOINTS) :][eye].mean(0).astype(np.float32),
+        "expressions": vertices[:, basis.stop :].astype(np.float16),
+        "eye": skin[_vertices_of(model, "eye_front.L")].mean(0).astype(np.float32),
         "people_shapes": shapes.astype(np.float16),
         "people_traits": traits.astype(np.float16),
     }
 
 
-def _load_anny() -> anny.Anny:
-    """Anny's own first load parses every blend shape line by line, which takes minutes, and caches 850 MB.
-
-    So for this one call it gets a quick reader, which also skips the shapes that adults' builds do not use.
-    """
-
-    def read(filename: str, vertices_count: int, world_transformation: Any, dtype: torch.dtype) -> torch.Tensor:
-        path = Path(filename)
-        offsets = torch.zeros((vertices_count, 3), dtype=dtype)
-        if not any(age in path.name for age in ("-child", "-young", "-old")):
-            return offsets[:1].clone().expand_as(offsets)
-        rows = torch.from_numpy(np.fromstring(gzip.decompress(path.read_bytes()), sep=" ").reshape(-1, 4))
-        offsets[rows[:, 0].long()] = rows[:, 1:].to(dtype)
-        return world_transformation.apply(offsets)
-
-    with (
-        patch("anny.models.full_model.load_blend_shape", read),
-        patch("anny.models.model_data.get_anny_cache_path", lambda: None),
-    ):
-        return anny.Anny(rig="cmu_mb", phenotypes="all", skinning_method="lbs", phenotype_blendshapes="original")
+def _components(samples: np.ndarray, place: slice) -> np.ndarray:
+    """(N, k) the unit mixes of the samples that vary most, as many as fill a place in the shape."""
+    flat = samples.reshape(len(samples), -1)
+    mixes = np.linalg.eigh(flat @ flat.T)[1][:, ::-1][:, : place.stop - place.start]
+    return mixes * np.sign(np.power(mixes, 3).sum(0))  # an eigenvector's sign differs between machines
 
 
-def _sample_people(model: anny.Anny) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Traits, vertices and bone heads of random people, each scaled to `STATURE` and standing at the origin."""
-    rng = np.random.default_rng(0)
-    values = {name: rng.beta(2, 2, PEOPLE) for name in model.phenotype_labels}
-    values |= {name: rng.beta(0.4, 0.4, PEOPLE) for name in ("gender", "african", "asian", "caucasian")}
-    values |= {"age": rng.uniform(0.55, 1, PEOPLE), "weight": rng.uniform(0, 1, PEOPLE)}
-    values["height"] = rng.uniform(0.2, 0.6, PEOPLE)
-    coefficients = model.get_phenotype_blendshape_coefficients(**{k: torch.tensor(v) for k, v in values.items()})
-    rest = model.get_rest_model(coefficients)
-    vertices = rest["rest_vertices"].numpy()
-    heads = rest["rest_bone_heads"].numpy()
-    values["stature"] = np.ptp(vertices[..., 2], axis=1)
-    origin = np.c_[heads[:, 0, :2], vertices[..., 2].min(1)][:, None]
-    scale = STATURE / values["stature"][:, None, None]
-    return np.stack([values[name] for name in TRAITS], 1), (vertices - origin) * scale, (heads - origin) * scale
-
-
-def _close_fingers(model: anny.Anny, vertices: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Anny's fingers are weighted. They are never posed here, so draw them together like a relaxed hand's."""
-    for side in ("Left", "Right"):
-        bone = model.bone_labels.index(f"{side}HandFinger1")
-        fingers = model.dense_vertex_bone_weights[:, bone].numpy() > 0.05
-        points = vertices[:, fingers]
-        along = points[0].mean(0) - heads[0, model.bone_labels.index(f"{side}Hand")]
-        along /= np.linalg.norm(along)
-        offsets = points - points.mean(1, keepdims=True)
-        reach = offsets[0] @ along
-        across = np.linalg.svd(offsets[0] - reach[:, None] * along, full_matrices=False)[2][0]
-        squeeze = 0.45 * (reach - reach.min()) / np.ptp(reach)
-        vertices[:, fingers] -= (squeeze * (offsets @ across))[..., None] * across
-    return vertices
+def _vertices_of(model: anny.Anny, *labels: str) -> np.ndarray:
+    return model.faces[get_face_segmentation_mask(model, labels)].unique().numpy()
 
 
 def _joint_weights(model: anny.Anny) -> np.ndarray:
     """Skinning weights (V, J), with each bone that has no joint here handing its weight to its parent."""
-    weights = np.zeros((len(model.template_vertices), len(JOINTS)))
+    weights = np.zeros((len(model.template_vertices), len(ALL_JOINTS)))
     for bone, column in enumerate(model.dense_vertex_bone_weights.numpy().T):
         while model.bone_labels[bone] not in _BONES:
             bone = model.bone_parents[bone]
         weights[:, JOINT[_BONES[model.bone_labels[bone]]]] += column
+    fingers = anny_data.finger_shares(model)
+    weights *= 1 - fingers.sum(1, keepdims=True)
+    weights[:, len(JOINTS) :] = fingers
     return weights
 
 
@@ -164,7 +132,6 @@ def _stretch(
 ) -> np.ndarray:
     """How the joints and then the vertices move when the named bones grow."""
     joints = points[: len(JOINTS)]
-    vertices = points[len(JOINTS) :]
     growth = np.zeros((len(JOINTS), 3, 3))
     shifts = np.zeros_like(joints)
     for joint, name in enumerate(JOINTS):
@@ -175,12 +142,13 @@ def _stretch(
         if joint:
             parent = PARENTS[joint]
             shifts[joint] = shifts[parent] + growth[parent] @ (joints[joint] - joints[parent])
-    moves = shifts + np.einsum("jab,vjb->vja", growth, vertices[:, None] - joints)
-    return np.concatenate([shifts, np.einsum("vj,vja->va", weights, moves)])
+    follows = np.concatenate([np.eye(len(ALL_JOINTS)), weights]) @ np.eye(len(JOINTS))[OWNERS]
+    moves = shifts + np.einsum("jab,vjb->vja", growth, points[:, None] - joints)
+    return np.einsum("vj,vja->va", follows, moves)
 
 
 def _remesh(model: anny.Anny, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One closed skin of even triangles, without the mouth's and eyes' cavities, and with shoes' toe caps."""
+    """One closed skin of even triangles, without the mouth's cavity, and with eyeballs' domes and shoes' toe caps."""
     rows = rows.round(6)  # so that rounding errors, which differ between machines, do not decide between equal edges
     faces = model.faces.numpy()
     positions = rows[:, :3]
@@ -196,11 +164,21 @@ def _remesh(model: anny.Anny, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         if foot[loop].all():
             own = toes & (positions[:, 0] * positions[loop[0], 0] > 0)
             tip = rows[own & (positions[:, 1] < positions[own, 1].min() + 0.015)].mean(0)
+        for side, x in (("L", 1), ("R", -1)):
+            if (x * positions[loop, 0] > 0).all() and positions[loop[0], 2] > _CHIN_HEIGHT:
+                eye = _vertices_of(model, f"eye_front.{side}")
+                tip = rows[eye[positions[eye, 1].argmin()]]
         mesh.cap(loop, tip)
     for _ in range(2):
-        mesh.collapse_short_edges(lambda position: _MIN_HEAD_EDGE if position[2] > _CHIN_HEIGHT else _MIN_EDGE)
+        mesh.collapse_short_edges(_shortest_edge)
         mesh.split_long_edges(_MAX_EDGE)
     return mesh.arrays()
+
+
+def _shortest_edge(position: np.ndarray) -> float:
+    if position[2] > _CHIN_HEIGHT:
+        return _MIN_HEAD_EDGE
+    return _MIN_HAND_EDGE if abs(position[0]) > _WRIST_SPAN else _MIN_EDGE
 
 
 if __name__ == "__main__":

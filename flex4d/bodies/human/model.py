@@ -13,7 +13,21 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from scipy import sparse
 
-from flex4d.bodies.human.skeleton import JOINT, JOINTS, LIMBS, PARENTS, PART, PART_OF_JOINT, turn_onto
+from flex4d.bodies.human.face import FEATURES
+from flex4d.bodies.human.hands import RELAXED, Hands
+from flex4d.bodies.human.skeleton import (
+    ALL_JOINTS,
+    ALL_PARENTS,
+    FINGERS,
+    JOINT,
+    JOINTS,
+    LIMBS,
+    OWNERS,
+    PARENTS,
+    PART,
+    PART_OF_JOINT,
+    turn_onto,
+)
 from flex4d.bodies.skinning import Bones, Skeleton
 from flex4d.errors import InputError
 from flex4d.meshes import neighbour_mean, unit, vertex_normals
@@ -21,9 +35,28 @@ from flex4d.runtime.cache import cache_entry
 from flex4d.runtime.progress import Progress, silent
 from flex4d.storage.files import atomic
 
-_TABLE_VERSION = 1
+_TABLE_VERSION = 2
 STATURE = 1.7  # metres, of the template
 TRAITS = ("gender", "age", "muscle", "weight", "stature")  # Anny's 0..1 (gender 1 is female), then metres
+# The shape's components: adults' builds, the way from an adult to a child, bones' proportions, and the face.
+BUILD, CHILD, PROPORTIONS, FACE = slice(0, 12), 12, slice(13, 28), slice(28, 48)
+HEAD_SIZE = PROPORTIONS.start
+TEN_YEARS = 2.5  # the `CHILD` component at that age
+EXPRESSIONS = (
+    "jawOpen",
+    "mouthSmile",
+    "mouthPucker",
+    "mouthUpperUp",
+    "eyeBlink",
+    "eyeSquint",
+    "browInnerUp",
+    "browDown",
+)
+
+
+def growth(child: float) -> float:
+    """A person's usual height as a share of an adult's, from their shape's `CHILD` component."""
+    return float(np.interp(child / TEN_YEARS, (0, 1, 2.5), (1, 0.8, 0.52)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +65,11 @@ class Body:
 
     vertices: np.ndarray  # (V, 3)
     vertex_basis: np.ndarray  # (V, K, 3)
-    joints: np.ndarray  # (J, 3)
+    joints: np.ndarray  # (J, 3) of `ALL_JOINTS`
     joint_basis: np.ndarray  # (J, K, 3)
     weights: np.ndarray  # (V, J)
     faces: np.ndarray  # (F, 3), closed
+    expressions: np.ndarray  # (V, len(EXPRESSIONS), 3)
     eye: np.ndarray  # (3,) the left one
     people_shapes: np.ndarray  # (N, k) the leading components of Anny's own people
     people_traits: np.ndarray  # (N, len(TRAITS))
@@ -50,12 +84,25 @@ class Body:
         size = np.float32(scale)
         return size * (self.vertices + shape @ self.vertex_basis), size * (self.joints + shape @ self.joint_basis)
 
-    def pose(self, rest_joints: np.ndarray, local: np.ndarray, pelvis: np.ndarray) -> Bones:
-        """Forward kinematics, from joint rotations `local` (..., J, 3, 3) and the position of the `pelvis` (..., 3)."""
-        return self.skeleton(rest_joints).pose(local, pelvis)
+    def pose(
+        self, rest_joints: np.ndarray, local: np.ndarray, pelvis: np.ndarray, hands: np.ndarray = RELAXED
+    ) -> Bones:
+        """Forward kinematics, from the rotations `local` (..., 20, 3, 3) of `JOINTS` and the `pelvis` (..., 3)."""
+        return self.skeleton(rest_joints).pose(self.with_fingers(local, hands), pelvis)
+
+    def with_fingers(self, local: np.ndarray, hands: np.ndarray = RELAXED) -> np.ndarray:
+        """The rotations of `ALL_JOINTS`, from those of `JOINTS` and the hands' poses (..., 2, 7)."""
+        poses = np.broadcast_to(hands, (*local.shape[:-3], 2, len(RELAXED)))
+        return np.concatenate([local, self._hands.rotations(poses)], -3)
+
+    @cached_property
+    def _hands(self) -> Hands:
+        wrist = JOINT["left_wrist"]
+        joints = self.joints[len(JOINTS) :].reshape(2, len(FINGERS), -1, 3)[0]
+        return Hands((joints - self.joints[wrist]) @ self.to_t_pose[wrist].T)
 
     def skeleton(self, rest_joints: np.ndarray) -> Skeleton:
-        return Skeleton(JOINTS, PARENTS, rest_joints, self.to_t_pose)
+        return Skeleton(ALL_JOINTS, ALL_PARENTS, rest_joints, self.to_t_pose)
 
     @cached_property
     def to_t_pose(self) -> np.ndarray:
@@ -66,12 +113,12 @@ class Body:
             rotations[joint] = turn_onto(above @ (self.joints[end] - self.joints[joint]), direction) @ above
         for side in ("left", "right"):
             rotations[JOINT[f"{side}_wrist"]] = rotations[JOINT[f"{side}_elbow"]]
-        return rotations
+        return rotations[OWNERS]
 
     @cached_property
     def t_pose(self) -> np.ndarray:
         """The template's vertices with its arms level, where a sleeve ends at one x and a hem at one z."""
-        bones = self.pose(self.joints, np.tile(np.eye(3), (len(JOINTS), 1, 1)), self.joints[0])
+        bones = self.skeleton(self.joints).pose(np.tile(np.eye(3), (len(ALL_JOINTS), 1, 1)), self.joints[0])
         return bones.skin(self.vertices, self.weights)
 
     def hairline(self, y: np.ndarray, fringe: float) -> np.ndarray:
@@ -81,7 +128,7 @@ class Body:
     @cached_property
     def parts(self) -> np.ndarray:
         """(V,) each vertex's index in `PARTS`."""
-        return (self.weights @ np.eye(len(PART))[PART_OF_JOINT]).argmax(1)
+        return (self.weights @ np.eye(len(PART))[PART_OF_JOINT[OWNERS]]).argmax(1)
 
     @cached_property
     def normals(self) -> np.ndarray:
@@ -92,8 +139,12 @@ class Body:
         return neighbour_mean(self.faces, len(self.vertices))
 
     def share(self, *names: str) -> np.ndarray:
-        """(V,) how much each vertex follows the named joints; a name without a side means both."""
-        return self.weights[:, [i for i, n in enumerate(JOINTS) if n in names or n.split("_")[-1] in names]].sum(1)
+        """(V,) how much each vertex follows the named joints; a name without a side means both.
+
+        A wrist's share includes its fingers'.
+        """
+        is_named = np.array([name in names or name.split("_")[-1] in names for name in JOINTS])
+        return self.weights[:, is_named[OWNERS]].sum(1)
 
     @cached_property
     def landmarks(self) -> dict[str, int]:
@@ -118,9 +169,14 @@ class Body:
             landmarks[f"{side}_heel"] = nearest(f"{side}_ankle", np.array([ankle[0], 0.1, -0.05]))
         return landmarks
 
+    @cached_property
+    def face_landmarks(self) -> dict[str, int]:
+        """The vertex at each of the face's `FEATURES`."""
+        return {name: int(np.linalg.norm(self.vertices - place, axis=1).argmin()) for name, place in FEATURES.items()}
+
     def keypoints(self, vertices: np.ndarray, joints: np.ndarray) -> np.ndarray:
-        """The joints and then the landmarks, of any per-vertex and per-joint values."""
-        return np.concatenate([joints, vertices[list(self.landmarks.values())]])
+        """`JOINTS` and then the landmarks, of any per-vertex and per-joint values."""
+        return np.concatenate([joints[: len(JOINTS)], vertices[list(self.landmarks.values())]])
 
 
 def table_path() -> Path:

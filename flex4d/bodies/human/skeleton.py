@@ -1,7 +1,9 @@
-"""The body's 20 joints. The body faces -Y with +Z up, so its left hand is towards +X.
+"""The body's 20 joints, and the fingers' 30. The body faces -Y with +Z up, so its left hand is towards +X.
 
 A pose is one rotation per joint, relative to its parent, away from a T-pose with the palms down.
 """
+
+from itertools import product
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -54,6 +56,16 @@ BODY_PARTS: list[str] = list(dict.fromkeys(row[2] for row in _ROWS))
 PARTS = [*BODY_PARTS, "skirt", "hair", "object"]
 PART = {name: index for index, name in enumerate(PARTS)}
 PART_OF_JOINT = np.array([PART[row[2]] for row in _ROWS])
+
+# A pose names only `JOINTS`. The fingers follow from each hand's few numbers, and come after them in the skeleton.
+FINGERS = ("thumb", "index", "middle", "ring", "pinky")
+_PHALANGES = list(product(("left", "right"), FINGERS, (1, 2, 3)))
+FINGER_JOINTS = [f"{side}_{finger}{number}" for side, finger, number in _PHALANGES]
+ALL_JOINTS = JOINTS + FINGER_JOINTS
+OWNERS = np.array([*range(len(JOINTS)), *(JOINT[f"{side}_wrist"] for side, _, _ in _PHALANGES)])
+"""For each of `ALL_JOINTS`, the one of `JOINTS` that it is or hangs from."""
+ALL_PARENTS = np.r_[PARENTS, [OWNERS[i] if n == 1 else i - 1 for i, (*_, n) in enumerate(_PHALANGES, len(JOINTS))]]
+MIXAMO_NAMES |= {f"{side}_{finger}{n}": f"{side.title()}Hand{finger.title()}{n}" for side, finger, n in _PHALANGES}
 
 # Each limb bone: the joint where it ends, and where it points in the T-pose.
 LIMBS = {

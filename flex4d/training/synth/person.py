@@ -6,11 +6,12 @@ from functools import cache
 import numpy as np
 from scipy import sparse
 
-from flex4d.bodies.human import STATURE, TRAITS, Bones, load_body
+from flex4d.bodies.human import Bones, load_body
 from flex4d.bodies.human.skeleton import JOINT, PART
 from flex4d.bodies.human.skirt import AROUND, RINGS, Skirt
 from flex4d.meshes import Fragments, Lattice, neighbour_mean
 from flex4d.training.synth import extras
+from flex4d.training.synth.build import random_body
 from flex4d.training.synth.outfit import Outfit
 from flex4d.training.synth.paint import fabric, strands
 from flex4d.training.synth.wardrobe import Look, random_look
@@ -33,15 +34,6 @@ def _topology(steps: int) -> tuple[np.ndarray, sparse.csr_array, Lattice, np.nda
     return faces.astype(np.int32), neighbour_mean(faces, sum(sizes)), lattice, piece
 
 
-@cache
-def _stoutness() -> np.ndarray:
-    """The unit step among the body's added proportions that thickens it most."""
-    body = load_body()
-    growth = np.einsum("vkc,vc->k", body.vertex_basis, body.normals * (1 - body.share("head"))[:, None])
-    growth[: body.people_shapes.shape[1]] = 0
-    return growth / np.linalg.norm(growth)
-
-
 class Person:
     """The same generator state gives the same person. `detail` is the colour lattice's steps."""
 
@@ -49,14 +41,7 @@ class Person:
         body = load_body()
         self.look = look = look or random_look(rng)
         self.faces, self.neighbour_mean, self.lattice, piece = _topology(detail)
-        shape = rng.normal(0, 0.75, body.shape_count)
-        shape += rng.normal(-0.9, 1.2) * _stoutness()
-        shape[: body.people_shapes.shape[1]] = body.people_shapes[look.person]
-        self.scale = float(np.clip(body.people_traits[look.person, TRAITS.index("stature")], 1.5, 1.88) / STATURE)
-        self._bare, self.rest_joints = body.shaped(shape, self.scale)
-        floor = np.array([0, 0, self._bare[:, 2].min()], np.float32)
-        self._bare = self._bare - floor
-        self.rest_joints = self.rest_joints - floor
+        self._bare, self.rest_joints, self.scale = random_body(rng, look)
         outfit = Outfit(rng, look)
         self._dressed = outfit.dress(rng, self._bare)
         self._skirt = Skirt(body, look.hem)
@@ -99,10 +84,8 @@ class Person:
             points = self.scale * extra.vertices
             vertices[start : start + len(points)] = bones.joints[joint] + points @ bones.world[joint].T
             start += len(points)
-        landmarks = list(body.landmarks.values())
-        return Posed(
-            vertices, np.concatenate([bones.joints, bones.skin(self._bare[landmarks], body.weights[landmarks])])
-        )
+        bare = bones.skin(self._bare, body.weights)
+        return Posed(vertices, body.keypoints(bare, bones.joints))
 
     def parts_in(self, seen: Fragments) -> np.ndarray:
         """(H, W) int8: each pixel's index in `PARTS`, or -1 off the person."""

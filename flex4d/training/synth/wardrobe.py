@@ -59,6 +59,7 @@ class Cloth:
 @dataclass(frozen=True)
 class Look:
     person: int  # which of the body's sample people
+    figure: str  # adult, child or cartoon
     skin: str
     hair: str  # no, short, curly, shoulder-length, long, or the tied styles ponytail and bun
     hair_colour: str
@@ -100,7 +101,9 @@ class Look:
             worn.append(f"{self.bottom_cloth} {self.bottom}")
         worn += [_with_article(self.hat, "hat")] if self.hat else []
         worn += [f"{self.shoes} {'boots' if self.boots else 'shoes'}" if self.shoes else "no shoes"]
-        who = _with_article(build, years, "woman" if gender > 0.5 else "man").capitalize()
+        noun = (("man", "woman"), ("boy", "girl"))[self.figure == "child"][int(gender > 0.5)]
+        kind = {"adult": (build, years), "child": (), "cartoon": (build, "cartoon")}[self.figure]
+        who = _with_article(*kind, noun).capitalize()
         carried = f", and {_with_article(self.prop_cloth, self.prop)}" if self.prop else ""
         return f"{who} in {_listed(worn)}, with {_listed(features)}{carried}."
 
@@ -117,6 +120,7 @@ def random_look(rng: np.random.Generator) -> Look:
     traits = load_body().people_traits
     person = int(rng.integers(len(traits)))
     woman = float(traits[person, 0] > 0.5)
+    figure = pick({"adult": 8, "child": 0.9, "cartoon": 1.1})
     styles = {"no": 0.6 - 0.55 * woman, "short": 6 - 5 * woman, "curly": 1, "long": 0.2 + 4 * woman}
     hair = pick(styles | {"ponytail": 0.1 + 2 * woman, "bun": 0.1 + woman, "shoulder-length": 0.4 + 2 * woman})
     tops = {"T-shirt": 4, "shirt": 2, "sweater": 1.5, "hoodie": 1, "jacket": 2.5, "coat": 1.2}
@@ -129,10 +133,11 @@ def random_look(rng: np.random.Generator) -> Look:
     length = pick({"short": 2, "knee-length": 2, "long": 1.2})
     return Look(
         person=person,
+        figure=figure,
         skin=pick(dict.fromkeys(SKIN_TONES, 1.0)),
         hair=hair,
         hair_colour=pick({"black": 4, "brown": 4, "blond": 2, "red": 1, "grey": 1}),
-        beard=bool(not woman and rng.random() < 0.25),
+        beard=bool(not woman and figure != "child" and rng.random() < 0.25),
         glasses=rng.random() < 0.12,
         hat=cloth(1e9) if rng.random() < 0.1 else None,
         top=top,
