@@ -69,3 +69,14 @@ def test_a_broken_file_is_named_with_its_fault(tmp_path, text, cause):
     (tmp_path / "bad.bvh").write_text(text)
     with pytest.raises(InputError, match=f"bad.bvh.*{cause}"):
         read_bvh(tmp_path / "bad.bvh")
+
+
+def test_an_elbow_with_a_slanted_hinge_bends_about_the_bodys_own(tmp_path):
+    header = bvh().rstrip().rsplit("\n", 1)[0]
+    frame = np.zeros((19, 3))
+    frame[7] = 0, 30, -90  # the left forearm points forwards and 30° down
+    (tmp_path / "a.bvh").write_text(f"{header}\n{' '.join(map(str, frame.ravel()))}")
+    rotations = read_bvh(tmp_path / "a.bvh").rotations[1]
+    shoulder, elbow = rotations[[JOINT["left_shoulder"], JOINT["left_elbow"]]]
+    assert shoulder @ elbow @ (1, 0, 0) == pytest.approx((0, -np.sqrt(0.75), -0.5), abs=1e-6)
+    assert elbow @ (1, 0, 0) == pytest.approx((0, -1, 0), abs=0.02)

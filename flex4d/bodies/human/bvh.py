@@ -11,11 +11,25 @@ from flex4d.bodies.human.skeleton import JOINT, JOINTS, LIMBS, PARENTS, turn_ont
 from flex4d.errors import InputError
 from flex4d.meshes import unit
 
+# The axis that each elbow and knee bends about.
+HINGES = {
+    JOINT[name]: np.array(axis, float)
+    for name, axis in (
+        ("left_elbow", (0, 0, -1)),
+        ("right_elbow", (0, 0, 1)),
+        ("left_knee", (1, 0, 0)),
+        ("right_knee", (1, 0, 0)),
+    )
+}
+_LEAST_BEND = 0.01  # radians, below which a limb does not show where its hinge lies
+
 
 @dataclass(frozen=True)
 class MotionClip:
     rotations: np.ndarray  # (T, J, 3, 3) relative to the parents
     fps: float
+    performer: bytes = b""
+    """The skeleton's proportions, which the clips of one performer share."""
 
 
 @dataclass
@@ -36,7 +50,8 @@ def bvh_files(folder: Path) -> list[Path]:
 def read_bvh(path: Path) -> MotionClip:
     try:
         bones, values, frame_time = _parse(path.read_text(encoding="utf-8-sig", errors="replace"))
-        return MotionClip(_retarget(bones, _world_rotations(bones, values)), 1 / frame_time)
+        offsets = np.array([bone.offset for bone in bones])
+        return MotionClip(_retarget(bones, _world_rotations(bones, values)), 1 / frame_time, offsets.tobytes())
     except (ValueError, IndexError) as error:
         raise InputError(f"Cannot use the motion {path}: {error}. Export it again as a BVH of a person.") from error
 
@@ -104,6 +119,9 @@ def _match(bones: list[_Bone]) -> list[int]:
         leg = path_to_root(f"{side} foot", f"{either}(foot|ankle)|(foot|ankle){either}")
         chosen |= {f"{side}_{name}": arm[i] for i, name in enumerate(("wrist", "elbow", "shoulder", "collar"))}
         chosen |= {f"{side}_{name}": leg[i] for i, name in enumerate(("ankle", "knee", "hip"))}
+        # Some skeletons twist the wrist with one bone, and bend it with another that starts at the same place.
+        palms = [i for i, bone in enumerate(bones) if bone.parent == arm[0] and not bone.offset.any()]
+        chosen[f"{side}_wrist"] = [*palms, arm[0]][0]
     spine = [bone for bone in head if bone in arm and bone not in leg][::-1] or head[-1:]
     chosen |= {"pelvis": next(bone for bone in leg if bone in head), "waist": spine[0], "chest": spine[-1]}
     chosen |= {"ribs": spine[len(spine) // 2], "neck": head[1], "head": head[0]}
@@ -134,7 +152,26 @@ def _retarget(bones: list[_Bone], world: np.ndarray) -> np.ndarray:
         if joint in LIMBS:
             end, direction = LIMBS[joint]
             from_t_pose[joint] = turn_onto(direction, unit(rest[end] - rest[joint]))
-    retargeted = axes @ world[chosen].transpose(1, 0, 2, 3) @ axes.T @ from_t_pose
-    local = retargeted[:, PARENTS].swapaxes(-1, -2) @ retargeted
-    local[:, 0] = retargeted[:, 0]
+    matched = world[chosen]
+    lower_neck = bones[chosen[JOINT["neck"]]].parent
+    if lower_neck not in (*chosen, -1):  # the body's one bone spans both of the file's
+        lower, upper = Rotation.from_matrix(world[lower_neck]), Rotation.from_matrix(matched[JOINT["neck"]])
+        matched[JOINT["neck"]] = (lower * (lower.inv() * upper) ** 0.5).as_matrix()
+    retargeted = axes @ matched.swapaxes(0, 1) @ axes.T @ from_t_pose
+    for joint, hinge in HINGES.items():
+        limb = [PARENTS[joint], joint]
+        retargeted[:, limb] = retargeted[:, limb] @ _hinge_twist(retargeted[:, limb], LIMBS[joint][1], hinge)
+    return relative_to_parents(retargeted)
+
+
+def relative_to_parents(world: np.ndarray) -> np.ndarray:
+    """Joint rotations (T, J, 3, 3) from the bones' rotations in the world."""
+    local = world[:, PARENTS].mT @ world
+    local[:, 0] = world[:, 0]
     return local
+
+
+def _hinge_twist(limb: np.ndarray, along: np.ndarray, hinge: np.ndarray) -> np.ndarray:
+    """The twist (3, 3) of a limb's two bones (T, 2, 3, 3) after which it bends about `hinge`, as the body's does."""
+    axes = np.cross(along, limb[:, 0].mT @ limb[:, 1] @ along)
+    return turn_onto(hinge, axes.mean(0) + _LEAST_BEND * hinge)
