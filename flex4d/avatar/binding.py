@@ -1,6 +1,6 @@
 """Gaussians that are bound to a skinned surface, and posing them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +17,8 @@ from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats
 
 OPACITY = 0.99
-"""Of every Gaussian. None can fade, so the surface stays closed wherever nothing was seen."""
+"""Of every Gaussian but those of a soft edge. It is not learnt, so the surface stays closed where nothing was seen."""
+_SURFACE_FIELDS = ("vertices", "faces", "weights")
 _MOST_STRETCH = 2.0  # times its width at rest
 
 
@@ -40,9 +41,21 @@ class BoundGaussians:
     quats: np.ndarray  # (N, 4) wxyz, at rest. The third axis is the normal.
     scales: np.ndarray  # (N, 3) metres
     colours: np.ndarray  # (N, 3) from 0 to 1
+    opacities: np.ndarray  # (N,)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def select(self, rows: np.ndarray) -> "BoundGaussians":
+        return replace(self, **{name: array[rows] for name, array in self._columns().items()})
+
+    def joined(self, other: "BoundGaussians") -> "BoundGaussians":
+        """With more Gaussians of the same surface."""
+        more = other._columns()
+        return replace(self, **{name: np.concatenate([array, more[name]]) for name, array in self._columns().items()})
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in self.arrays().items() if name not in _SURFACE_FIELDS}
 
     @cached_property
     def interpolation(self) -> sparse.csr_array:
@@ -54,6 +67,11 @@ class BoundGaussians:
         )
         matrix.check_format()  # products do not check their indices
         return matrix
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        """(N, 3) the points of the surface that the Gaussians follow, at rest."""
+        return self.interpolation @ self.vertices
 
     @cached_property
     def normals(self) -> np.ndarray:
@@ -83,7 +101,7 @@ class BoundGaussians:
         placed = self.placed(bones, displacements)
         means, quats = turned(placed.quats, self.means, self.quats)
         sh = ((self.colours + colours).clip(0, 1)[:, None] - 0.5) / DC
-        columns = placed.origins + means, quats, self.scales * placed.stretches, np.full(len(means), OPACITY), sh
+        columns = placed.origins + means, quats, self.scales * placed.stretches, self.opacities.copy(), sh
         return Splats(*(torch.from_numpy(np.asarray(field, np.float32)) for field in columns))
 
 

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.avatar.binding import BoundGaussians
 from flex4d.avatar.clip import Clip, Moment
+from flex4d.avatar.coverage import distance_unseen
 from flex4d.avatar.model import AVATAR_FILE, Avatar, Residual, residual_file
 from flex4d.avatar.perception.crop import PATCH
 from flex4d.avatar.perception.observations import Observations
@@ -30,7 +31,8 @@ from flex4d.avatar.refinement.template import Prop, Template, Topology, find_hem
 from flex4d.avatar.refinement.texture import TextureSample, blend_texture, texture_sample
 from flex4d.avatar.surface.extra_components import extra_components
 from flex4d.avatar.surface.photo import Photo
-from flex4d.bodies.human import load_body, prepare_body
+from flex4d.avatar.trimming import Trim
+from flex4d.bodies.human import Bones, load_body, prepare_body
 from flex4d.meshes import Lattice
 from flex4d.runtime.progress import Progress, track
 from flex4d.runtime.threads import mapped, prefetched
@@ -148,10 +150,12 @@ class _Builder:
             return {"displacements": np.array(mapped(lambda i: deformer(bones[i], footage.references[i]), frames))}
 
         self.progress("Learning the look", 0, 0)
-        key_moves = self._checkpoint("deformation", lambda: deform(key_motion, footage, range(len(keys))))
-        gaussians, gains = self._learn_look(template, keys, key_motion, key_moves["displacements"])
         are_all_keys = len(keys) == len(self.views)
         motion = key_motion if are_all_keys else self._spread_corrections(keys, key_motion)
+        trim = Trim.of(template, partial(self._least_unseen, motion.bones(template.joints)))
+        key_moves = self._checkpoint("deformation", lambda: deform(key_motion, footage, range(len(keys))))
+        gaussians, gains = self._learn_look(template, keys, key_motion, key_moves["displacements"], trim.kept)
+        gaussians = trim.applied(gaussians)
 
         def follow_window(own: range) -> Arrays:
             frames = list(range(max(own.start - _PINNED, 0), min(own.stop + _LOOKAHEAD, len(self.views))))
@@ -182,7 +186,9 @@ class _Builder:
         rotations = Rotation.from_matrix(motion.rotations()).as_rotvec()
         skeleton = load_body().skeleton(template.joints)
         times = np.array(self.views.times, float)
-        Avatar(folder, skeleton, gaussians, times, motion.pelvis, rotations, self.views.origin.start).save()
+        Avatar(
+            folder, skeleton, gaussians, times, motion.pelvis, rotations, self.views.origin.start, trim.names()
+        ).save()
 
     def _checkpoint(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
         """A result that an interrupted run need not compute again."""
@@ -250,10 +256,18 @@ class _Builder:
             motion.angles + spread(key_motion.angles - before.angles),
         )
 
+    def _least_unseen(self, bones: Bones, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(N,) the least distance by which points at rest (N, 3) lay beyond the pictures, over the whole clip."""
+        least = np.full(len(points), np.inf)
+        for frame in self.body.seen:
+            observations = self.clip.observations[frame].values()
+            least = np.minimum(least, distance_unseen(bones[frame].skin(points, weights), observations))
+        return least
+
     def _learn_look(
-        self, template: Template, keys: list[int], motion: Motion, displacements: np.ndarray
+        self, template: Template, keys: list[int], motion: Motion, displacements: np.ndarray, kept: np.ndarray
     ) -> tuple[BoundGaussians, Arrays]:
-        """The Gaussians, and each camera's gain."""
+        """The Gaussians about the `kept` vertices, and each camera's gain."""
         bones = motion.bones(template.joints)
         lattice = Lattice(template.topology.faces, len(template.offsets), self.effort.detail)
 
@@ -269,7 +283,7 @@ class _Builder:
         def compute() -> Arrays:
             moments, samples = zip(*mapped(sample, range(len(keys))), strict=True)
             colours, gains = blend_texture(template.topology, lattice, chain(*samples))
-            gaussians = lay_gaussians(template, lattice, colours, self.effort.gaussians)
+            gaussians = lay_gaussians(template, lattice, colours, self.effort.gaussians, kept)
             pictures = [picture for moment in moments for picture in moment.exposed(gains)]
             steps = min(self.effort.steps, _MOST_VISITS * len(pictures))
             gaussians = fit_gaussians(

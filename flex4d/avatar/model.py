@@ -14,13 +14,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from scipy.spatial.transform import Rotation
 
-from flex4d.avatar.binding import BoundGaussians
+from flex4d.avatar.binding import OPACITY, BoundGaussians
 from flex4d.bodies.skinning import Bones, Skeleton
 from flex4d.errors import InputError
 from flex4d.splats.splats import Splats, join
 from flex4d.storage.files import validate, write_bytes
 
-VERSION = 1
+VERSION = 2
 AVATAR_FILE = "avatar.safetensors"
 _COLOUR_STEP = 2 / 255  # of a stored residual
 _INSTANT = 0.02  # frames over which a velocity is measured
@@ -32,6 +32,7 @@ class _Header(BaseModel):
     format_version: int = Field(default=VERSION, le=VERSION)
     joints: list[str]
     start: float
+    left_out: tuple[str, ...] = ()
 
 
 class Residual(NamedTuple):
@@ -68,13 +69,15 @@ class Avatar:
     rotations: np.ndarray  # (T, J, 3) rotation vectors, relative to the parents and away from the T-pose
     start: float = 0
     """The source's time, in seconds, at time 0."""
+    left_out: Sequence[str] = ()
+    """The parts that have no Gaussians because they were never filmed, such as "the legs"."""
 
     def save(self) -> None:
         """Write all but the residuals. Do it last, as it makes the folder an avatar."""
         arrays = self.gaussians.arrays()
         arrays |= {name: getattr(self.skeleton, name) for name in ("parents", "joints", "to_t_pose")}
         arrays |= {name: getattr(self, name) for name in ("times", "pelvis", "rotations")}
-        header = _Header(joints=list(self.skeleton.names), start=self.start)
+        header = _Header(joints=list(self.skeleton.names), start=self.start, left_out=tuple(self.left_out))
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         write_bytes(self.folder / AVATAR_FILE, save(contiguous, {"flex4d": header.model_dump_json()}))
 
@@ -85,10 +88,13 @@ class Avatar:
             metadata, arrays = _read(path)
             header = validate(json.loads(metadata["flex4d"]), _Header, path)
             skeleton = Skeleton(header.joints, arrays["parents"], arrays["joints"], arrays["to_t_pose"])
+            if header.format_version < 2:
+                arrays["opacities"] = np.full(len(arrays["anchors"]), OPACITY, np.float32)
             gaussians = BoundGaussians(**{field.name: arrays[field.name] for field in fields(BoundGaussians)})
-            avatar = cls(
-                Path(folder), skeleton, gaussians, arrays["times"], arrays["pelvis"], arrays["rotations"], header.start
-            )
+            if gaussians.opacities.shape != gaussians.anchors.shape:
+                raise ValueError("its opacities are not one for each Gaussian")
+            motion = arrays["times"], arrays["pelvis"], arrays["rotations"]
+            avatar = cls(Path(folder), skeleton, gaussians, *motion, header.start, header.left_out)
             gaussians.posed(avatar.bones(avatar.times[-1]))
         except InputError:
             raise

@@ -24,6 +24,8 @@ class ViewsWriter:
         self.cameras = cameras
         self.times = times
         self.fps = fps
+        self.notes: list[str] = []
+        """What the user should know about the pictures, for the run's summary."""
 
     def path(self, label: str, frame: int) -> Path:
         return self.folder / _name(label, frame)
@@ -62,7 +64,7 @@ class ViewsWriter:
             "flex4d_version": VERSION,
             "camera_model": "OPENCV",
             "fps": self.fps,
-            "origin": (origin or Origin()).model_dump(exclude_defaults=True),
+            "origin": (origin or Origin()).but(*self.notes).model_dump(exclude_defaults=True),
             "frames": entries([label for label in self.cameras if label not in aside]),
             "references": entries(aside),
         }

@@ -1,10 +1,12 @@
 """The stored avatar and its BVH, on a body whose motion is a known function of time."""
 
+import json
 from itertools import islice
 
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load, save
 from scipy.spatial.transform import Rotation
 from splat_samples import random_gaussians, random_splats, save_actor
 
@@ -70,6 +72,17 @@ def test_discs_turn_with_the_surface(tmp_path):
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     axes = Rotation.from_quat(avatar.at(0.3).quats[: len(normals)], scalar_first=True).as_matrix()[..., 2]
     assert np.median((axes * normals).sum(1) / np.linalg.norm(normals, axis=1)) > 0.97
+
+
+def test_an_avatar_of_format_1_opens_as_opaque(tmp_path):
+    expected = write_avatar(tmp_path).at(0.2)
+    arrays = load((tmp_path / AVATAR_FILE).read_bytes())
+    del arrays["opacities"]
+    header = {"format_version": 1, "joints": list(Avatar.open(tmp_path).skeleton.names), "start": 0}
+    (tmp_path / AVATAR_FILE).write_bytes(save(arrays, {"flex4d": json.dumps(header)}))
+    avatar = Avatar.open(tmp_path)
+    assert all(map(torch.equal, avatar.at(0.2), expected)) and not avatar.left_out
+    assert avatar.gaussians.opacities == pytest.approx(0.99)
 
 
 def test_damaged_files_are_named(tmp_path):

@@ -54,6 +54,7 @@ def make_avatar(folder, frames, count=400):
         "quats": facing_quats(np.r_[normals, normals]),
         "scales": widths[:, None] * (1, 1, 0.15),
         "colours": np.repeat([(0.1, 0.2, 0.9), (0.9, 0.2, 0.1)], count, 0),
+        "opacities": np.full(2 * count, 0.99),
     }
     gaussians = BoundGaussians(faces=faces, anchors=anchors, **{k: v.astype(np.float32) for k, v in arrays.items()})
     skeleton = Skeleton(["body", "limb"], np.array([-1, 0]), np.array([PIVOT, PIVOT]), np.stack([np.eye(3)] * 2))

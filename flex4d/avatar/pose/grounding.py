@@ -45,8 +45,8 @@ def find_footing(shape: Shape, poses: Motion, frames: FrameData) -> Footing:
     for frame, observations in enumerate(frames.observations):
         vertices = bones[frame].skin(rest, body.weights)
         joints = bones[frame].joints
-        distances = distance_unseen(np.r_[vertices, joints], observations.values())
-        is_skin_seen, is_joint_seen = np.split(distances < _NEARLY_SEEN * shape.scale, [len(vertices)])
+        is_skin_seen = distance_unseen(vertices, observations.values()) < _NEARLY_SEEN * shape.scale
+        is_joint_seen = distance_unseen(joints, observations.values(), misfit=0) < _NEARLY_SEEN * shape.scale
         if not is_skin_seen.any():
             continue
         if not is_joint_seen[JOINT["pelvis"]]:

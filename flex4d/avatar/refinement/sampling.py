@@ -25,11 +25,13 @@ _DENSEST = 6  # times the density of plain parts
 _EXTRA_SPACING = 0.006  # metres between the discs of an extra component
 
 
-def lay_gaussians(template: Template, lattice: Lattice, colours: np.ndarray, count: int) -> BoundGaussians:
-    """About `count` discs, which are smaller where the lattice's colours (N, 3) vary."""
+def lay_gaussians(
+    template: Template, lattice: Lattice, colours: np.ndarray, count: int, kept: np.ndarray | None = None
+) -> BoundGaussians:
+    """About `count` discs, which are smaller where the lattice's colours (N, 3) vary, about the `kept` (V,)."""
     vertices, faces = template.vertices, template.topology.faces
     areas = face_areas(vertices, faces)
-    density = _density(template, lattice, colours, areas)
+    density = _density(template, lattice, colours, areas) * (1 if kept is None else kept[faces].any(1))
     # Low-discrepancy sequences, over the faces and then within each.
     cumulative = np.cumsum(density * areas)
     numbers = np.arange(_CANDIDATES * count) + 0.5
@@ -56,6 +58,7 @@ def lay_gaussians(template: Template, lattice: Lattice, colours: np.ndarray, cou
         "quats": facing_quats(normals),
         "scales": widths * (1, 1, _THICKNESS),
         "colours": _means(cells, sampled),
+        "opacities": np.full(len(middles), OPACITY),
     }
     arrays = {name: array.astype(np.float32) for name, array in arrays.items()}
     return BoundGaussians(vertices, faces, template.topology.weights, anchors[middles].astype(np.int32), **arrays)

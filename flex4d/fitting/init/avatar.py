@@ -54,7 +54,9 @@ class AvatarSource:
         self._offset = views.origin.start + self._clock.origin - self._avatar.start
         self._camera_index = len(views.labels)
         self._count = len(self._avatar.gaussians.means)
-        self.size = float(np.ptp(self._avatar.gaussians.vertices, axis=0).max())
+        rest = self._avatar.gaussians
+        self._rest_means = rest.origins + rest.means
+        self.size = float(np.ptp(self._rest_means, axis=0).max())
         self._places = window.fitted.start + np.arange(TICKS * (len(window.fitted) - 1) + 1) / TICKS  # in frames
         self._times = np.interp(self._places, np.arange(len(views)), self._clock.times)
 
@@ -135,10 +137,10 @@ class AvatarSource:
             colours.append(poses[1].sh[:, 0].numpy() * DC)
             knots.append(expected_knots(self._paths(poses)))
         rest = self._avatar.gaussians
-        means = rest.interpolation @ rest.vertices + rest.means
+        looks = np.c_[*colours, rest.opacities]
         prices = np.mean(knots, 0).clip(_MIN_PRICE)
         most = _STORED * self._plan.density
-        return find_merger(means / self.size, rest.quats, rest.scales / self.size, np.hstack(colours), prices, most)
+        return find_merger(self._rest_means / self.size, rest.quats, rest.scales / self.size, looks, prices, most)
 
 
 def _advanced(splats: Splats, velocities: np.ndarray, seconds: np.ndarray | float) -> Splats:

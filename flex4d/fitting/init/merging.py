@@ -37,7 +37,7 @@ class Merger(NamedTuple):
             self.mean @ means,
             np.einsum("mij,mj->mi", self.turns, quats[self.leaders]),
             self.growth * scales[self.leaders],
-            opacities[self.leaders],
+            self.mean @ opacities,
             (self.mean @ sh[:, 0])[:, None],
         )
         return Splats(*map(torch.from_numpy, fields))

@@ -29,6 +29,7 @@ from flex4d.views.bars import inside_bars
 
 _DETAIL = {"draft": 3, "standard": 4, "high": 7}  # colour samples along an edge of the surface
 _POINTS = 20_000  # of each frame's surface, for the fit to start from
+_MESH_REACH = 6  # usual widths of a Gaussian: a vertex that is farther from all of them was left out
 _DEPTH_FRAMES = 16  # over which the rig's depth is averaged
 _REFERENCES = 8  # more add time and memory, and next to nothing else
 
@@ -69,6 +70,8 @@ class ProxyGenerator:
         frames = [frame for frame in range(len(job.references)) if not self._is_whole(job, out, frame)]
         if avatar:
             self._draw_avatar(avatar, job, out, frames, device, progress)
+            if avatar.left_out:
+                out.notes.append(f"Never filmed, so left out with a soft edge: {', '.join(avatar.left_out)}.")
             return "fitted body"
         self._draw_inflated(job, out, frames, progress)
         return "inflated silhouette"
@@ -112,12 +115,20 @@ def _mesh_file(out: ViewsWriter, frame: int) -> Path:
 
 
 def _surface_of(avatar: Avatar, time: float, detail: int) -> Surface:
-    """Its mesh, in the colours of the nearest Gaussians."""
-    gaussians, vertices = avatar.gaussians, avatar.vertices(time)
-    lattice = Lattice(gaussians.faces, len(vertices), detail)
-    nearest = KDTree(gaussians.interpolation @ gaussians.vertices).query(lattice.spread(gaussians.vertices), eps=1)[1]
+    """Its mesh, in the colours of the nearest Gaussians, and without the parts that they leave out."""
+    gaussians = avatar.gaussians
+    tree = KDTree(gaussians.origins + gaussians.means)
+    faces = gaussians.faces
+    if avatar.left_out:
+        is_near = tree.query(gaussians.vertices, eps=1)[0] < _MESH_REACH * np.median(gaussians.scales[:, 0])
+        faces = faces[is_near[faces].any(1)]
+    used, corners = np.unique(faces, return_inverse=True)
+    faces = corners.reshape(-1, 3).astype(np.int32)
+    vertices = avatar.vertices(time)[used]
+    lattice = Lattice(faces, len(vertices), detail)
+    nearest = tree.query(lattice.spread(gaussians.vertices[used]), eps=1)[1]
     colours = 255 * (avatar.at(time).sh[:, 0].numpy() * DC + 0.5)
-    return Surface(vertices, gaussians.faces, lattice, colours[nearest], np.zeros_like(vertices))
+    return Surface(vertices, faces, lattice, colours[nearest], np.zeros_like(vertices))
 
 
 def _subject_centres(job: Job) -> np.ndarray:
