@@ -53,7 +53,8 @@ def measure_person(
     factor = (height or usual_stature(body.shape)) / np.ptp(vertices[:, 2])
     # The chest shows in nearly any framing, so a crop of the picture does not move the origin.
     start = body.motion[[0]].bones(joints).joints[0, JOINT["chest"]]
-    return Measurement(factor * start, factor * footing.floor, times, factor * footing.middles)
+    notes = () if footing.is_floor_seen else ("The feet are out of the picture, so the person was taken to stand.",)
+    return Measurement(factor * start, factor * footing.floor, times, factor * footing.middles, notes)
 
 
 def usual_stature(shape: Shape) -> float:

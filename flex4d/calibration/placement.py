@@ -40,6 +40,8 @@ class Measurement(NamedTuple):
     """[N] of the source's. There are none if the silhouettes tell as much of the subject's path."""
     middles: np.ndarray
     """[N, 3]: the subject's at those times."""
+    notes: tuple[str, ...] = ()
+    """What had to be assumed, for the run's summary."""
 
 
 Measure = Callable[[Views, Sequence[int], float | None], Measurement | None]
@@ -156,7 +158,9 @@ def place_camera(views: Views, rotations: np.ndarray, height: float | None, meas
         subject = subject or _measure_silhouettes(filmed, silhouettes, height)
         to_world = _to_world(subject)
         path = np.c_[subject.times, subject.middles @ to_world[:3, :3].T + to_world[:3, 3]]
-        origin = views.origin.but(placed=True, path=tuple(map(tuple, path.round(_PATH_DECIMALS).tolist())))
+        origin = views.origin.but(
+            *subject.notes, placed=True, path=tuple(map(tuple, path.round(_PATH_DECIMALS).tolist()))
+        )
         return replace(through([camera.moved(to_world) for camera in cameras]), calibrated=True, origin=origin)
 
     level = placed(0)

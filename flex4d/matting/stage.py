@@ -32,6 +32,7 @@ from flex4d.views.provenance import keep_source
 # The segmenter's side in pixels, and the seconds for which optical flow may stand in for it.
 _EFFORT: dict[Quality, tuple[int, float]] = {"draft": (384, 0.3), "standard": (512, 0.1), "high": (1024, 0.0)}
 _NETWORK_BYTES = 0.9e9
+_BODY_FIT_BYTES = 0.5e9
 _SECONDS: dict[Quality, float] = {"draft": 0.15, "standard": 0.2, "high": 1.5}  # for each picture
 _COPY_SECONDS = 0.02
 _PICTURES_IN_MEMORY = 30
@@ -58,7 +59,7 @@ class MatteStage:
         disk = picture_bytes(views.cameras)
         pictures = len(views) * len(views.labels)
         if views.has_alpha:
-            return Needs(disk, 0, _COPY_SECONDS * pictures)
+            return Needs(disk, 0 if views.calibrated else _BODY_FIT_BYTES, _COPY_SECONDS * pictures)
         largest = max(cameras[0].width * cameras[0].height for cameras in views.cameras.values())
         return Needs(
             disk, _NETWORK_BYTES + _PICTURES_IN_MEMORY * 4 * largest, for_quality(_SECONDS, self.quality) * pictures

@@ -20,7 +20,7 @@ _UPRIGHT_COSINE = 0.5  # between the trunk and the vertical
 _NEARLY_SEEN = 0.05  # metres beyond a picture, at a scale of 1, within which the fit still knows a point
 _LEAST_CONTACTS = 0.25  # the share of the frames that must show the lowest point, for these alone to give the floor
 # Over the frames. A jump lifts the lowest point, and a crouch lowers the floor that a standing person would have.
-_SEEN_QUANTILE, _UNSEEN_QUANTILE = 0.3, 0.7
+_SEEN_QUANTILE, _UNSEEN_QUANTILE = 0.3, 0.85
 _FLOOR_SIGMA = 0.01  # metres between the lowest point and the floor of a placed world
 _DEPTH_SIGMA = 0.05  # of the depth at which the subject is expected
 _MOST_RESCALING = 0.15  # of that depth, for the floor's sake
