@@ -40,7 +40,7 @@ def test_a_back_that_is_long_taken_for_a_front_is_reversed(fps):
     flipped = (times > 2) & (times < 4.5)
     found = oriented(times, truth, np.where(flipped, 180 - truth, truth))
     np.testing.assert_array_equal(found.is_reversed, flipped)
-    assert np.ptp(np.degrees(found.headings) - truth) < 30
+    assert np.ptp(np.degrees(found.twists) - truth) < 30
 
 
 @pytest.mark.parametrize("flow", [0, 0.8])
@@ -69,17 +69,36 @@ def test_going_upside_down_is_no_flip(axis):
     assert not found.is_reversed.any()
 
 
-def filmed(folder, truth, read):
-    """A mottled body at the `truth` headings, read at {azimuth: headings}. NaN is a frame that misses it."""
+def test_an_upside_down_reading_of_an_upright_body_is_not_trusted():
+    is_wrong = np.arange(30) == 12
+    roots = Rotation.from_rotvec(np.outer(np.pi * is_wrong, (0, 1, 0))).as_matrix()
+    reversals = np.diag([1, -1, 1]) @ roots @ np.diag([-1, 1, 1])
+    found = orient(np.arange(30) / 15, np.ones(29), np.arange(30), np.stack([roots, reversals], 1), np.full(30, 0.4))
+    np.testing.assert_array_equal(found.is_trusted, ~is_wrong)
+
+
+def rolled(degrees):
+    return Rotation.from_rotvec(np.outer(degrees, (0, 1, 0)), degrees=True).as_matrix()
+
+
+def filmed(folder, truth, read, rolls=0):
+    """A mottled body at the `truth` headings, read at {azimuth: headings}. NaN is a frame that misses it.
+
+    It is then turned by `rolls`, as in a cartwheel.
+    """
+    rolls = rolled(np.broadcast_to(rolls, len(truth)))
     body = load_body()
     noise = smooth(np.random.default_rng(0).normal(size=len(body.vertices)), body.neighbour_mean, 1)
     colours = (128 + 60 * noise / noise.std()).clip(0, 255)[:, None].repeat(3, 1)
     cameras = {str(azimuth): orbit_camera(azimuth, 0, 3, width=256) for azimuth in read}
 
-    def placed(points, heading):
-        return (points - body.joints[0]) @ yawed([heading])[0].T + (0, 0, 0.9)
+    def placed(points, heading, frame):
+        return (points - body.joints[0]) @ (rolls[frame] @ yawed([heading])[0]).T + (0, 0, 0.9)
 
-    pictures = {k: [draw(placed(body.vertices, h), body.faces, colours, c) for h in truth] for k, c in cameras.items()}
+    pictures = {
+        k: [draw(placed(body.vertices, h, f), body.faces, colours, c) for f, h in enumerate(truth)]
+        for k, c in cameras.items()
+    }
     observations = Observations(views_of(pictures, cameras), folder)
     matched = np.arange(0, len(body.vertices), 50)
     for (label, camera), headings in zip(cameras.items(), read.values(), strict=True):
@@ -87,7 +106,7 @@ def filmed(folder, truth, read):
             arrays = {}
             if not np.isnan(heading):
                 points = np.r_[body.keypoints(body.vertices, body.joints), body.vertices[matched]]
-                seen = camera.project(placed(points, heading))
+                seen = camera.project(placed(points, heading, frame))
                 seen[:, 2] = (seen[:, 2] / seen[0, 2] - 1) * camera.fx
                 keypoints, places = np.split(seen, [-len(matched)])
                 arrays = {
@@ -104,12 +123,16 @@ def filmed(folder, truth, read):
     return observations
 
 
-@pytest.mark.parametrize("way", [1, -1])
-def test_the_pictures_tell_a_whole_turn_from_a_turn_to_profile_and_back(tmp_path, way):
+@pytest.mark.parametrize(
+    ("way", "rolls"),
+    [(1, 0), (-1, 0), (1, 90), (-1, 180), (1, np.linspace(0, 360, 25))],
+    ids=["left", "right", "rolling on the floor", "on the hands", "in a cartwheel"],
+)
+def test_the_pictures_tell_a_whole_turn_from_a_turn_to_profile_and_back(tmp_path, way, rolls):
     truth = way * np.arange(0.0, 361, 15)
     is_back = np.cos(np.radians(truth)) < 0
-    observations = filmed(tmp_path, truth, {0: np.where(is_back, 180 - truth, truth)})
-    assert degrees_between(initial_pose(observations).motion.root, yawed(truth)).max() < 15
+    observations = filmed(tmp_path, truth, {0: np.where(is_back, 180 - truth, truth)}, rolls)
+    assert degrees_between(initial_pose(observations).motion.root, rolled(rolls) @ yawed(truth)).max() < 15
 
 
 def test_a_reversed_observation_is_corrected_throughout(tmp_path):

@@ -50,7 +50,7 @@ def initial_pose(observations: Observations) -> InitialPose | None:
     indices = [best[frame] for frame in known]
     chosen = indices, orientation.is_reversed[indices].astype(int)
     motion = Motion(pelvis[chosen], roots[chosen], angles[chosen])
-    return InitialPose(_interpolated(motion, known, times, orientation.headings), trusted)
+    return InitialPose(_interpolated(motion, known, times, orientation.twists), trusted)
 
 
 def _read(observations: Observations) -> tuple[list[tuple], np.ndarray]:
@@ -80,14 +80,14 @@ def _read(observations: Observations) -> tuple[list[tuple], np.ndarray]:
     return rows, np.array(turns[1:], complex)
 
 
-def _interpolated(motion: Motion, known: list[int], times: np.ndarray, headings: np.ndarray) -> Motion:
-    """Every frame's pose from those of the known frames. Between them the root turns as the headings do."""
+def _interpolated(motion: Motion, known: list[int], times: np.ndarray, twists: np.ndarray) -> Motion:
+    """Every frame's pose from those of the known frames. Between them the trunk turns as the `twists` do."""
     place = np.interp(times, times[known], np.arange(len(known)))
     before, after, share = np.floor(place).astype(int), np.ceil(place).astype(int), place[:, None] % 1
-    twists = Rotation.from_rotvec(np.outer(headings, (0, 0, 1)))
-    untwisted = twists[known].inv() * Rotation.from_matrix(motion.root)
+    about_spine = Rotation.from_rotvec(np.outer(twists, (0, 0, 1)))
+    untwisted = Rotation.from_matrix(motion.root) * about_spine[known].inv()
     arcs = (untwisted[before].inv() * untwisted[after]).as_rotvec()
-    root = twists * untwisted[before] * Rotation.from_rotvec(share * arcs)
+    root = untwisted[before] * Rotation.from_rotvec(share * arcs) * about_spine
     pelvis = motion.pelvis[before] + share * (motion.pelvis[after] - motion.pelvis[before])
     angles = motion.angles[before] + share[..., None] * (motion.angles[after] - motion.angles[before])
     return Motion(pelvis, root.as_matrix(), angles)
