@@ -25,6 +25,7 @@ from flex4d.cli.commands import (
     rig,
     synth,
     train,
+    train_posture,
     train_surface,
     view,
 )
@@ -87,6 +88,7 @@ for _command in (
     caption.caption,
     train.train,
     train_surface.train_surface,
+    train_posture.train_posture,
 ):
     app.command(cls=_SectionedCommand)(_command)
 

@@ -2,15 +2,12 @@
 
 import numpy as np
 
-from flex4d.avatar.pose.data_terms import robust_weight
 from flex4d.avatar.pose.kinematics import POSE, Motion, control_points
 from flex4d.avatar.pose.normal_equations import NormalEquations
 from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR
+from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST
 
 _DAMPING = 4.0  # Levenberg-Marquardt
-_RANGE_IN_SIGMAS = 4  # a joint's range is this many standard deviations wide
-_BALANCE_SIGMA = 0.08  # metres by which the centre of mass may lie from over the feet
 _LIMIT_SIGMA = 0.05  # radians past a joint's limit
 _PATH_SIGMA = 0.5  # metres between the pelvis and the silhouettes' centre
 
@@ -29,33 +26,14 @@ def overhang() -> np.ndarray:
     return mix
 
 
-def _relaxed() -> np.ndarray:
-    angles = np.zeros((len(JOINTS), 3))
-    for name, left in {"shoulder": (0, 1.0, -0.3), "elbow": (0, 0, -0.6), "knee": (0.2, 0, 0)}.items():
-        angles[JOINT[f"left_{name}"]] = left
-        angles[JOINT[f"right_{name}"]] = left * MIRROR
-    return angles[1:]
-
-
-_RELAXED = _relaxed()
-_SPANS = (HIGHEST - LOWEST)[1:]
-
-
 def add_priors(system: NormalEquations, motion: Motion, centres: np.ndarray) -> None:
-    """Joints within their range and near a relaxed pose, the trunk over the feet, and the body near its known path."""
+    """Joints within their range, and the body near its known path."""
     beyond = (motion.angles - motion.angles.clip(LOWEST[1:], HIGHEST[1:])).reshape(len(motion), -1)
-    pose_prior = (_RANGE_IN_SIGMAS / _SPANS.ravel()) ** 2
     limit_prior = (beyond != 0) / _LIMIT_SIGMA**2
-    from_relaxed = (motion.angles - _RELAXED).reshape(len(motion), -1)
     angles = np.arange(6, POSE)
     pose = np.arange(POSE)
-    system.hessian[:, angles, angles] += pose_prior + limit_prior
-    system.gradient[:, angles] += pose_prior * from_relaxed + limit_prior * beyond
+    system.hessian[:, angles, angles] += limit_prior
+    system.gradient[:, angles] += limit_prior * beyond
     system.hessian[:, pose, pose] += _DAMPING
-
-    lean = overhang()
-    offsets = (lean @ system.keypoints)[:, :2]
-    jacobian = np.einsum("k,tkxn->txn", lean, system.jacobian[:, :, :2])
-    system.add(jacobian, offsets, robust_weight(2 * offsets, _BALANCE_SIGMA))
     displacements = motion.pelvis - centres
     system.add(system.jacobian[:, 0], displacements, np.full_like(displacements, _PATH_SIGMA**-2))

@@ -8,9 +8,11 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.ndimage import gaussian_filter1d
 
 from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.pose.contact import Skin, add_contacts
 from flex4d.avatar.pose.data_terms import add_network_term, add_silhouette_term, no_residuals, robust_weight
 from flex4d.avatar.pose.kinematics import POSE, Motion, Shape, control_points, linearise
 from flex4d.avatar.pose.normal_equations import NormalEquations
+from flex4d.avatar.pose.posture import add_posture
 from flex4d.avatar.pose.priors import add_priors, soles
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.skeleton import HIGHEST, LOWEST
@@ -29,7 +31,7 @@ _LEAST_SPEED = 0.003
 _SPEED_SPAN = 0.5  # seconds over which speeds are averaged
 _SPANS = (HIGHEST - LOWEST)[1:]
 _CONTACT_SPEED = 0.25  # m/s, and...
-_CONTACT_HEIGHT = 0.05  # ...metres above the lowest sole, at which contact fades
+_CONTACT_HEIGHT = 0.05  # ...metres above the lowest keypoint, at which contact fades
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,8 @@ class Objective:
     """The network's dense matches. Without them the motion is too rough to adapt the priors to."""
     silhouettes: bool = False
     network_weight: float = 1
+    posture_weight: float = 1
+    contact_weight: float = 1
     acceleration: float = 1.5
     """The least that a keypoint is expected to have, in m/s²."""
     slide: float = 0.08
@@ -95,7 +99,13 @@ def step_motion(
 
 
 def motion_equations(
-    shape: Shape, motion: Motion, frames: FrameData, objective: Objective, floor: float | None, pinned: int
+    shape: Shape,
+    motion: Motion,
+    frames: FrameData,
+    objective: Objective,
+    floor: float | None,
+    pinned: int,
+    skin: Skin | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The Hessian's blocks (3, T, POSE, POSE), of which [d, t] couples frame t + d to t, and the gradient."""
     system = _normal_equations(shape, motion, frames, objective, with_shape=False)
@@ -105,6 +115,10 @@ def motion_equations(
         heights = system.keypoints[:, soles(), 2] - floor
         weights = np.where(heights < 0, 1, planted) * robust_weight(heights, _FLOOR_SIGMA)
         system.add(system.jacobian[:, soles(), 2], heights, weights)
+    if objective.silhouettes or skin:
+        bones = motion.bones(shape.rest()[1])
+        skin = skin or Skin.bare(shape)
+        add_contacts(system, skin, motion, bones, frames.times, frames.observations, objective.contact_weight)
     system.hessian[:pinned] += _PIN_WEIGHT * np.eye(POSE)
     blocks = np.zeros((3, count, POSE, POSE))  # [d, t] couples frame t + d to frame t
     blocks[0] = system.hessian
@@ -172,7 +186,7 @@ def _planted(keypoints: np.ndarray, frames: FrameData) -> np.ndarray:
             rays = unit(feet[frame] - observation.camera.position)
             speeds[frame] = np.maximum(speeds[frame], np.linalg.norm(np.cross(velocities[frame], rays), axis=1))
             shown[frame] += observation.silhouette.knows(observation.silhouette.camera.project(feet[frame]))
-    lifts = feet[..., 2] - feet[..., 2].min(1, keepdims=True)
+    lifts = feet[..., 2] - keypoints[..., 2].min(1, keepdims=True)
     return np.exp(-np.square(speeds / _CONTACT_SPEED) - np.square(lifts / _CONTACT_HEIGHT)) * (shown > 0)
 
 
@@ -214,6 +228,7 @@ def _normal_equations(
     gradient *= objective.network_weight
     system = NormalEquations(hessian, gradient, keypoints, jacobian[:, : controls.keypoint_count])
     add_priors(system, motion, frames.centres)
+    add_posture(system, motion, bones, objective.posture_weight)
     return system
 
 

@@ -109,9 +109,9 @@ def _lean(shape: Shape, poses: Motion, eyes: np.ndarray) -> float:
 def floor_height(shape: Shape, poses: Motion, frames: FrameData) -> float | None:
     """The height of the ground, if the feet show."""
     heights = [
-        feet[:, 2].min()
-        for feet, observations in zip(keypoints_of(shape, poses)[:, soles()], frames.observations, strict=True)
-        if any(s.silhouette.knows(s.silhouette.camera.project(feet)).all() for s in observations.values())
+        points[:, 2].min()
+        for points, observations in zip(keypoints_of(shape, poses), frames.observations, strict=True)
+        if any(s.silhouette.knows(s.silhouette.camera.project(points[soles()])).all() for s in observations.values())
     ]
     return float(np.quantile(heights, 0.3)) if heights else None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flex4d.avatar.pose.contact import Skin
 from flex4d.avatar.pose.kinematics import Motion, rotation_axes
 from flex4d.avatar.pose.solver import REFINING, SETTLING, FrameData, banded_solver, motion_equations
 from flex4d.avatar.pose.tracking import floor_height
@@ -48,7 +49,7 @@ def align(
         objective, outline_gain = (SETTLING, 1) if number < _SETTLING * rounds else (REFINING, _OUTLINE_GAIN)
         rows = _measure(template, compared, painted, sigma, outline_gain, number)
         floor = floor_height(template.shape, motion, footage.data)
-        blocks, gradient = motion_equations(template.shape, motion, footage.data, objective, floor, 0)
+        blocks, gradient = motion_equations(template.shape, motion, footage.data, objective, floor, 0, _skin(template))
         add_rows(blocks, gradient, rows)
         pose_step, bone_step, offset_step = joint_step(blocks, gradient, rows, template, prior)
         motion = motion.stepped(pose_step)
@@ -69,7 +70,9 @@ def follow(
     """Fit only the poses of consecutive frames, keeping the first `pinned` as they are."""
     for number, sigma in enumerate(_sigmas(rounds)):
         rows = _measure(template, _compare(template, motion, footage), painted, sigma, _OUTLINE_GAIN, number)
-        blocks, gradient = motion_equations(template.shape, motion, footage.data, REFINING, floor, pinned)
+        blocks, gradient = motion_equations(
+            template.shape, motion, footage.data, REFINING, floor, pinned, _skin(template)
+        )
         add_rows(blocks, gradient, rows)
         motion = motion.stepped(-banded_solver(blocks)(gradient))
     return motion
@@ -81,6 +84,11 @@ def mean_colours(template: Template, motion: Motion, footage: Footage) -> Painte
 
 def _lattice(template: Template) -> Lattice:
     return Lattice(template.topology.faces, len(template.offsets), _LATTICE_STEPS)
+
+
+def _skin(template: Template) -> Skin:
+    topology = template.topology
+    return Skin.of(template.vertices, topology.faces, topology.weights, topology.parts)
 
 
 def _sigmas(rounds: int) -> np.ndarray:

@@ -1,0 +1,119 @@
+"""Limbs stay out of the rest of the body, and a hand that may be resting on it is drawn onto it.
+
+Each limb is a few probes along its bones. A probe's gap is its height over the nearest sample of the other parts' skin.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.pose.data_terms import robust_weight
+from flex4d.avatar.pose.kinematics import ANCESTORS, POSE, Motion, Shape, rotation_axes
+from flex4d.avatar.pose.normal_equations import NormalEquations
+from flex4d.bodies.human import Bones, load_body
+from flex4d.bodies.human.skeleton import ALL_JOINTS, JOINTS, PART
+from flex4d.meshes import unit, vertex_normals
+from flex4d.meshes.geometry import vertex_areas
+
+_SAMPLES = 700  # of the skin, about 5 cm apart
+_SAMPLE_REACH = 0.05  # metres along the skin, beyond which a sample does not speak for it
+_DEPTH_SIGMA = 0.015  # metres by which a limb sinks in further than it may
+_REST_GAP = 0.025  # metres from the skin to the middle of a hand that lies on it
+_REST_SIGMA = 0.015  # metres
+_REACH_ALONG = 0.1  # metres of gap along the line of sight at which a hand is unlikely to be resting...
+_REACH_ACROSS = 0.03  # ...and across it, where the picture would show the gap
+_REST_SPEED = 0.15  # m/s over the skin, likewise
+
+_ARM, _LEG = ("upper_arm", "forearm", "hand"), ("thigh", "shin", "foot")
+# A probe's bone, the joint that it lies towards and how far, its limb, and its least gap in metres. Flesh and cloth
+# give way, so that is less than the limb's radius.
+_PALM = ("wrist", "middle1", 0.8, _ARM, 0.005)
+_LIMB_PROBES = (
+    _PALM,
+    ("wrist", "middle1", 0, _ARM, 0.01),
+    ("elbow", "wrist", 0.5, _ARM, 0.01),
+    ("elbow", "wrist", 0, _ARM, 0),
+    ("knee", "ankle", 0, _LEG, 0.02),
+    ("knee", "ankle", 0.5, _LEG, 0.02),
+    ("ankle", "ankle", 0, _LEG, 0.02),
+)
+_PROBES = [(side, *probe) for side in ("left", "right") for probe in _LIMB_PROBES]
+_STARTS, _ENDS = (np.array([ALL_JOINTS.index(f"{probe[0]}_{probe[i]}") for probe in _PROBES]) for i in (1, 2))
+_SHARES, _LEAST_GAPS = (np.array([probe[i] for probe in _PROBES]) for i in (3, 5))
+_IS_PALM = np.array([probe[1:] == _PALM for probe in _PROBES])
+_OWN_PARTS = [[PART[f"{probe[0]}_{part}"] for part in probe[4]] for probe in _PROBES]
+
+
+@dataclass(frozen=True)
+class Skin:
+    """Samples of a surface at rest."""
+
+    points: np.ndarray  # (N, 3)
+    normals: np.ndarray  # (N, 3)
+    weights: np.ndarray  # (N, J) skinning weights
+    parts: np.ndarray  # (N,) indices into PARTS
+
+    @classmethod
+    def of(cls, vertices: np.ndarray, faces: np.ndarray, weights: np.ndarray, parts: np.ndarray) -> "Skin":
+        """Evenly over a mesh's area, but for what the person carries."""
+        areas = np.cumsum(vertex_areas(vertices, faces) * (parts != PART["object"]))
+        chosen = np.searchsorted(areas, (np.arange(_SAMPLES) + 0.5) * areas[-1] / _SAMPLES)
+        return cls(vertices[chosen], vertex_normals(vertices, faces)[chosen], weights[chosen], parts[chosen])
+
+    @classmethod
+    def bare(cls, shape: Shape) -> "Skin":
+        body = load_body()
+        return cls.of(shape.rest()[0], body.faces, body.weights, body.parts)
+
+
+def add_contacts(
+    system: NormalEquations,
+    skin: Skin,
+    motion: Motion,
+    bones: Bones,
+    times: np.ndarray,
+    observations: Sequence[dict[str, Observation]],
+    weight: float,
+) -> None:
+    probes = bones.joints[:, _STARTS] + _SHARES[:, None] * (bones.joints[:, _ENDS] - bones.joints[:, _STARTS])
+    maps = bones.blend(skin.weights)
+    points = np.einsum("tnab,nb->tna", maps[..., :3], skin.points) + maps[..., 3]
+    is_own = np.array([np.isin(skin.parts, parts) for parts in _OWN_PARTS])
+    distances = np.square(points).sum(-1)[:, None] - 2 * probes @ points.mT
+    nearest = np.where(is_own, np.inf, distances).argmin(-1)
+    frames = np.arange(len(motion))[:, None]
+    normals = unit(np.einsum("tpab,tpb->tpa", maps[frames, nearest, :, :3], skin.normals[nearest]))
+    offsets = probes - points[frames, nearest]
+    gaps = (offsets * normals).sum(-1)
+    is_over = np.exp(-(np.square(np.cross(offsets, normals) / _SAMPLE_REACH).sum(-1) ** 2))
+
+    levers = np.cross(probes[:, :, None] - bones.joints[:, None, : len(JOINTS)], normals[:, :, None])
+    follows = ANCESTORS[_STARTS] - skin.weights[nearest] @ ANCESTORS
+    turns = np.einsum("tpjx,tjxa->tpja", levers * follows[..., None], rotation_axes(motion, bones))
+    jacobian = np.zeros((*gaps.shape, POSE))
+    jacobian[..., 3:] = turns.reshape(*gaps.shape, -1)
+
+    sunk = gaps - _LEAST_GAPS
+    system.add(jacobian, sunk, weight * is_over * (sunk < 0) * robust_weight(sunk, _DEPTH_SIGMA))
+
+    before, after = (frames - 1).clip(0), (frames + 1).clip(max=len(motion) - 1)
+    slips = (probes[after[:, 0]] - points[after, nearest]) - (probes[before[:, 0]] - points[before, nearest])
+    velocities = slips / (times[after] - times[before] + 1e-9)[..., None]
+    lifts = (gaps - _REST_GAP).clip(0)
+    resting = _resting(probes, lifts[..., None] * normals, velocities, observations)
+    system.add(jacobian, lifts, weight * is_over * _IS_PALM * (lifts > 0) * resting / _REST_SIGMA**2)
+
+
+def _resting(
+    probes: np.ndarray, lifts: np.ndarray, velocities: np.ndarray, observations: Sequence[dict[str, Observation]]
+) -> np.ndarray:
+    """(T, P) from 0 to 1: whether no camera would show that a probe is off the skin, or moving over it."""
+    doubts = np.square(lifts / _REACH_ALONG).sum(-1)
+    for frame, seen in enumerate(observations):
+        for observation in seen.values():
+            rays = unit(probes[frame] - observation.camera.position)
+            doubts[frame] += np.square(np.cross(lifts[frame], rays) / _REACH_ACROSS).sum(-1)
+            doubts[frame] += np.square(np.cross(velocities[frame], rays) / _REST_SPEED).sum(-1)
+    return np.exp(-doubts)
