@@ -9,6 +9,8 @@ from pathlib import Path
 import inputs
 import torch
 
+from flex4d.runtime.hub import FEATURES, stored_model
+
 HERE = Path(__file__).parent
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -29,6 +31,10 @@ parts = {
     "Playback": [HERE / "playback.py", args.out / "fit" / "actor"],
     "Diffusion": [HERE / "diffusion_speed.py"],
 }
+if stored_model(FEATURES):
+    parts["Lift"] = [HERE / "lift.py", inputs.cut_outs(args.out / "person"), args.out / "lift"]
+else:
+    print(f"The lift is left out, as {FEATURES} is not on this machine.")
 failed = []
 for name, command in parts.items():
     print(f"\n{name} on {torch.cuda.get_device_name()}, {time.perf_counter() - began:.0f} s in", flush=True)

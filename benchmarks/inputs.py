@@ -30,6 +30,11 @@ def capture(folder, frames=30, seed=SEED):
     return folder
 
 
+def cut_outs(folder, frames=30):
+    """One camera's pictures with their true mattes, so that lifting them needs no matting."""
+    return film(folder, frames, _rig([orbit_camera(0, 0, 3)]))
+
+
 def clip(folder, frames, height):
     """A 16:9 video from the front, with its camera, in FOLDER/video; and the true mattes in FOLDER/truth."""
     camera = orbit_camera(0, 0, 2.8, width=height * 16 // 9, height=height)
