@@ -1,6 +1,5 @@
 """A first pose for every frame, straight from the network's keypoints, and which observations to believe."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +11,16 @@ from flex4d.avatar.pose.kinematics import Motion
 from flex4d.avatar.pose.orientation import orient
 from flex4d.avatar.pose.trunk_flow import TrunkPatch
 from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST
+from flex4d.bodies.human.bvh import HINGES
+from flex4d.bodies.human.skeleton import HIGHEST, JOINTS, LIMBS, LOWEST, PARENTS, turn_onto
 from flex4d.meshes import unit
 from flex4d.runtime.threads import prefetched
 
 _TRUNK = ("pelvis", "waist", "ribs", "chest", "neck", "hip", "shoulder", "breast", "back", "belly", "seat")
+_UNSEEN_SIGMA = 0.07  # metres: a keypoint's expected error at which it is half believed
+_HANGING = np.array([0, 0, -1])
+_TWISTS = np.radians(np.arange(0, 360, 10))  # that are tried for a limb
+_DIRECTION_SIGMA = 0.25  # radians by which a bone's direction is misread
 
 
 @dataclass(frozen=True)
@@ -107,23 +111,40 @@ def _pose_from(observation: Observation) -> tuple[np.ndarray, np.ndarray, np.nda
     pelvis = camera.unproject(observation.keypoints[0, :2], camera.fx / pixels_per_metre)
 
     angles = np.zeros((len(JOINTS), 3))
+    middles = np.array(list(HINGES))
+    tops, ends = PARENTS[middles], [LIMBS[joint][0] for joint in middles]
     local = points @ root
-    for side, x in (("left", 1), ("right", -1)):
-        # The limb's joints, its direction in the T-pose, the way that it folds, and the hinge's axis.
-        for chain, along, fold, hinge in (
-            (("shoulder", "elbow", "wrist"), (x, 0, 0), (0, -1, 0), (0, 0, -x)),
-            (("hip", "knee", "ankle"), (0, 0, -1), (0, 1, 0), (1, 0, 0)),
-        ):
-            top, middle, end = (JOINT[f"{side}_{name}"] for name in chain)
-            upper, lower = unit(local[middle] - local[top]), unit(local[end] - local[middle])
-            bend = lower - upper * (lower @ upper)
-            rotation = _align([10 * upper, bend * np.linalg.norm(bend), 0.15 * np.array(fold)], [along, fold, fold])
-            angles[top] = Rotation.from_matrix(rotation).as_rotvec()
-            angles[middle] = np.multiply(hinge, np.arccos(np.clip(lower @ upper, -1, 1)))
+    certainties = 1 / (1 + (observation.sigma[:, :1] / pixels_per_metre / _UNSEEN_SIGMA) ** 4)
+    # A bone whose end is only a guess hangs down.
+    upper, lower = (
+        unit(certainties[end] * unit(local[end] - local[start]) + (1 - certainties[end]) * _HANGING)
+        for start, end in ((tops, middles), (middles, ends))
+    )
+    angles[tops], angles[middles] = _limb_angles(upper, lower)
     return pelvis, root, angles.clip(LOWEST, HIGHEST)[1:]
 
 
-def _align(targets: Sequence | np.ndarray, sources: Sequence | np.ndarray) -> np.ndarray:
+def _limb_angles(upper: np.ndarray, lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rotation vectors (4, 3) at each limb's top and at its hinge, from the directions (4, 3) of its two bones.
+
+    A straight limb does not show its twist, so that is the one which best suits both the lower bone and the joint.
+    """
+    tops = PARENTS[list(HINGES)]
+    hinges = np.array(list(HINGES.values()))
+    along = np.array([LIMBS[top][1] for top in tops])
+    swings = Rotation.from_matrix([turn_onto(*pair) for pair in zip(along, upper, strict=True)])
+    rotations = swings * Rotation.from_rotvec(_TWISTS[:, None, None] * along)
+    folds = rotations.apply(np.cross(hinges, along))
+    bends = np.abs(np.arctan2((folds * lower).sum(-1).clip(0), (upper * lower).sum(-1)))[..., None]
+    misses = np.cos(bends) * upper + np.sin(bends) * folds - lower
+    angles = rotations.as_rotvec()
+    strains = angles / np.where(angles > 0, HIGHEST[tops], LOWEST[tops])
+    costs = np.square(misses / _DIRECTION_SIGMA).sum(-1) + (strains**2 + strains**6).sum(-1)
+    best = costs.argmin(0), np.arange(len(tops))
+    return angles[best], bends[best] * hinges
+
+
+def _align(targets: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """The rotation that best takes the source vectors to the targets (Kabsch). Unlike SciPy's, it never warns."""
-    u, _, vt = np.linalg.svd(np.transpose(targets) @ np.asarray(sources))
+    u, _, vt = np.linalg.svd(targets.T @ sources)
     return u * (1, 1, np.linalg.det(u @ vt)) @ vt
