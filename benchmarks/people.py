@@ -59,7 +59,7 @@ def restyled(person, rng, is_cartoon):
             0.025 * body.share("head", "ankle") + 0.008 * body.share("wrist") - 0.01 * body.share("shoulder", "hip")
         )
     shift = smooth(body.weights @ moves, body.neighbour_mean, 30)
-    person._dressed = person._dressed + shift + padding[:, None] * body.normals
+    person.dressed = person.dressed + shift + padding[:, None] * body.normals
     person.rest_joints = joints + moves
 
 

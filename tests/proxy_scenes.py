@@ -37,7 +37,7 @@ class Dancer:
 
     def __init__(self, frames, turn=0, top="sweater", prop=None, movement=0.5):
         rng = np.random.default_rng(11)
-        plain = {"hat": None, "prop": prop, "glasses": False, "beard": False, "loose": False, "boots": False}
+        plain = {"hat": None, "prop": prop, "glasses": None, "beard": None, "loose": False, "accessory": None}
         look = replace(
             random_look(rng),
             **plain,

@@ -1,9 +1,30 @@
-"""Solid textures: colours as functions of points (N, 3) on the template in its T-pose. Colours run from 0 to 255."""
+"""Painting on points of the template in its T-pose. Colours run from 0 to 255.
+
+A shape is given by each point's distance inside it, in metres: negative outside. That lets its edge be antialiased.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import reduce
 
 import numpy as np
 
-from flex4d.bodies.human import load_body
-from flex4d.training.synth.wardrobe import COLOURS, HAIR_COLOURS, Cloth, Look
+LAYERS = (
+    "none",  # a piece of the mesh that this person lacks
+    "skin",
+    "feature",  # of the face: eyes, brows, lips, beard, glasses
+    "hair",
+    "headwear",
+    "top",
+    "under_top",
+    "trim",  # belongs to one side only: a tie, a lapel, a print, a pocket, an apron
+    "band",  # goes round: side stripes, cuffs, a belt, a scarf, gloves, socks
+    "bottom",
+    "shoes",
+    "object",
+)
+LAYER = {name: index for index, name in enumerate(LAYERS)}
+Colour = np.ndarray | tuple | Callable[[np.ndarray], np.ndarray]  # one colour, or the colours of points (N, 3)
 
 
 def noise(rng: np.random.Generator, points: np.ndarray, size: float | tuple, waves: int = 8) -> np.ndarray:
@@ -14,63 +35,91 @@ def noise(rng: np.random.Generator, points: np.ndarray, size: float | tuple, wav
 
 
 def shade_of(rng: np.random.Generator, colour: tuple[int, int, int], spread: float = 7) -> np.ndarray:
-    """A colour near the given one, which still answers to its name."""
+    """A colour near the given one."""
     tint = rng.normal(0, spread, 3) * (0.3 + 0.7 * np.ptp(colour) / 150)
-    return (np.multiply(colour, rng.uniform(0.88, 1.08)) + tint).clip(8, 250).astype(np.float32)
+    return (np.multiply(colour, rng.uniform(0.88, 1.08)) + tint).clip(4, 254).astype(np.float32)
 
 
-def fabric(rng: np.random.Generator, points: np.ndarray, cloth: Cloth) -> np.ndarray:
-    """The cloth's pattern, with a weave and creases."""
-    x, y, z = points[:, 0], points[:, 1], points[:, 2]
-    period = float(np.exp(rng.uniform(np.log(0.03), np.log(0.16))) / (2 * np.pi))
-    along = np.where(np.abs(x) > 0.24, np.abs(x), z) / period
-    about = np.where(np.abs(x) > 0.24, z, x + 0.6 * np.abs(y) * np.sign(x)) / period
-    blend: np.ndarray = np.zeros(len(points), np.float32)
-    if cloth.pattern == "striped":
-        blend = 3 * (np.sin(along if rng.random() < 0.7 else about) - rng.uniform(-0.2, 0.6)) + 0.5
-    elif cloth.pattern == "checked":
-        blend = ((3 * np.sin(along)).clip(0, 1) + (3 * np.sin(about)).clip(0, 1)) / 2
-    elif cloth.pattern == "dotted":
-        blend = 5 * (np.sin(along) * np.sin(about) - 0.45)
-    elif cloth.pattern == "patterned":
-        blend = 3 * (noise(rng, points, 4 * period, 12) - rng.uniform(0, 0.9))
-    first, second = (shade_of(rng, COLOURS[name]) for name in (cloth.colour, cloth.second))
-    colours = first + blend.clip(0, 1)[:, None].astype(np.float32) * (second - first)
-    creases = np.abs(noise(rng, points, tuple(rng.permutation([0.05, 0.1, 0.25])), 6)).clip(0, 0.5) - 0.4
-    relief = rng.uniform(0.05, 0.4) * creases + rng.uniform(0.01, 0.04) * noise(rng, points, 0.015, 4)
-    return colours + (colours + 25) * relief[:, None]
+def within(*shapes: np.ndarray) -> np.ndarray:
+    """The intersection."""
+    return reduce(np.minimum, shapes)
 
 
-def strands(rng: np.random.Generator, points: np.ndarray, look: Look, colour: np.ndarray) -> np.ndarray:
-    size = (0.015, 0.015, 0.015 if look.hair == "curly" else 0.15)
-    return colour + (colour + 20) * 0.13 * noise(rng, points, size)[:, None]
+def either(*shapes: np.ndarray) -> np.ndarray:
+    """The union."""
+    return reduce(np.maximum, shapes)
 
 
-def face(rng: np.random.Generator, points: np.ndarray, skin: np.ndarray, look: Look) -> np.ndarray:
-    """Skin colours (N, 3) of points on the head, with its features painted on."""
-    eye = load_body().eye
-    colours = skin.copy()
-    x, z = np.abs(points[:, 0]), points[:, 2] - eye[2]
-    front = points[:, 1] < eye[1] + 0.05
-    hair = np.array(HAIR_COLOURS[look.hair_colour])
-    tone = skin.mean(0)
+def band(values: np.ndarray, middle: float | np.ndarray, half_width: float | np.ndarray) -> np.ndarray:
+    return half_width - np.abs(values - middle)
 
-    def spot(at: tuple, radii: tuple, colour: np.ndarray | tuple, strength: float = 1, edge: float = 3) -> None:
-        cover = strength * (edge * (1.15 - np.hypot((x - at[0]) / radii[0], (z - at[1]) / radii[1]))).clip(0, 1)
-        colours[:] += (cover * front)[:, None] * (colour - colours)
 
-    spot((0.045, -0.035), (0.03, 0.025), tone * (1, 0.78, 0.78), rng.uniform(0.1, 0.5), 1)
-    spot((eye[0], 0.002), (0.025, 0.017), tone * (0.6, 0.52, 0.52), rng.uniform(0.4, 0.9), 1.5)
-    if look.beard:
-        spot((0, -0.105), (0.08, 0.058), hair, rng.uniform(0.5, 1))
-    spot((eye[0], 0.001), (0.016, 0.0072), (40, 28, 26))
-    spot((eye[0], -0.001), (0.013, 0.0048), (215, 205, 200), rng.uniform(0.5, 1))
-    spot((eye[0], 0), (0.0062, 0.0062), (38, 30, 28))
-    spot((eye[0] + 0.004, rng.uniform(0.017, 0.022)), (0.023, rng.uniform(0.003, 0.006)), 0.7 * hair, 0.9)
-    spot((0.009, -0.044), (0.008, 0.004), 0.45 * tone, 0.7)
-    spot((0, -0.069), (rng.uniform(0.022, 0.03), 0.01), tone * (0.85, 0.52, 0.55), rng.uniform(0.5, 1))
-    spot((0, -0.069), (0.023, 0.0028), (225, 215, 205) if rng.random() < 0.25 else 0.35 * tone)
-    if look.glasses:
-        rim = np.hypot((x - eye[0]) / 0.027, z / 0.019)
-        colours[front & (rim < 1.12) & (rim > (0 if rng.random() < 0.4 else 0.8))] = 25
-    return colours
+def ellipse(u: np.ndarray, v: np.ndarray, half_width: float, half_height: float) -> np.ndarray:
+    """About the origin of u and v."""
+    return (1 - np.sqrt((u / half_width) ** 2 + (v / half_height) ** 2)) * min(half_width, half_height)
+
+
+def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
+    """0 at `start` and before it, 1 at `end` and beyond."""
+    return ((values - start) / (end - start)).clip(0, 1)
+
+
+class Canvas:
+    """Points (N, 3) that lie `spacing` (N,) metres apart, and what has been painted on them."""
+
+    def __init__(self, points: np.ndarray, spacing: np.ndarray) -> None:
+        self.points = points
+        self.spacing = spacing
+        self.x, self.y, self.z = np.ascontiguousarray(points.T)
+        self.side = np.abs(self.x)
+        self.colours = np.zeros_like(points)
+        self.layers = np.zeros(len(points), np.int8)
+        self.gloss = np.zeros(len(points), np.float32)
+
+    @contextmanager
+    def only(self, chosen: np.ndarray) -> Iterator["Canvas"]:
+        """A canvas of the points in a mask. What is painted on it comes back to this one."""
+        index = np.flatnonzero(chosen)
+        part = Canvas(self.points.take(index, 0), self.spacing[index])
+        part.colours = self.colours.take(index, 0)
+        part.layers = self.layers[index]
+        part.gloss = self.gloss[index]
+        yield part
+        self.colours[index] = part.colours
+        self.layers[index] = part.layers
+        self.gloss[index] = part.gloss
+
+    def paint(
+        self,
+        shape: np.ndarray | float,
+        colour: Colour,
+        layer: str | None = None,
+        *,
+        gloss: float | None = None,
+        opacity: float | np.ndarray = 1,
+        blur: float = 0,
+    ) -> None:
+        """Cover a shape, whose edge fades over `blur` metres. A colour may bring a `gloss` of its own."""
+        index, cover = self._cover(shape, opacity, blur)
+        colours = colour(self.points.take(index, 0)) if callable(colour) else np.asarray(colour, np.float32)
+        under = self.colours.take(index, 0)
+        self.colours[index] = under + cover[:, None] * (colours - under)
+        covered = index[cover > 0.5]
+        if layer:
+            self.layers[covered] = LAYER[layer]
+        if (gloss := getattr(colour, "gloss", None) if gloss is None else gloss) is not None:
+            self.gloss[covered] = gloss
+
+    def tint(self, shape: np.ndarray, factor: float | tuple, layer: str | None = None, *, blur: float = 0) -> None:
+        """Multiply the colours in a shape: a seam, a shadow or a blush."""
+        index, cover = self._cover(shape, 1, blur)
+        self.colours[index] *= 1 + cover[:, None] * (np.asarray(factor, np.float32) - 1)
+        if layer:
+            self.layers[index[cover > 0.5]] = LAYER[layer]
+
+    def _cover(
+        self, shape: np.ndarray | float, opacity: float | np.ndarray, blur: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        cover = (0.5 + shape / (self.spacing + blur)).clip(0, 1) * opacity
+        index = np.flatnonzero(cover > 0)
+        return index, cover[index].astype(np.float32)

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from flex4d.cameras import Camera, orbit_camera
-from flex4d.meshes import Lattice, draw, rasterise, smooth, tube_faces, vertex_normals
+from flex4d.meshes import Lattice, draw, rasterise, smooth, tube_faces, unit, vertex_normals
 from flex4d.training.synth.paint import noise
 from flex4d.training.synth.person import Person
 
@@ -13,35 +13,51 @@ _SHADOW_SIZE = 192
 _ROOM_AROUND = 64
 _SHADOW_NORMAL_BIAS = 0.015  # metres
 _SHADOW_DEPTH_BIAS = 0.02  # metres
+_FLAT_PROBABILITY = 0.2  # of light as even as a photo scan's
+_SHININESS = 20
 _GAMMA = 0.65  # from irradiance to a factor on display colours
 
 
 class Light:
-    """A sky, and a key and a fill lamp that cast shadows."""
+    """A sky that the body partly hides, and a key and a fill lamp that cast shadows and glint on what is glossy."""
 
     def __init__(self, rng: np.random.Generator, front: float | None = None) -> None:
         """`front` is an azimuth near which the key lamp stands, as it does behind a photographer."""
         azimuth = rng.uniform(0, 360) if front is None else front + rng.normal(0, 45)
-        self._lamps = [(azimuth, rng.uniform(10, 60)), (azimuth + rng.uniform(90, 270), rng.uniform(20, 80))]
-        self._ambient = rng.uniform(0.25, 0.65)
-        self._powers = np.array([1, rng.uniform(0.2, 0.7)]) * (1.05 - self._ambient)
-        self._tint = 1 + rng.normal(0, 0.03) * np.array([1, 0, -1])
+        self._lamps = [(azimuth, rng.uniform(5, 60)), (azimuth + rng.uniform(90, 270), rng.uniform(20, 80))]
+        self._ambient = rng.uniform(0.8, 1) if rng.random() < _FLAT_PROBABILITY else rng.uniform(0.2, 0.7)
+        self._powers = np.array([1, rng.uniform(0.2, 0.7)]) * (1.08 - self._ambient)
+        self._tints = 1 + rng.normal(0, 0.03, (3, 1)) * np.array([1, 0, -1])
+        self._softness = rng.random()
+        self._occlusion = rng.uniform(0.3, 1)
+        self._sheen = rng.uniform(40, 150) * (1.2 - self._ambient)
 
     def on(self, person: Person, vertices: np.ndarray) -> np.ndarray:
         """The lit colours of the person's lattice."""
+        mean = person.neighbour_mean
         normals = vertex_normals(vertices, person.faces)
         centre = (vertices.min(0) + vertices.max(0)) / 2
-        light = self._ambient * (0.85 + 0.25 * normals[:, 2])
-        for (azimuth, pitch), power in zip(self._lamps, self._powers, strict=True):
+        hollows = np.einsum("vc,vc->v", unit(mean @ vertices - vertices), normals)
+        sky = (0.9 + 0.2 * (1.1 - self._ambient) * normals[:, 2]) * (
+            1 - self._occlusion * smooth(hollows, mean, 2).clip(0, 0.7)
+        )
+        light = np.outer(self._ambient * sky, self._tints[0])
+        glint = np.zeros(len(vertices))
+        wrap = 0.4 * self._softness
+        for (azimuth, pitch), power, tint in zip(self._lamps, self._powers, self._tints[1:], strict=True):
             lamp = orbit_camera(azimuth, pitch, 8, centre, width=_SHADOW_SIZE, focal=3.2 * _SHADOW_SIZE)
             x, y, depth = lamp.project(vertices + _SHADOW_NORMAL_BIAS * normals).T
             rows, columns = (v.astype(int).clip(0, _SHADOW_SIZE - 1) for v in (y, x))
             shadow_map = rasterise(vertices, person.faces, lamp, side="front").depth
             lit = depth < shadow_map[rows, columns] + _SHADOW_DEPTH_BIAS
-            visibility = smooth(lit * 1.0, person.neighbour_mean, 2)
-            lambert = (normals @ -lamp.forward).clip(0)
-            light = light + power * visibility * lambert
-        return person.albedo * person.lattice.spread(light[:, None] ** _GAMMA * self._tint)
+            visibility = smooth(lit * 1.0, mean, 2 + int(6 * self._softness))
+            lambert = ((normals @ -lamp.forward + wrap) / (1 + wrap)).clip(0)
+            light += np.outer(power * visibility * lambert, tint)
+            # Every view sees the highlight that a level camera under the lamp would.
+            halfway = -unit(lamp.forward * (1, 1, 0.5))
+            glint += power / self._powers[0] * visibility * (normals @ halfway).clip(0) ** _SHININESS
+        highlights = person.gloss * person.lattice.spread(self._sheen * glint)
+        return person.albedo * person.lattice.spread(light**_GAMMA) + highlights[:, None]
 
 
 @cache
