@@ -17,6 +17,7 @@ _CENTRE = np.array([0, -0.04, 1.59])  # of the template's skull
 _SHOULDERS = 1.435  # metres: the height at which hair meets them
 _BEHIND, _IN_FRONT = np.radians([66, 92])  # from the back: strands between these end on the shoulders
 _NEIGHBOURS = 14  # how many of the body's vertices each of the shell's must clear
+_ROUNDING = 0.07  # metres over which it thins to its ends
 _CLEARANCE = 0.004  # metres
 
 
@@ -94,11 +95,12 @@ class Hair:
         gaps = np.maximum.accumulate(gaps)
         falling[..., 1] += self._sides * np.maximum(gaps, gaussian_filter(gaps, 1, mode="nearest"))
         inner = np.concatenate([skull, falling])
-        rows = np.interp(np.arange(ROWS), (0, 5, _SKULL_ROWS + _NECK_ROWS - 2, ROWS - 2, ROWS - 1), (1, 1, 1, 0.6, 0))
-        rows[0] = 1
+        heights = np.r_[np.full((_SKULL_ROWS, STRANDS), _CENTRE[2]), self._heights]
+        rounding = min(_ROUNDING, _CENTRE[2] - cut.end)
+        rows = np.sqrt(1 - (1 - ((heights - heights[-1]) / rounding).clip(0, 1)) ** 2)
         edges = np.minimum(np.arange(STRANDS), np.arange(STRANDS)[::-1])
         is_closed = np.abs(self._angles[:, :1]) > 3.1
-        thickness = cut.volume * rows[:, None] * np.where(is_closed, 1, np.interp(edges, (0, 1, 3), (0.5, 0.85, 1)))
+        thickness = cut.volume * rows * np.where(is_closed, 1, np.interp(edges, (0, 1, 3), (0.5, 0.85, 1)))
         outer = inner + thickness[..., None] * self._outward
         inner[0] = outer[0]
         return np.concatenate([outer, inner[:, ::-1]], 1).reshape(-1, 3).astype(np.float32)

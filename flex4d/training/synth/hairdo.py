@@ -89,7 +89,7 @@ class Hairdo:
             waves = rng.choice([0, 0.005]) * np.sin(z * rng.uniform(50, 110))
             around = 0.08 * np.arctan2(x, _SKULL_Y - y + 0.04 * ramp(z, 1.6, 1.7))
             grain = np.stack([around + waves, 0.1 * y, 0.08 * z], 1)
-        streaks = rng.uniform(0.06, 0.16) * noise(rng, grain, 0.004) + rng.uniform(0.04, 0.16) * noise(
+        streaks = rng.uniform(0.06, 0.16) * noise(rng, grain, 0.004, 12) + rng.uniform(0.04, 0.16) * noise(
             rng, grain, 0.014, 5
         )
         tips = rng.uniform(0.1, 0.7) * (rng.random() < 0.25) * ramp(z, 1.65, 1.4)

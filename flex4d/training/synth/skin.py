@@ -40,7 +40,7 @@ def paint_skin(rng: Rng, canvas: Canvas, look: Look, hair: np.ndarray) -> None:
 def _complexion(rng: Rng, c: Canvas, look: Look) -> None:
     uniform = rng.uniform
     if not look.stylised:
-        c.colours *= (1 + uniform(0.004, 0.025) * noise(rng, c.points, 0.005, 5))[:, None]
+        c.colours *= (1 + uniform(0.004, 0.025) * noise(rng, c.points, 0.005, 10))[:, None]
     blush = uniform(0.85, 0.99)
     c.tint(
         either(ellipse(c.side - 0.045, c.z - 1.553, 0.02, 0.016), c.side - 0.074, -0.15 - c.y),
@@ -67,7 +67,7 @@ def _beard(rng: Rng, c: Canvas, kind: str, hair: np.ndarray) -> None:
     jaw = within(cheeks, c.z - 1.455 - 0.9 * (c.y + 0.1).clip(0), -0.055 - c.y)
     shape = {"a moustache": moustache, "a goatee": either(moustache, goatee)}.get(kind, either(moustache, jaw))
     density = rng.uniform(0.15, 0.45) if kind == "stubble" else rng.uniform(0.7, 1)
-    opacity = (density * (1 + 0.18 * noise(rng, c.points, (0.003, 0.003, 0.007), 5))).clip(0, 1)
+    opacity = (density * (1 + 0.18 * noise(rng, c.points, (0.003, 0.003, 0.007), 14))).clip(0, 1)
     c.paint(shape, 0.8 * hair, "feature", opacity=opacity, blur=0.007, gloss=0)
 
 
@@ -113,11 +113,11 @@ def _mouth(rng: Rng, c: Canvas, look: Look, tone: np.ndarray) -> None:
         colour = shade_of(rng, _LIPSTICKS[rng.integers(len(_LIPSTICKS))])
     c.paint(lips, colour, "feature", blur=0.002, gloss=uniform(0.1, 0.5))
     c.paint(within(0.0007 - np.abs(v), _MOUTH_X + 0.001 - c.side), 0.3 * colour, blur=0.001)
-    behind_lips = within(c.y + 0.1395 - 14 * c.x**2, 0.004 - np.abs(v), _MOUTH_X - c.side)
+    if rng.random() < 0.4:
+        teeth = within(band(v, 0, uniform(0.001, 0.003) * taper), 0.018 - c.side)
+        c.paint(teeth, np.array([228, 218, 202]) * uniform(0.75, 1.05))
+    behind_lips = within(c.y + 0.1405 - 14 * c.x**2, 0.004 - np.abs(v), _MOUTH_X - c.side)
     c.paint(behind_lips, (48, 18, 20), "feature")
-    if rng.random() < 0.6:
-        parted = band(v, 0, uniform(0.001, 0.0035) * taper) if rng.random() < 0.4 else within(behind_lips, v + 0.0005)
-        c.paint(within(parted, 0.018 - c.side), np.array([228, 218, 202]) * uniform(0.75, 1.05))
 
 
 @cache
@@ -143,7 +143,8 @@ def _hands(rng: Rng, c: Canvas, look: Look, tone: np.ndarray) -> None:
     along = (offsets * directions).sum(1)
     above = offsets[:, 2] - along.clip(0) * directions[:, 2]
     c.paint(-above - 0.003, 0.6 * tone + (88, 64, 56), opacity=0.8 * ramp(c.side, 0.67, 0.7), blur=0.008)
-    c.tint(within(0.001 - np.abs(along), 0.018 - np.linalg.norm(offsets, axis=1)), rng.uniform(0.7, 0.92), blur=0.003)
+    creases = within(0.001 - np.abs(along), 0.018 * (nearest % 3 > 0) - np.linalg.norm(offsets, axis=1))
+    c.tint(creases, rng.uniform(0.7, 0.92), blur=0.003)
     nail = 0.55 * tone + (104, 84, 82)
     if look.make_up and rng.random() < 0.4:
         nail = shade_of(rng, _LIPSTICKS[rng.integers(len(_LIPSTICKS))], 25)

@@ -232,7 +232,7 @@ def _shoes(rng: Rng, c: Canvas, outfit: Outfit) -> None:
         c.tint(laces, 0.65)
         c.paint(within(laces, 0.006 * np.sin(250 * (c.y - c.z))), (225,) * 3 if kind == "trainers" else (30,) * 3)
     pale = rng.random() < (0.75 if kind == "trainers" else 0.1)
-    height = rng.uniform(0.018, 0.03) if kind == "trainers" else 0.008 if kind == "high heels" else 0.016
+    height = rng.uniform(0.008, 0.02) if kind == "trainers" else 0.006
     c.paint(height - c.z, (232, 230, 224) if pale else np.array([44, 36, 30]) * rng.uniform(0.4, 2), gloss=0)
     c.tint(0.003 - c.z, rng.uniform(0.4, 0.9))
 
@@ -313,7 +313,9 @@ def _on_skin(rng: Rng, c: Canvas, outfit: Outfit) -> None:
 def add_trim(rng: Rng, canvas: Canvas, outfit: Outfit) -> None:
     """Finish the garments that are painted on the canvas."""
     layers = canvas.layers.copy()
-    with canvas.only(layers == LAYER["top"]) as top:
+    with canvas.only((layers == LAYER["skin"]) & (canvas.z < 1.5) & (canvas.side < WRIST)) as near:
+        near.layers[outfit.regions(near.points)["top"] > -near.spacing / 4] = LAYER["top"]  # its edge is trimmed too
+    with canvas.only(canvas.layers == LAYER["top"]) as top:
         for name, trim in TRIMS.items():
             if name in outfit.trims:
                 trim(rng, top, outfit)
