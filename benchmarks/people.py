@@ -22,7 +22,7 @@ from flex4d.bodies.human.skeleton import ALL_PARENTS, JOINT, JOINTS, OWNERS, PAR
 from flex4d.cameras import orbit_camera
 from flex4d.media.flow import warp
 from flex4d.meshes import draw, smooth
-from flex4d.training.synth.motion import random_motion, random_pose, through
+from flex4d.training.synth.motion import random_hands, random_motion, random_pose, through
 from flex4d.training.synth.person import Person
 from flex4d.training.synth.scene import Light
 from flex4d.training.synth.wardrobe import random_look
@@ -41,7 +41,14 @@ CLIPS = {
     "cartoon_in_place": (11, 30, 15, 130, "indian_07.bvh", {"prop": None, "top": "T-shirt", "bottom": "shorts"}),
     "cartoon_mime": (10, 30, 15, -110, "improvised", {"prop": None, "top": "sweater", "bottom": "shorts"}),
     "walk": (7, 24, 15, 0, "02_01.bvh", {"prop": None, "bottom": "trousers"}),
+    "portrait": (12, 1, 8, 0, "still", {"prop": None, "hair": "short", "hat": None}),
+    "call": (13, 12, 8, 20, "sway", {"prop": None, "hair": "long", "hat": None}),
+    "photo": (14, 1, 8, 0, "still", {"prop": None, "top": "jacket", "bottom": "trousers"}),
+    "tumble": (15, 24, 15, 0, "85_02.bvh", {"prop": None, "top": "T-shirt", "bottom": "trousers"}),
+    "child": (16, 16, 8, 40, "improvised", {"prop": None, "figure": "child"}),
+    "big_head": (17, 16, 8, 40, "improvised", {"prop": None, "figure": "cartoon"}),
 }
+BUSTS = ("portrait", "call")  # filmed from close by, down to the chest
 
 
 def restyled(person, rng, is_cartoon):
@@ -96,7 +103,7 @@ def rotations_of(kind, rng, times, motions):
         poses[:, 0] = (0, 0, 0), (0.5, 0, 0)
         poses[0, legs] = 0
         poses[1, legs] = np.tile([(-1.6, 0, 0), (1.6, 0, 0), (-0.5, 0, 0)], (2, 1))
-    beats = {"still": 0, "sway": 0.3, "squat": 1}[kind] * (1 - np.cos(2 * np.pi * times / times[-1])) / 2
+    beats = {"still": 0, "sway": 0.3, "squat": 1}[kind] * (1 - np.cos(2 * np.pi * times / (times[-1] or 1))) / 2
     return through(poses, beats)
 
 
@@ -113,7 +120,7 @@ def planted_path(joints, rotations):
 
 def film(folder, seed, frames, fps, turn, kind, worn, motions):
     rng, times = np.random.default_rng([77, seed]), np.arange(frames) / fps
-    person = Person(rng, 6, replace(random_look(rng), figure="adult", **worn))
+    person = Person(rng, 6, replace(random_look(rng), **{"figure": "adult"} | worn))
     is_cartoon = folder.name.startswith("cartoon")
     is_clean = is_cartoon or kind == "still"  # no cloth moves, and the camera is perfect
     restyled(person, rng, is_cartoon)
@@ -127,10 +134,13 @@ def film(folder, seed, frames, fps, turn, kind, worn, motions):
     if folder.name.endswith("in_place"):  # as game characters are animated, so the feet slide and float
         path[:] = 0, 0, path[:, 2].mean()
     path[:, :2] -= path[:, :2].mean(0)
-    bones = load_body().pose(person.rest_joints, rotations, path)
+    bones = load_body().pose(person.rest_joints, rotations, path, random_hands(rng))
     distance = 3 + 1.5 * np.linalg.norm(path[:, :2], axis=1).max()
-    rig = {f"{90 * i // 10:02d}": orbit_camera(90 * i, 5, distance, width=704) for i in range(4)}
-    test = {f"t{i}": orbit_camera(25 + 60 * i, 16 * (i % 2), distance) for i in range(6)}
+    aim = {}
+    if folder.name in BUSTS:
+        distance, aim = 0.6, {"target": bones.joints[0, JOINT["head"]] - (0, 0, 0.04)}
+    rig = {f"{90 * i // 10:02d}": orbit_camera(90 * i, 5, distance, **aim, width=704) for i in range(4)}
+    test = {f"t{i}": orbit_camera(25 + 60 * i, 16 * (i % 2), distance, **aim) for i in range(6)}
     writers = [
         ViewsWriter(folder / name, {label: [camera] * frames for label, camera in cameras.items()}, times.tolist(), fps)
         for name, cameras in (("rig", rig), ("test", test))

@@ -15,7 +15,6 @@ from flex4d.avatar.binding import BoundGaussians
 from flex4d.avatar.clip import Clip, Moment
 from flex4d.avatar.coverage import distance_unseen
 from flex4d.avatar.model import AVATAR_FILE, Avatar, Residual, residual_file
-from flex4d.avatar.perception.crop import PATCH
 from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.perception.predictor import Predictor
 from flex4d.avatar.pose.grounding import scale_factor
@@ -41,9 +40,9 @@ from flex4d.splats.splats import Splats, join
 from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
-# The keypoints' expected error, in patches, is about 0.2 on synthetic people and 0.7 or more on other shapes.
+# The expected error of a match with the body, in metres, is under 0.07 on synthetic people and over 0.3 on other shapes.
 # What the detector took for a person gets the benefit of the doubt.
-_MAX_SIGMA = {None: 0.55, "person": 1.0}
+_MAX_SIGMA = {None: 0.14, "person": 0.28}
 _MOST_VISITS = 7  # steps of gradient descent on one picture; more would mottle the surface to suit each
 _EXTRA_DETAIL = 2  # colour samples along an edge of an extra component
 _WINDOW = 32  # frames that are followed together
@@ -104,7 +103,7 @@ def may_be_person(views: Views) -> bool:
 def fit_person(
     observations: Observations, centres: np.ndarray | None, quality: Quality, device: torch.device, progress: Progress
 ) -> BodyFit | None:
-    """None if no body can be made out. Without `centres`, it stays about as large as the body model."""
+    """None if no body can be made out. Without `centres`, it is a rough one, as large as the body model."""
     views = observations.views
     if not may_be_person(views):
         return None
@@ -113,7 +112,7 @@ def fit_person(
     frames = list(range(len(views)))
     sample = spread_over(frames, -(-6 // len(views.labels)) + 1)
     observations.observe(sample, predictor, progress, twice=True)
-    sigmas = [np.median(o.sigma[:, 0]) / PATCH for frame in sample for o in observations[frame].values()]
+    sigmas = [np.median(np.r_[o.match_sigma, 1]) for frame in sample for o in observations[frame].values()]
     if sigmas and np.quantile(sigmas, 0.4) > _MAX_SIGMA[views.origin.subject]:
         return None
     # With several cameras, their agreement does what a second prediction would.
@@ -121,7 +120,10 @@ def fit_person(
     initial = initial_pose(observations)
     if initial is None:
         return None
-    return fit_body(observations, initial, initial.motion.pelvis.copy() if centres is None else centres, progress)
+    if centres is None:
+        return fit_body(observations, initial, initial.motion.pelvis.copy(), progress)
+    observations.look_closer(initial.trusted, predictor, progress)
+    return fit_body(observations, initial, centres, progress)
 
 
 @dataclass(frozen=True)
@@ -254,6 +256,7 @@ class _Builder:
             motion.pelvis + spread(key_motion.pelvis - before.pelvis),
             Rotation.from_rotvec(turns).as_matrix() @ motion.root,
             motion.angles + spread(key_motion.angles - before.angles),
+            motion.hands,
         )
 
     def _least_unseen(self, bones: Bones, points: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,11 +1,13 @@
 """The clip that an avatar is fitted to: its pictures and observations, read a few frames at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from flex4d.avatar.perception.crop import close_up_box
+from flex4d.avatar.perception.framing import HEAD
 from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.pose.solver import FrameData
 from flex4d.avatar.refinement.alignment import Footage
@@ -13,9 +15,12 @@ from flex4d.avatar.refinement.appearance import Picture
 from flex4d.avatar.refinement.matching import Comparison, Reference
 from flex4d.avatar.refinement.template import Template
 from flex4d.bodies.skinning import Bones
+from flex4d.media.pictures import crop
 from flex4d.runtime.threads import mapped
 
 _COLOUR_SCALE = 1.75  # the side of the pictures that give the colours, over that of those that are aligned
+_HEAD_SCALE = 0.7  # likewise, of a picture of the head
+_FINER = 1.25  # times the whole picture's resolution, from which the head gets one of its own
 
 
 @dataclass(frozen=True)
@@ -25,13 +30,14 @@ class Moment:
     vertices: np.ndarray  # (V, 3) in the world
     displacements: np.ndarray  # (V, 3) at rest
     references: Mapping[str, Reference]
-    pictures: Mapping[str, Picture]
+    pictures: Sequence[tuple[str, Picture]]
+    """By camera: of the whole subject, and of the head if the video has more of its detail."""
 
     def exposed(self, gains: Mapping[str, np.ndarray]) -> list[Picture]:
         """The pictures, each after its camera's gain (3,)."""
         return [
             picture._replace(pixels=cv2.multiply(picture.pixels, (*gains[label].tolist(), 1.0)))
-            for label, picture in self.pictures.items()
+            for label, picture in self.pictures
         ]
 
 
@@ -50,11 +56,22 @@ class Clip:
     def moment(self, frame: int, template: Template, bones: Bones, displacements: np.ndarray) -> Moment:
         vertices = bones.skin(template.vertices + displacements, template.topology.weights)
         references = self._references(frame, round(_COLOUR_SCALE * self.side))
-        pictures = {}
-        for label, reference in references.items():
+        pictures = []
+        for label, reference in [*references.items(), *self._heads(frame, references)]:
             unoccluded = Comparison(vertices, template.topology, reference).unoccluded()
-            pictures[label] = Picture(reference.camera, reference.pixels, unoccluded, bones, displacements)
+            pictures.append((label, Picture(reference.camera, reference.pixels, unoccluded, bones, displacements)))
         return Moment(vertices, displacements, references, pictures)
+
+    def _heads(self, frame: int, references: Mapping[str, Reference]) -> Iterator[tuple[str, Reference]]:
+        observations = self.observations
+        for label, observation in observations[frame].items():
+            camera = observations.corrected(label, frame)
+            for close_up in (close_up for close_up in observation.close_ups if close_up.framing == HEAD):
+                box = close_up_box(HEAD, close_up.camera, camera)
+                side = round(_HEAD_SCALE * self.side)
+                if box and min(1, side / max(box[2:])) * camera.fx > _FINER * references[label].camera.fx:
+                    picture = crop(observations.views.picture(label, frame), box)
+                    yield label, Reference.at(picture, camera.cropped(*box), side)
 
     def _references(self, frame: int, side: int) -> dict[str, Reference]:
         observations = self.observations

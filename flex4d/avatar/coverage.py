@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.perception.silhouette import Silhouette
 
 _MISFIT = 0.12  # metres outside a matte that are the fit's own error; farther out, something such as a desk is in front

@@ -3,7 +3,7 @@
 import math
 import multiprocessing
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,11 +13,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from safetensors.numpy import load_file, save
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from flex4d.runtime.progress import Progress
-from flex4d.storage.files import atomic
+from flex4d.storage.files import atomic, write_bytes
 
 Batch = dict[str, Tensor]
 Shard = dict[str, dict[str, np.ndarray]]
@@ -63,12 +64,15 @@ class Replay:
                     values = torch.from_numpy(array)
                     if name not in store:
                         store[name] = values.new_empty((self.total, *values.shape), device=self._device)
-                    store[name][self.loaded].copy_(values)
+                    store[name][self.loaded].copy_(values, non_blocking=True)
             self.loaded += 1
+
+    def all(self, kind: str) -> Batch:
+        return {name: values[: self.loaded].flatten(0, 1) for name, values in self._store[kind].items()}
 
     def sample(self, kind: str, size: int) -> Batch:
         """Examples chosen by torch's generator. Later ones are likelier, as they have been seen less."""
-        fields = {name: values[: self.loaded].flatten(0, 1) for name, values in self._store[kind].items()}
+        fields = self.all(kind)
         count = len(next(iter(fields.values())))
         rows = (count * torch.rand(size, device=self._device) ** 0.6).long().clamp(max=count - 1)
         return {name: values[rows] for name, values in fields.items()}
@@ -97,6 +101,18 @@ def _start_worker(draw: Callable[[int], Shard]) -> None:
 
 def _draw_in_worker(index: int) -> Shard:
     return _worker_draw[0](index)
+
+
+def stored(draw: Callable[[int], Shard], folder: Path, index: int) -> Shard:
+    """A shard that is slow to draw, kept in a folder for later sittings."""
+    path = folder / f"{index:06d}.safetensors"
+    if not path.exists():
+        write_bytes(path, save({f"{kind}.{name}": v for kind, own in draw(index).items() for name, v in own.items()}))
+    shard: Shard = defaultdict(dict)
+    for key, array in load_file(path).items():
+        kind, name = key.split(".")
+        shard[kind][name] = array
+    return shard
 
 
 def fit(

@@ -109,17 +109,19 @@ def filmed(folder, truth, read, rolls=0):
                 seen = camera.project(placed(points, heading, frame))
                 seen[:, 2] = (seen[:, 2] / seen[0, 2] - 1) * camera.fx
                 keypoints, places = np.split(seen, [-len(matched)])
-                arrays = {
-                    "cameras": np.stack([camera.numbers] * 2),
+                whole = {
+                    "camera": camera.numbers,
                     "keypoints": keypoints,
-                    "spread": np.full((len(keypoints), 2), 6.0),
+                    "sigma": np.full((len(keypoints), 2), 6.0),
                     "vertices": matched,
                     "places": places,
-                    "doubts": np.ones(len(matched)),
+                    "match_sigma": np.ones(len(matched)),
                     "parts": np.full((4, 4), body.parts[body.landmarks["left_toes"]], np.int8),
-                    "alpha": pictures[label][frame][..., 3],
+                    "hand": np.zeros((2, 7)),
                 }
-            save_file({k: np.ascontiguousarray(v) for k, v in arrays.items()}, observations._path(label, frame))
+                arrays = {"camera": camera.numbers, "alpha": pictures[label][frame][..., 3]}
+                arrays |= {f"whole.{name}": array for name, array in whole.items()}
+            save_file({k: np.ascontiguousarray(v) for k, v in arrays.items()}, observations._path((label, frame)))
     return observations
 
 

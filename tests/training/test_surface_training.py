@@ -1,15 +1,20 @@
-import itertools
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from transformers import Dinov2Model
 
+from flex4d.avatar.perception.crop import CELLS
 from flex4d.avatar.perception.network import WEIGHTS, Backbone, load_head
+from flex4d.bodies.human import load_body
+from flex4d.errors import InputError
 from flex4d.runtime.devices import inference_dtype
 from flex4d.runtime.hub import FEATURES, load_pretrained
+from flex4d.training.streaming import drawing
 from flex4d.training.surface import train, train_surface
-from flex4d.training.surface.examples import draw_examples
+from flex4d.training.surface.augmentation import augmented
+from flex4d.training.surface.examples import KINDS, draw_shard
 
 CPU = torch.device("cpu")
 
@@ -37,21 +42,41 @@ def test_the_backbone_on_every_patch_is_plain_dinov2(backbone):
     assert torch.cosine_similarity(ours.float(), theirs - theirs.mean(1, keepdim=True)).mean() > 0.97
 
 
-def test_the_shipped_weights_read_people_they_have_not_seen(backbone):
-    rows = list(itertools.islice(draw_examples(np.random.default_rng(123), ()), 0, 48, 2))
-    batch = {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
-    scores = train.score(load_head(CPU), batch | {"features": backbone(batch["patches"], batch["places"])})
-    assert scores["part_accuracy"] > 0.8 and scores["keypoint_cm"] < 6 and scores["depth_cm"] < 7
+def test_the_shipped_weights_read_people_they_have_not_seen():
+    with drawing(partial(draw_shard, 123, ()), 4, 0, CPU) as examples:
+        scores = train.score(load_head(CPU), examples)
+    assert scores["whole_part_accuracy"] > 0.8 and scores["whole_keypoint_cm"] < 6 and scores["whole_depth_cm"] < 7
+    assert scores["head_keypoint_cm"] < 2.5 and scores["hand_keypoint_cm"] < 4 and scores["hand_curl"] < 0.22
     assert WEIGHTS.stat().st_size < 12e6
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_labels_agree_with_each_other_after_augmentation(seed):
+    """The cells whose place on the template is a landmark's lie where that keypoint is said to be."""
+    body, framing = load_body(), KINDS["head"]
+    torch.manual_seed(seed)
+    batch = augmented({k: torch.from_numpy(v) for k, v in draw_shard(5, (), seed)["head"].items()}, framing)
+    within = torch.cartesian_prod(torch.arange(CELLS), torch.arange(CELLS)).flip(1)
+    cells = (batch["places"][:, :, None] + (within + 0.5) / CELLS).flatten(1, 2)
+    landmarks = body.keypoints(body.vertices, body.joints, detailed=True)[framing.keypoints] - framing.origin
+    gaps, nearest = torch.cdist(torch.from_numpy(landmarks)[None], batch["rest"].float().flatten(1, 2)).min(-1)
+    misses = (cells[torch.arange(len(cells))[:, None], nearest] - batch["keypoints"][..., :2]).norm(dim=-1)
+    assert (gaps < 0.006).sum() > 5 and misses[gaps < 0.006].median() < 0.35
+
+
 def test_training_that_is_stopped_and_resumed_gives_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr(train, "SHARD", 4)
-    settings = {"examples": 4, "steps": 3, "device": "cpu"}
+    monkeypatch.setattr(train, "HELD_OUT", 1)
+    settings = {"examples": 30, "steps": 3, "batch": 3, "device": "cpu", "start_from": WEIGHTS}
     scores = train_surface(tmp_path / "whole", **settings)
     (tmp_path / "parts").mkdir()
     (tmp_path / "whole" / "examples").rename(tmp_path / "parts" / "examples")
     assert [train_surface(tmp_path / "parts", minutes=0, **settings) for _ in range(3)] == [None, None, scores]
     whole, parts = (tmp_path / name / "model" / WEIGHTS.name for name in ("whole", "parts"))
-    assert whole.read_bytes() == parts.read_bytes()
+    assert whole.read_bytes() == parts.read_bytes() != WEIGHTS.read_bytes()
     load_head(CPU, whole)
+
+
+def test_other_weights_to_start_from_are_refused(tmp_path):
+    (tmp_path / "other.safetensors").write_text("no weights")
+    with pytest.raises(InputError, match="--start-from"):
+        train_surface(tmp_path / "out", start_from=tmp_path / "other.safetensors")

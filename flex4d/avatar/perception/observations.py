@@ -1,72 +1,32 @@
-"""What the surface network makes of each reference picture. Observations wait on disk, so a clip of any length fits."""
+"""Running the surface network over a clip. Observations wait on disk, so a clip of any length fits."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save
-from scipy.spatial import KDTree
 
-from flex4d.avatar.perception.crop import CELLS, PATCH, Crop, crop_subject
+from flex4d.avatar.perception.crop import Crop, crop_close_up, crop_subject, upward
+from flex4d.avatar.perception.framing import CLOSE_UPS, WHOLE, Framing
+from flex4d.avatar.perception.observation import CropObservation, Observation
 from flex4d.avatar.perception.predictor import CropPrediction, Predictor, decode
-from flex4d.avatar.perception.silhouette import Silhouette, nearest
-from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import JOINTS, PART, PARTS, other_sides
+from flex4d.avatar.perception.silhouette import Silhouette
 from flex4d.cameras import Camera
 from flex4d.runtime.progress import Progress, track
 from flex4d.runtime.threads import prefetched
 from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
-_OUTLINE_POINTS = 240
 _SILHOUETTE_SIDE = 288  # pixels, at most
-_Prepared = tuple[tuple[str, int], Crop | None, Silhouette | None]
+_UPRIGHT = 0.5  # the cosine between the spine and a crop's up, below which the picture is read again
+_FEWEST_MATCHES = 12  # of a close-up; with fewer, its part is hidden
 
-
-@dataclass(frozen=True)
-class Observation:
-    """Places are in the pixels of `camera`. Depths count from the pelvis, in the width of a pixel there."""
-
-    camera: Camera
-    keypoints: np.ndarray  # (K, 3)
-    sigma: np.ndarray  # (K, 2) expected error across the view and in depth
-    vertices: np.ndarray  # (M,) some of the body's vertices that show...
-    places: np.ndarray  # (M, 3) ...where they do...
-    match_sigma: np.ndarray  # (M,) ...and the expected error of that match, in metres
-    parts: np.ndarray  # (GRID × CELLS)² int8 indices into PARTS, continued outwards past the outline
-    silhouette: Silhouette
-
-    def parts_at(self, points: np.ndarray) -> np.ndarray:
-        """The part that the picture shows where world points (N, 3) fall in it."""
-        return nearest(self.parts, self.camera.project(points) * (CELLS / PATCH))
-
-    def reversed_in_depth(self) -> "Observation":
-        """The other body that has this outline: left and right are swapped, and so are near and far.
-
-        Its matched vertices lie at the same pixels, but on the side that the camera does not see.
-        """
-        swap = other_sides([*JOINTS, *load_body().landmarks])
-        flip = np.array([1, 1, -1], np.float32)
-        return replace(
-            self,
-            keypoints=self.keypoints[swap] * flip,
-            sigma=self.sigma[swap],
-            vertices=_mirror_vertices()[self.vertices],
-            places=self.places * flip,
-            parts=np.array(other_sides(PARTS), np.int8)[self.parts],
-        )
-
-    @cached_property
-    def body_outline(self) -> np.ndarray:
-        """(N, 4) some points of the silhouette's outline, and the way out, except on a skirt or an object."""
-        stride = len(self.silhouette.outline) // _OUTLINE_POINTS + 1
-        points = self.silhouette.outline[::stride]
-        parts = self.parts_at(self.silhouette.camera.unproject(points, np.ones(len(points))))
-        points = points[(parts != PART["skirt"]) & (parts != PART["object"])]
-        return np.hstack([points, self.silhouette.at(points)[1]], dtype=np.float32)
+Key = tuple[str, int]  # a camera's label and a frame
+Arrays = dict[str, np.ndarray]
+_Job = tuple[Path, Arrays, list[Crop]]  # a file, what it holds so far, and crops to add the predictions of
 
 
 class Observations:
@@ -78,8 +38,8 @@ class Observations:
         self.aims = {label: np.eye(3) for label in views.labels}
         """A small turn for each camera, in its own axes, that corrects its calibration."""
         self.tilt = 0.0
-        """Depth to add for each unit of height above the pelvis, where the camera's pitch is only a guess."""
-        self.reversals: set[tuple[str, int]] = set()
+        """Depth to add for each unit of height, where the camera's pitch is only a guess."""
+        self.reversals: set[Key] = set()
         """The cameras and frames in which the network took a back for a front, or a front for a back."""
 
     def __getitem__(self, frame: int) -> dict[str, Observation]:
@@ -87,28 +47,23 @@ class Observations:
         return {label: observation for label, observation in found.items() if observation}
 
     def _load(self, label: str, frame: int) -> Observation | None:
-        stored = load(self._path(label, frame).read_bytes())
+        stored = load(self._path((label, frame)).read_bytes())
         if not stored:
             return None
-        crop_camera, outline_camera = (self.corrected(label, frame, _camera(row)) for row in stored["cameras"])
-        observation = Observation(
-            camera=crop_camera,
-            keypoints=stored["keypoints"],
-            sigma=stored["spread"],
-            vertices=stored["vertices"],
-            places=stored["places"],
-            match_sigma=stored["doubts"],
-            parts=stored["parts"],
-            silhouette=Silhouette(outline_camera, stored["alpha"]),
-        )
+        closer = self._path((label, frame), "close")
+        stored |= load(closer.read_bytes()) if closer.exists() else {}
+
+        def fields(framing: Framing) -> dict[str, Any]:
+            prefix = _prefix(framing)
+            own = {name.removeprefix(prefix): array for name, array in stored.items() if name.startswith(prefix)}
+            return own and own | {"framing": framing, "camera": self.corrected(label, frame, _camera(own["camera"]))}
+
+        close_ups = [CropObservation(**own).tilted(self.tilt) for own in map(fields, CLOSE_UPS) if own]
+        silhouette = Silhouette(self.corrected(label, frame, _camera(stored["camera"])), stored["alpha"])
+        observation = Observation(**fields(WHOLE), silhouette=silhouette, close_ups=close_ups)
         if (label, frame) in self.reversals:
             observation = observation.reversed_in_depth()
-
-        def tilted(places: np.ndarray) -> np.ndarray:
-            above_pelvis = stored["keypoints"][0, 1] - places[:, 1:2]
-            return places + above_pelvis * (0, 0, self.tilt)
-
-        return replace(observation, keypoints=tilted(observation.keypoints), places=tilted(observation.places))
+        return observation.tilted(self.tilt)
 
     def corrected(self, label: str, frame: int, camera: Camera | None = None) -> Camera:
         """A reference camera, or another at its place, after the correction."""
@@ -121,47 +76,87 @@ class Observations:
 
     def observe(self, frames: Sequence[int], predictor: Predictor, progress: Progress, *, twice: bool) -> None:
         """Run the network on those of the frames' pictures that it has not seen."""
-        todo = [key for key in product(self.views.labels, frames) if not self._path(*key).exists()]
-        if not todo:
-            return
+        keys = {self._path(key): key for key in product(self.views.labels, frames) if not self._path(key).exists()}
 
-        def prepare(key: tuple[str, int]) -> _Prepared:
+        def prepare(key: Key) -> _Job:
             picture = self.views.picture(*key)
             camera = self.views.camera(*key)
-            return key, crop_subject(picture, camera), Silhouette.of(picture, camera, _SILHOUETTE_SIDE)
+            crop = crop_subject(picture, camera)
+            silhouette = Silhouette.of(picture, camera, _SILHOUETTE_SIDE)
+            if not crop or not silhouette:
+                return self._path(key), {}, []
+            return self._path(key), {"camera": silhouette.camera.numbers, "alpha": silhouette.alpha}, [crop]
 
-        def predict(prepared: Iterator[_Prepared]) -> Iterator[tuple[_Prepared, CropPrediction | None]]:
-            while batch := list(islice(prepared, predictor.batch)):
-                predictions = iter(predictor.predict([crop for _, crop, _ in batch if crop], twice))
-                yield from ((item, next(predictions) if item[1] else None) for item in batch)
+        def upright(path: Path, crop: Crop, prediction: CropPrediction) -> tuple[Crop, CropPrediction]:
+            """The network reads best what stands on its feet, so someone who does not is turned and read again."""
+            spine = upward(WHOLE, crop.camera, prediction.keypoints)
+            if -spine @ crop.camera.camera_to_world[:3, 1] > _UPRIGHT:
+                return crop, prediction
+            turned = crop_subject(self.views.picture(*keys[path]), self.views.camera(*keys[path]), spine) or crop
+            readings = (crop, prediction), (turned, *predictor.predict([turned], twice))
+            return min(readings, key=lambda reading: reading[1].sigma.mean() / reading[0].camera.fx)
 
-        def store(item: tuple[_Prepared, CropPrediction | None]) -> None:
-            (key, crop, silhouette), prediction = item
-            arrays = {}
-            if crop and silhouette and prediction:
-                cameras = np.stack([crop.camera.numbers, silhouette.camera.numbers])
-                arrays = decode(crop, prediction) | {"cameras": cameras, "alpha": silhouette.alpha}
-            write_bytes(self._path(*key), save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
+        self._read([*keys.values()], prepare, predictor, twice, upright, "Reading the pose", progress)
 
+    def look_closer(self, trusted: Sequence[set[str]], predictor: Predictor, progress: Progress) -> None:
+        """Add close-ups of the head and the hands to each frame's trusted observations, once their sides are known."""
+        keys = [(label, frame) for frame, labels in enumerate(trusted) for label in sorted(labels)]
+
+        def prepare(key: Key) -> _Job:
+            picture = self.views.picture(*key)
+            camera = self.views.camera(*key)
+            wide = self[key[1]][key[0]]
+            crops = (crop_close_up(picture, camera, framing, wide.camera, wide.keypoints) for framing in CLOSE_UPS)
+            return self._path(key, "close"), {}, [crop for crop in crops if crop]
+
+        missing = [key for key in keys if not self._path(key, "close").exists()]
+        self._read(missing, prepare, predictor, False, None, "Reading the head and hands", progress)
+
+    def _read(
+        self,
+        keys: list[Key],
+        prepare: Callable[[Key], _Job],
+        predictor: Predictor,
+        twice: bool,
+        revise: Callable[[Path, Crop, CropPrediction], tuple[Crop, CropPrediction]] | None,
+        stage: str,
+        progress: Progress,
+    ) -> None:
+        """Prepare, predict and store, each beside the others."""
+
+        def predict(jobs: Iterator[_Job]) -> Iterator[tuple[Path, Arrays, list[tuple[Crop, CropPrediction]]]]:
+            while batch := list(islice(jobs, predictor.batch)):
+                predictions = iter(predictor.predict([crop for *_, crops in batch for crop in crops], twice))
+                for path, arrays, crops in batch:
+                    readings = [(crop, next(predictions)) for crop in crops]
+                    yield path, arrays, [revise(path, *reading) if revise else reading for reading in readings]
+
+        def store(item: tuple[Path, Arrays, list[tuple[Crop, CropPrediction]]]) -> None:
+            path, arrays, readings = item
+            for crop, prediction in readings:
+                decoded = decode(crop, prediction)
+                if crop.framing == WHOLE or len(decoded["vertices"]) >= _FEWEST_MATCHES:
+                    arrays |= {_prefix(crop.framing) + name: array for name, array in decoded.items()}
+            write_bytes(path, save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
+
+        if not keys:
+            return
         threads = self.views.threads
         with (
-            prefetched(prepare, todo, threads, predictor.batch) as prepared,
-            prefetched(store, predict(prepared), threads) as stored,
+            prefetched(prepare, keys, threads, predictor.batch) as jobs,
+            prefetched(store, predict(jobs), threads) as stored,
         ):
-            for _ in track(todo, "Reading the pose", progress):
+            for _ in track(keys, stage, progress):
                 next(stored)
 
-    def _path(self, label: str, frame: int) -> Path:
-        return self._folder / f"{self.views.labels.index(label)}-{frame:06d}.safetensors"
+    def _path(self, key: Key, kind: str = "whole") -> Path:
+        return self._folder / f"{self.views.labels.index(key[0])}-{key[1]:06d}-{kind}.safetensors"
+
+
+def _prefix(framing: Framing) -> str:
+    return f"{framing.part or 'whole'}."
 
 
 def _camera(numbers: np.ndarray) -> Camera:
     fx, fy, cx, cy, width, height = numbers[16:].tolist()
     return Camera(numbers[:16].reshape(4, 4), fx, fy, cx, cy, int(width), int(height))
-
-
-@cache
-def _mirror_vertices() -> np.ndarray:
-    """For each of the body's vertices, the nearest to its mirror image."""
-    vertices = load_body().vertices
-    return KDTree(vertices).query(vertices * (-1, 1, 1))[1]

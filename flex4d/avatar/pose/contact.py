@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.pose.data_terms import robust_weight
 from flex4d.avatar.pose.kinematics import ANCESTORS, POSE, Motion, Shape, rotation_axes
 from flex4d.avatar.pose.normal_equations import NormalEquations

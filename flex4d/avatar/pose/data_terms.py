@@ -1,13 +1,12 @@
 """The data terms of the body fit: what one observation says of the control points, as linearised residuals.
 
 A residual asks a control point to move by `-error` metres along a direction d, with the weight 1 / variance. It is
-added to sums [2, control points, 3, 4] as weight × d ⊗ (d, error), which are that point's normal equations. The second
-half is for places relative to the pelvis.
+added to sums [control points, 3, 4] as weight × d ⊗ (d, error), which are that point's normal equations.
 """
 
 import numpy as np
 
-from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.perception.observation import CropObservation, Observation
 from flex4d.avatar.perception.silhouette import field_at
 from flex4d.avatar.pose.kinematics import control_points
 from flex4d.cameras import Camera
@@ -16,16 +15,19 @@ from flex4d.runtime.kernels import fast_math_kernel
 # How many independent measurements each kind is worth. Neighbouring pixels share most of their error.
 _MATCHES = 60  # all of an observation's dense matches
 _MATCH_DEPTHS = 30  # and their depths
+_CLOSE_UP = 0.25  # all of a close-up's measurements, against those of the whole subject
 _OUTLINE_POINT = 400 / 240  # one point of its outline
 
+_MODEL_SIGMA = 0.0025  # of a crop's field: what the body model itself cannot fit
 _OUTLINE_SIGMA = 0.012  # metres
+_NEAREST = 0.05  # metres in front of a camera
 _MAX_OUTSIDE = 0.12  # metres: a vertex farther outside the matte is taken to be hidden
 _RIM_COSINE_SQUARED = 0.3**2  # between a normal and its ray, below which a vertex is seen edge-on
 _NORMAL_DISTANCE = 0.05  # metres for a unit of difference in normals: facing the wrong way counts as 10 cm off
 
 
 def no_residuals() -> np.ndarray:
-    return np.zeros((2, len(control_points().rest), 3, 4))
+    return np.zeros((len(control_points().rest), 3, 4))
 
 
 def robust_weight(errors: np.ndarray, sigma: np.ndarray | float) -> np.ndarray:
@@ -37,33 +39,43 @@ _robust_weight = fast_math_kernel(robust_weight)
 
 
 def add_network_term(
-    sums: np.ndarray, observation: Observation, keypoints: np.ndarray, vertices: np.ndarray | None
-) -> None:
-    """Add the keypoints' residuals and, given the posed vertices, the dense matches'."""
-    view = _view(observation.camera)
-    root_depth = _project(view, keypoints[0])[2]
-    sigma = observation.sigma.astype(float) * (max(root_depth, 0.1) / observation.camera.fx)
-    _add_reprojection(
-        sums, view, root_depth, np.arange(len(keypoints)), keypoints, observation.keypoints, sigma, 1.0, 1.0
-    )
-    matched = observation.vertices
-    if vertices is None or not len(matched):
-        return
-    sigma = observation.match_sigma[:, None] * (1, 0.7) + (0, 0.02)  # metres across the view, and in depth
-    count = max(len(matched), 200)  # a few matches do not get the weight of a whole body's
-    controls = control_points().of_vertex[matched]
-    points = vertices[matched].astype(float)
-    weights = _MATCHES / count, _MATCH_DEPTHS / count
-    _add_reprojection(sums, view, root_depth, controls, points, observation.places, sigma, *weights)
+    sums: np.ndarray, observation: CropObservation, controls: np.ndarray, vertices: np.ndarray | None
+) -> np.ndarray:
+    """Add the keypoints' residuals and, given the posed vertices, the dense matches'. `controls` are posed too.
+
+    A crop's depths share an unknown offset. Eliminating it takes from the Hessian the square of one residual, whose
+    directions (P, 3) on the control points are returned.
+    """
+    framing, camera = observation.framing, observation.camera
+    rows, points, places = framing.keypoints, controls[framing.keypoints], observation.keypoints
+    depths = (points - camera.position) @ camera.forward
+    typical = np.average(depths, weights=observation.sigma[:, 1] ** -2.0)
+    pixel_width = max(typical, 0.1) / camera.fx
+    sigma = observation.sigma * pixel_width
+    worth = np.ones((len(rows), 2))
+    if vertices is not None and len(matched := observation.vertices):
+        rows = np.r_[rows, control_points().of_vertex[matched]]
+        points = np.r_[points, vertices[matched]]
+        places = np.r_[places, observation.places]
+        sigma = np.r_[sigma, observation.match_sigma[:, None] * (1, 0.7) + (0, 0.0075 * framing.field)]
+        count = max(len(matched), framing.tokens)  # a few matches do not get the weight of a whole body's
+        worth = np.r_[worth, np.tile((_MATCHES / count, _MATCH_DEPTHS / count), (len(matched), 1))]
+    if framing.part:
+        worth *= _CLOSE_UP
+        sigma = np.hypot(sigma, _MODEL_SIGMA * framing.field)
+    sigma[:, 1] += _MODEL_SIGMA * framing.field
+    weights = _add_reprojection(sums, _view(camera), pixel_width, rows, points, places.astype(float), sigma, worth)
+    return np.outer(np.bincount(rows, weights, len(sums)) / np.sqrt(weights.sum()), camera.forward)
 
 
 def add_silhouette_term(sums: np.ndarray, observation: Observation, vertices: np.ndarray, normals: np.ndarray) -> None:
     """The body should stay inside the silhouette, and reach its outline except where that is a skirt's or a ball's."""
     silhouette = observation.silhouette
-    controls = control_points().of_vertex
+    even = control_points().even_vertices
+    controls = control_points().of_vertex[even]
     view = _view(silhouette.camera)
-    rim, seen = _add_containment(sums, view, controls, vertices, normals, silhouette.field, silhouette.cuts)
-    if len(rim):
+    rim, seen = _add_containment(sums, view, controls, vertices[even], normals[even], silhouette.field, silhouette.cuts)
+    if len(rim) > 2:
         normal_scale = _NORMAL_DISTANCE * silhouette.camera.fx / np.median(seen[2, : len(rim)])
         _add_coverage(sums, view, controls[rim], seen, normal_scale, observation.body_outline)
 
@@ -111,24 +123,34 @@ def _across(view: np.ndarray, x: float, y: float, right: float, down: float) -> 
 def _add_reprojection(
     sums: np.ndarray,
     view: np.ndarray,
-    root_depth: float,
+    pixel_width: float,
     controls: np.ndarray,
     points: np.ndarray,
     places: np.ndarray,
     sigma: np.ndarray,
-    match_weight: float,
-    depth_weight: float,
-) -> None:
-    """Points should project to their places (N, 3), and lie at those depths behind the pelvis."""
+    worth: np.ndarray,
+) -> np.ndarray:
+    """Points should project to their places (N, 3), and lie at those depths but for an offset.
+
+    Returns the weight of each depth.
+    """
+    depth_errors = np.empty(len(controls))
     for n in range(len(controls)):
         x, y, depth = _project(view, points[n])
-        right, down = (x - places[n, 0]) * depth / view[4, 0], (y - places[n, 1]) * depth / view[4, 0]
-        weight = match_weight * _robust_weight(np.sqrt(right**2 + down**2), sigma[n, 0])
-        _add_residual(sums[0, controls[n]], view, _across(view, x, y, 1.0, 0.0), right, weight)
-        _add_residual(sums[0, controls[n]], view, _across(view, x, y, 0.0, 1.0), down, weight)
-        depth_error = depth - root_depth - places[n, 2] * root_depth / view[4, 0]
-        weight = depth_weight * _robust_weight(depth_error, sigma[n, 1] + 0.005)
-        _add_residual(sums[1, controls[n]], view, (0.0, 0.0, 1.0), depth_error, weight)
+        depth_errors[n] = depth - places[n, 2] * pixel_width
+        if depth > _NEAREST:
+            right, down = (x - places[n, 0]) * depth / view[4, 0], (y - places[n, 1]) * depth / view[4, 0]
+            weight = worth[n, 0] * _robust_weight(np.sqrt(right**2 + down**2), sigma[n, 0])
+            _add_residual(sums[controls[n]], view, _across(view, x, y, 1.0, 0.0), right, weight)
+            _add_residual(sums[controls[n]], view, _across(view, x, y, 0.0, 1.0), down, weight)
+    weights = worth[:, 1] / sigma[:, 1] ** 2
+    for attempt in range(3):  # a robust mean
+        for n in range(len(controls) if attempt else 0):
+            weights[n] = worth[n, 1] * _robust_weight(depth_errors[n], sigma[n, 1])
+        depth_errors -= (weights * depth_errors).sum() / weights.sum()
+    for n in range(len(controls)):
+        _add_residual(sums[controls[n]], view, (0.0, 0.0, 1.0), depth_errors[n], weights[n])
+    return weights
 
 
 @fast_math_kernel
@@ -158,7 +180,7 @@ def _add_containment(
         error = distance * depth / view[4, 0]
         if distance > 0 and error < _MAX_OUTSIDE:
             weight = 0.5 * _OUTLINE_POINT * _robust_weight(error, _OUTLINE_SIGMA)
-            _add_residual(sums[0, controls[n]], view, _across(view, x, y, right, down), error, weight)
+            _add_residual(sums[controls[n]], view, _across(view, x, y, right, down), error, weight)
         right, down = _along(view, 0, nx, ny, nz), _along(view, 1, nx, ny, nz)
         length = np.sqrt(right**2 + down**2) + 1e-20
         for k, value in enumerate((x, y, depth, right / length, down / length)):
@@ -201,4 +223,4 @@ def _add_coverage(
                 view, np.float64(seen[0, match]), np.float64(seen[1, match]), np.float64(right), np.float64(down)
             )
             weight = _OUTLINE_POINT * _robust_weight(2 * error, _OUTLINE_SIGMA)
-            _add_residual(sums[0, controls[match]], view, direction, error, weight)
+            _add_residual(sums[controls[match]], view, direction, error, weight)

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from flex4d.avatar.perception.crop import PATCH
-from flex4d.avatar.perception.observations import Observation, Observations
+from flex4d.avatar.perception.observation import Observation
+from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.pose.kinematics import Motion
 from flex4d.avatar.pose.orientation import orient
 from flex4d.avatar.pose.trunk_flow import TrunkPatch
@@ -104,11 +105,14 @@ def _pose_from(observation: Observation) -> tuple[np.ndarray, np.ndarray, np.nda
     names = [*JOINTS, *body.landmarks]
     rest = body.keypoints(body.vertices, body.joints)
     points = observation.keypoints @ camera.camera_to_world[:3, :3].T
-    trunk = [index for index, name in enumerate(names) if name.split("_")[-1] in _TRUNK]
-    seen, template = (p[trunk] - p[trunk].mean(0) for p in (points, rest))
+    # The parts that show count most, which for a head and shoulders leaves out the hips.
+    weights = np.array([name.split("_")[-1] in _TRUNK for name in names]) / observation.sigma[:, 0]
+    middle, rest_middle = (np.average(p, 0, weights**2) for p in (observation.keypoints, rest))
+    seen = weights[:, None] * (points - camera.camera_to_world[:3, :3] @ middle)
+    template = weights[:, None] * (rest - rest_middle)
     root = _align(seen, template)
     pixels_per_metre = max(float(np.linalg.norm(seen) / np.linalg.norm(template)), 1)
-    pelvis = camera.unproject(observation.keypoints[0, :2], camera.fx / pixels_per_metre)
+    pelvis = camera.unproject(middle[:2], (camera.fx + middle[2]) / pixels_per_metre) + root @ (rest[0] - rest_middle)
 
     angles = np.zeros((len(JOINTS), 3))
     middles = np.array(list(HINGES))

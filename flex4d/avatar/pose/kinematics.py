@@ -8,11 +8,14 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from flex4d.bodies.human import Bones, load_body
+from flex4d.bodies.human.hands import RELAXED
 from flex4d.bodies.human.skeleton import ALL_JOINTS, ALL_PARENTS, JOINTS, OWNERS, PARENTS
+from flex4d.meshes.geometry import vertex_areas
 
 POSE = 3 + 3 * len(JOINTS)  # numbers in a step of one frame: the pelvis's move and turn, then the joints' angles
 _CLUSTERS = 160  # control points on the surface
 _SKINNING_DISTANCE = 0.15  # metres that a unit of skinning weight counts as, when vertices are clustered
+_EVEN_AREA = 0.018**2  # square metres for each of the even vertices
 _MAX_STEP = 0.6  # radians
 
 
@@ -56,15 +59,20 @@ class Motion:
     pelvis: np.ndarray  # (T, 3)
     root: np.ndarray  # (T, 3, 3) its rotation
     angles: np.ndarray  # (T, J - 1, 3) rotation vectors of the other joints
+    hands: np.ndarray = field(default_factory=RELAXED.copy)  # (T, 2, 7), which the solver leaves as they are
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "hands", self.hands + np.zeros((len(self), 2, 1)))
 
     def __len__(self) -> int:
         return len(self.pelvis)
 
     def __getitem__(self, frames: slice | np.ndarray | list[int]) -> "Motion":
-        return Motion(self.pelvis[frames], self.root[frames], self.angles[frames])
+        return Motion(self.pelvis[frames], self.root[frames], self.angles[frames], self.hands[frames])
 
     def __setitem__(self, frames: slice | np.ndarray | list[int], other: "Motion") -> None:
         self.pelvis[frames], self.root[frames], self.angles[frames] = other.pelvis, other.root, other.angles
+        self.hands[frames] = other.hands
 
     def bones(self, rest_joints: np.ndarray) -> Bones:
         return load_body().skeleton(rest_joints).pose(self.rotations(), self.pelvis)
@@ -72,26 +80,28 @@ class Motion:
     def rotations(self) -> np.ndarray:
         """(T, J, 3, 3) of `ALL_JOINTS`, relative to their parents."""
         local = np.concatenate([self.root[:, None], Rotation.from_rotvec(self.angles).as_matrix()], 1)
-        return load_body().with_fingers(local)
+        return load_body().with_fingers(local, self.hands)
 
     def stepped(self, step: np.ndarray) -> "Motion":
         """After a step (T, POSE). A frame whose step is too long for the linear model takes only part of it."""
         largest = np.abs(step[:, 3:]).max(1, keepdims=True)
         step = step * np.minimum(1, _MAX_STEP / (largest + 1e-9))
         root = Rotation.from_rotvec(step[:, 3:6]).as_matrix() @ self.root
-        return Motion(self.pelvis + step[:, :3], root, self.angles + step[:, 6:].reshape(self.angles.shape))
+        angles = self.angles + step[:, 6:].reshape(self.angles.shape)
+        return Motion(self.pelvis + step[:, :3], root, angles, self.hands)
 
 
 @dataclass(frozen=True)
 class ControlPoints:
-    """The keypoints, then vertices spread over the body. Each vertex is taken to move as the nearest one does."""
+    """The detailed keypoints, then vertices spread over the body. A vertex is taken to move as the nearest does."""
 
     rest: np.ndarray  # (P, 3)
     basis: np.ndarray  # (P, S, 3)
     weights: np.ndarray  # (P, J) skinning weights
     follows: np.ndarray  # (P, J) the same, with each joint's descendants added in
     of_vertex: np.ndarray  # (V,)
-    keypoint_count: int
+    keypoint_count: int  # without the details
+    even_vertices: np.ndarray  # some that are about equally far apart, however fine the mesh
 
 
 @cache
@@ -106,14 +116,16 @@ def control_points() -> ControlPoints:
         distances = np.minimum(distances, np.linalg.norm(spaced - spaced[chosen[-1]], axis=1))
 
     def at_controls(per_vertex: np.ndarray, per_joint: np.ndarray) -> np.ndarray:
-        return np.concatenate([body.keypoints(per_vertex, per_joint), per_vertex[chosen]])
+        return np.concatenate([body.keypoints(per_vertex, per_joint, detailed=True), per_vertex[chosen]])
 
     rest = at_controls(body.vertices, body.joints)
     basis = at_controls(body.vertex_basis, body.joint_basis)
     weights = at_controls(body.weights, np.eye(len(ALL_JOINTS), dtype=np.float32))
-    keypoint_count = len(rest) - _CLUSTERS
-    of_vertex = keypoint_count + KDTree(spaced[chosen]).query(spaced)[1]
-    return ControlPoints(rest, basis, weights, weights @ ANCESTORS, of_vertex, keypoint_count)
+    on_skin = [*body.landmarks.values(), *body.details.values(), *chosen]
+    of_vertex = len(JOINTS) + KDTree(spaced[on_skin]).query(spaced)[1]
+    keypoint_count = len(JOINTS) + len(body.landmarks)
+    even = np.flatnonzero(np.diff(vertex_areas(body.vertices, body.faces).cumsum() // _EVEN_AREA, prepend=-1))
+    return ControlPoints(rest, basis, weights, weights @ ANCESTORS, of_vertex, keypoint_count, even)
 
 
 def keypoints_of(shape: Shape, motion: Motion) -> np.ndarray:

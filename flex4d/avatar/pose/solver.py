@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.ndimage import gaussian_filter1d
 
-from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.pose.contact import Skin, add_contacts
 from flex4d.avatar.pose.data_terms import add_network_term, add_silhouette_term, no_residuals, robust_weight
 from flex4d.avatar.pose.kinematics import POSE, Motion, Shape, control_points, linearise
@@ -15,13 +15,14 @@ from flex4d.avatar.pose.normal_equations import NormalEquations
 from flex4d.avatar.pose.posture import add_posture
 from flex4d.avatar.pose.priors import add_priors, soles
 from flex4d.bodies.human import load_body
+from flex4d.bodies.human.model import FACE
 from flex4d.bodies.human.skeleton import HIGHEST, LOWEST
 from flex4d.meshes import unit, vertex_normals
 from flex4d.runtime.threads import prefetched, thread_count
 
 _THREADS = 4  # a frame's work is so short that more would only wait for the GIL
-_SHAPE_PRIOR = 0.3  # 1 / variance of a shape coefficient
-_SCALE_PRIOR = 100  # 1 / variance of the scale's logarithm
+_SHAPE_SIGMA, _FACE_SIGMA = 1.7, 1.2  # of a shape coefficient
+_SCALE_SIGMA = 0.1  # of the scale's logarithm
 _PIN_WEIGHT = 1e13
 _DRIFT_WEIGHT = 0.05  # s²/m², against any keypoint's velocity
 _FLOOR_SIGMA = 0.02  # metres between a planted foot and the floor
@@ -82,8 +83,10 @@ def step_shape(shape: Shape, motion: Motion, frames: FrameData, objective: Objec
     solved = np.linalg.solve(pose_block, np.concatenate([cross_block, system.gradient[:, :POSE, None]], -1))
     eliminated = (cross_block.swapaxes(1, 2) @ solved).sum(0)
     # Frames of one clip repeat each other's mistakes, so the prior grows with their number.
-    prior = np.r_[np.full(len(shape.coefficients), _SHAPE_PRIOR), _SCALE_PRIOR] * (1 + len(motion) / 2)
-    gradient = system.gradient[:, POSE:].sum(0) + prior * np.r_[shape.coefficients, np.log(shape.scale)]
+    values = np.r_[shape.coefficients, np.log(shape.scale)]
+    sigmas = np.r_[np.full(FACE.start, _SHAPE_SIGMA), np.full(FACE.stop - FACE.start, _FACE_SIGMA), _SCALE_SIGMA]
+    prior = robust_weight(values, sigmas) * (1 + len(motion) / 2)  # its heavy tails let in children and cartoons
+    gradient = system.gradient[:, POSE:].sum(0) + prior * values
     schur = shape_block.sum(0) - eliminated[:, :-1] + np.diag(prior)
     shape_step = -np.linalg.solve(schur, gradient - eliminated[:, -1])
     pose_step = -solved[..., -1] - solved[..., :-1] @ shape_step
@@ -214,13 +217,13 @@ def _normal_equations(
         sums = no_residuals()
         observations = frames.observations[frame].values()
         vertices = bones[frame].skin(rest, body.weights) if objective.matches and observations else None
-        for observation in observations:
-            add_network_term(sums, observation, keypoints[frame], vertices)
+        crops = [crop for seen in observations for crop in (seen, *(seen.close_ups if objective.matches else ()))]
+        offsets = [add_network_term(sums, crop, points[frame].astype(float), vertices) for crop in crops]
         if objective.silhouettes and vertices is not None:
             normals = vertex_normals(vertices, body.faces)
             for observation in observations:
                 add_silhouette_term(sums, observation, vertices, normals)
-        return _frame_equations(sums, jacobian[frame].astype(float))
+        return _frame_equations(sums, offsets, jacobian[frame].astype(float))
 
     with prefetched(equations, range(len(motion)), min(thread_count(), _THREADS)) as found:
         hessian, gradient = map(np.array, zip(*found, strict=True))
@@ -232,15 +235,11 @@ def _normal_equations(
     return system
 
 
-def _frame_equations(sums: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One frame's Hessian and gradient, from its residuals' sums and its control points' Jacobian (P, 3, N)."""
-    both = sums[0] + sums[1]
+def _frame_equations(
+    sums: np.ndarray, offsets: list[np.ndarray], jacobian: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One frame's Hessian and gradient, from what the data terms gave and its control points' Jacobian (P, 3, N)."""
     rows = jacobian.reshape(-1, jacobian.shape[-1])
-    hessian = rows.T @ (both[..., :3] @ jacobian).reshape(rows.shape)
-    gradient = both[..., 3].ravel() @ rows
-    # The first three unknowns move every control point alike, which changes nothing relative to the pelvis.
-    moves = sums[0].reshape(-1, 4).T @ rows
-    hessian[:3] = moves[:3]
-    hessian[:, :3] = moves[:3].T
-    gradient[:3] = moves[3, :3]
-    return hessian, gradient
+    eliminated = np.reshape(offsets, (-1, len(rows))) @ rows
+    hessian = rows.T @ (sums[..., :3] @ jacobian).reshape(rows.shape) - eliminated.T @ eliminated
+    return hessian, sums[..., 3].ravel() @ rows

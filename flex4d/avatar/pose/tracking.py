@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.pose.data_terms import add_silhouette_term, no_residuals
+from flex4d.avatar.pose.fingers import hand_poses
 from flex4d.avatar.pose.grounding import scale_factor
 from flex4d.avatar.pose.initialisation import InitialPose
 from flex4d.avatar.pose.kinematics import Motion, Shape, keypoints_of
@@ -51,6 +52,7 @@ def fit_body(observations: Observations, initial: InitialPose, centres: np.ndarr
     views = observations.views
     motion = initial.motion
     times = np.array(views.times)
+    motion.hands[:] = hand_poses(times, (observations[frame].values() for frame in range(len(times))))
     seen = [frame for frame, labels in enumerate(initial.trusted) if labels]
     is_monocular = all(len(labels) < 2 for labels in initial.trusted)
     label = min(initial.trusted[seen[0]])
@@ -131,7 +133,7 @@ def _correct_aims(observations: Observations, shape: Shape, poses: Motion, frame
             add_silhouette_term(residuals, observation, vertices, normals)
             # Turning the camera by an angle moves the subject across its view by the angle times the distance.
             jacobian = camera.camera_to_world[:3, :2] * camera.project(poses.pelvis[index])[2]
-            projected = jacobian.T @ residuals.sum((0, 1))
+            projected = jacobian.T @ residuals.sum(0)
             sums[label] += np.c_[projected[:, :3] @ jacobian, projected[:, 3]]
     for label, aim in observations.aims.items():
         hessian, gradient = sums[label][:, :2], sums[label][:, 2]

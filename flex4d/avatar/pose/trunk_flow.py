@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.perception.observation import Observation
 from flex4d.bodies.human.skeleton import JOINT
 from flex4d.cameras import Camera
 from flex4d.media.pictures import premultiplied, resize

@@ -30,11 +30,13 @@ _CONJUGATE = np.array([1, -1, -1, -1], np.float32)
 _FINAL_RATE = 0.1  # of the first
 _EPSILON = 0.02  # of the gradient for each pixel of a Gaussian, so that one that is nearly hidden hardly moves
 _BACK = -0.35  # the cosine below which a Gaussian faces away, and is not drawn
+_MARGIN = 8  # pixels beyond a picture's edge, likewise
 _HUBER = 0.04  # the miss, from 0 to 1, beyond which the loss is L1
 _ALPHA_WEIGHT = 1.5
 _LIGHT_CELL, _LIGHT_SIGMA = 8, 2  # pixels, and cells: differences that are broader are a picture's own light
 _SHOWN = (0.02, 0.2)  # the share of a Gaussian's cell, and...
 _FACING = (0.05, 0.45)  # ...the cosine, over which it comes to take a picture's colour
+_SHARPNESS = 3  # the power of a picture's resolution in the weight of its colours
 _NEAR = 0.1  # the share of the Gaussians about a vertex that must show for their residual to count half there
 _TONE_STEPS = 12  # of smoothing over the surface
 
@@ -50,16 +52,19 @@ class Picture(NamedTuple):
 
 
 class _Front:
-    """The Gaussians that do not face away from a picture's camera."""
+    """The Gaussians in a picture that do not face away from its camera."""
 
     def __init__(self, gaussians: BoundGaussians, picture: Picture, device: torch.device) -> None:
         placed = gaussians.placed(picture.bones, picture.displacements)
         normals = turned(placed.quats, gaussians.normals, placed.quats)[0]
         facing = np.einsum("nc,nc->n", normals, unit(picture.camera.position.astype(np.float32) - placed.origins))
-        self.rows = np.flatnonzero(facing > _BACK)
+        x, y, depths = picture.camera.project(placed.origins).T
+        height, width = picture.unoccluded.shape
+        is_framed = (np.abs(x - width / 2) < width / 2 + _MARGIN) & (np.abs(y - height / 2) < height / 2 + _MARGIN)
+        self.rows = np.flatnonzero((facing > _BACK) & is_framed)
         self.facing = facing[self.rows, None]
         self.origins, self.turns, self.stretches = (field[self.rows] for field in placed)
-        self.pixels_per_metre = float(picture.camera.fx / max(picture.camera.project(picture.bones.joints[0])[2], 0.1))
+        self.pixels_per_metre = float(picture.camera.fx / max(depths[self.rows].sum() / (len(self.rows) + 1), 0.1))
         self._picture = picture
         self._device = device
 
@@ -146,7 +151,7 @@ def colour_residual(
         cells = np.square(gaussians.scales[rows, :2].mean(1, keepdims=True) * (front.pixels_per_metre / WIDTH))
         facing = ramp(front.facing, *_FACING)
         share = ramp(shown[:, :1] / cells, *_SHOWN) * facing
-        weights = share * (front.facing.clip(0) ** 4 + 1e-4)
+        weights = share * (front.facing.clip(0) ** 4 + 1e-4) * front.pixels_per_metre**_SHARPNESS
         sums[rows] += weights * np.c_[missed / (shown + 1e-6), np.ones(len(rows))]
         cover[rows] = np.maximum(cover[rows], share)
     seen = sums[:, :3] / (sums[:, 3:] + 1e-12)

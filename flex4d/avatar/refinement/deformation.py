@@ -8,11 +8,14 @@ from scipy import sparse
 from flex4d.avatar.refinement.bundle import conjugate_gradients, factorised, vertex_jacobian
 from flex4d.avatar.refinement.matching import Comparison, Matches, Reference, joined
 from flex4d.avatar.refinement.template import Template
+from flex4d.avatar.salience import face_and_hands
+from flex4d.bodies.human import load_body
 from flex4d.bodies.skinning import Bones
 from flex4d.meshes import Painted
-from flex4d.meshes.geometry import matern_precision
+from flex4d.meshes.geometry import cotangent_laplacian, matern_precision
 
 _SIGMA, _LENGTH = 0.02, 0.12  # metres: a displacement's expected size, and the length over which it varies
+_STIFF_SIGMA = 0.003  # metres by which one part of the face, or of a hand, moves against another
 # Each round's expected miss in metres, and whether colours are matched as well as outlines.
 _ROUNDS = ((0.012, False), (0.006, True), (0.003, True), (0.002, False))
 _USUAL_WEIGHT = 1e7  # of the matches on a square metre, for the preconditioner
@@ -23,7 +26,10 @@ class Deformer:
     def __init__(self, template: Template, painted: Painted) -> None:
         self._template = template
         self._painted = painted
-        self._precision = matern_precision(template.bare, template.topology.faces, _LENGTH) / _SIGMA**2
+        vertices, faces = template.bare, template.topology.faces
+        is_stiff = sum(face_and_hands(load_body().skeleton(template.joints), vertices, template.topology.weights)) > 0.5
+        stiffness = cotangent_laplacian(vertices, faces[is_stiff[faces].all(1)]) / _STIFF_SIGMA**2
+        self._precision = matern_precision(vertices, faces, _LENGTH) / _SIGMA**2 + stiffness
         self._solve = factorised(self._precision + sparse.diags_array(template.topology.areas * _USUAL_WEIGHT))
 
     def __call__(self, bones: Bones, references: Sequence[Reference]) -> np.ndarray:

@@ -6,7 +6,9 @@ from scipy.spatial import KDTree
 
 from flex4d.avatar.binding import OPACITY, BoundGaussians, facing_quats
 from flex4d.avatar.refinement.template import Template
+from flex4d.avatar.salience import salience
 from flex4d.avatar.surface.mesh import Surface
+from flex4d.bodies.human import load_body
 from flex4d.meshes import Lattice, unit, vertex_normals
 from flex4d.meshes.geometry import face_areas
 from flex4d.splats.harmonics import DC
@@ -28,7 +30,7 @@ _EXTRA_SPACING = 0.006  # metres between the discs of an extra component
 def lay_gaussians(
     template: Template, lattice: Lattice, colours: np.ndarray, count: int, kept: np.ndarray | None = None
 ) -> BoundGaussians:
-    """About `count` discs, which are smaller where the lattice's colours (N, 3) vary, about the `kept` (V,)."""
+    """About `count` discs on the `kept` (V,): smaller on the face and hands, and where colours (N, 3) vary."""
     vertices, faces = template.vertices, template.topology.faces
     areas = face_areas(vertices, faces)
     density = _density(template, lattice, colours, areas) * (1 if kept is None else kept[faces].any(1))
@@ -89,7 +91,8 @@ def _density(template: Template, lattice: Lattice, colours: np.ndarray, areas: n
     corners = topology.faces.ravel()
     total, area = (topology.mean @ np.bincount(corners, values.repeat(3)) for values in (contrast * areas, areas))
     about = (total / (area + 1e-9))[topology.faces].mean(1)
-    return (1 + about / _BUSY).clip(max=_DENSEST) * topology.exposed[topology.faces].any(1)
+    worth = salience(load_body().skeleton(template.joints), template.vertices, topology.weights)[topology.faces].mean(1)
+    return (1 + about / _BUSY).clip(max=_DENSEST) * worth * topology.exposed[topology.faces].any(1)
 
 
 def _means(cells: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.pose.kinematics import Shape
 from flex4d.bodies.human import Bones, load_body
 from flex4d.bodies.human.skeleton import ALL_JOINTS, PART

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flex4d.avatar.completion.fill import fill_unseen, weighted_median
-from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.refinement.template import Template, Topology
 from flex4d.avatar.surface.photo import Photo, ramp
 from flex4d.bodies.human.skeleton import PART, PARTS

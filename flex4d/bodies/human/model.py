@@ -12,6 +12,7 @@ from filelock import FileLock
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from flex4d.bodies.human.face import FEATURES
 from flex4d.bodies.human.hands import RELAXED, Hands
@@ -30,7 +31,7 @@ from flex4d.bodies.human.skeleton import (
 )
 from flex4d.bodies.skinning import Bones, Skeleton
 from flex4d.errors import InputError
-from flex4d.meshes import neighbour_mean, unit, vertex_normals
+from flex4d.meshes import neighbour_mean, vertex_normals
 from flex4d.runtime.cache import cache_entry
 from flex4d.runtime.progress import Progress, silent
 from flex4d.storage.files import atomic
@@ -147,13 +148,23 @@ class Body:
         return self.weights[:, is_named[OWNERS]].sum(1)
 
     @cached_property
+    def mirror_vertices(self) -> np.ndarray:
+        """For each vertex, the nearest to its mirror image."""
+        return KDTree(self.vertices).query(self.vertices * (-1, 1, 1))[1]
+
+    def _distances(self, place: np.ndarray) -> np.ndarray:
+        """(V,) from a place, and more for a vertex that lacks a twin, so that landmarks are symmetric."""
+        mismatch = np.linalg.norm(self.vertices[self.mirror_vertices] * (-1, 1, 1) - self.vertices, axis=1)
+        return np.linalg.norm(self.vertices - place, axis=1) + 3 * mismatch
+
+    @cached_property
     def landmarks(self) -> dict[str, int]:
         """Vertices that show what the joints cannot: which way the head, trunk, hands and feet turn."""
         v = self.vertices
         eye = self.eye
 
         def nearest(joint: str, place: np.ndarray) -> int:
-            return int(np.argmin(np.linalg.norm(v - place, axis=1) + 10 * (self.share(joint) < 0.5)))
+            return int(np.argmin(self._distances(place) + 10 * (self.share(joint) < 0.5)))
 
         def trunk(joint: str, y: float) -> int:
             return int(np.argmin(np.linalg.norm((v - self.joints[JOINT[joint]] - [0, y, 0]) * [4, 1, 4], axis=1)))
@@ -162,9 +173,11 @@ class Body:
         landmarks |= {"breast": trunk("chest", -0.2), "back": trunk("chest", 0.15)}
         landmarks |= {"belly": trunk("pelvis", -0.15), "seat": trunk("pelvis", 0.15)}
         for side, x in (("left", 1), ("right", -1)):
-            elbow, wrist, ankle = (self.joints[JOINT[f"{side}_{name}"]] for name in ("elbow", "wrist", "ankle"))
+            ankle = self.joints[JOINT[f"{side}_ankle"]]
             landmarks[f"{side}_ear"] = nearest("head", np.array([0.15 * x, eye[1] + 0.09, eye[2]]))
-            landmarks[f"{side}_fingers"] = nearest(f"{side}_wrist", wrist + 0.25 * unit(wrist - elbow))
+            for finger in ("index", "pinky"):  # the knuckles
+                knuckle = self.joints[ALL_JOINTS.index(f"{side}_{finger}1")]
+                landmarks[f"{side}_{finger}"] = nearest(f"{side}_wrist", knuckle)
             landmarks[f"{side}_toes"] = nearest(f"{side}_ankle", np.array([ankle[0], -0.3, -0.05]))
             landmarks[f"{side}_heel"] = nearest(f"{side}_ankle", np.array([ankle[0], 0.1, -0.05]))
         return landmarks
@@ -172,11 +185,27 @@ class Body:
     @cached_property
     def face_landmarks(self) -> dict[str, int]:
         """The vertex at each of the face's `FEATURES`."""
-        return {name: int(np.linalg.norm(self.vertices - place, axis=1).argmin()) for name, place in FEATURES.items()}
+        return {name: int(self._distances(np.array(place)).argmin()) for name, place in FEATURES.items()}
 
-    def keypoints(self, vertices: np.ndarray, joints: np.ndarray) -> np.ndarray:
-        """`JOINTS` and then the landmarks, of any per-vertex and per-joint values."""
-        return np.concatenate([joints[: len(JOINTS)], vertices[list(self.landmarks.values())]])
+    @cached_property
+    def details(self) -> dict[str, int]:
+        """The vertices that only a close-up can place: the face's landmarks and the fingertips."""
+        tips = {}
+        for joint, name in enumerate(ALL_JOINTS):
+            if name.endswith("3"):
+                reach = self.vertices @ (self.joints[joint] - self.joints[joint - 1])
+                tips[f"{name[:-1]}_tip"] = int(np.where(self.weights[:, joint] > 0.5, reach, -np.inf).argmax())
+        return self.face_landmarks | tips
+
+    @cached_property
+    def keypoint_names(self) -> list[str]:
+        """Of the detailed keypoints."""
+        return [*JOINTS, *self.landmarks, *self.details]
+
+    def keypoints(self, vertices: np.ndarray, joints: np.ndarray, *, detailed: bool = False) -> np.ndarray:
+        """`JOINTS`, the landmarks and perhaps the details, of any per-vertex and per-joint values."""
+        chosen = self.landmarks | self.details if detailed else self.landmarks
+        return np.concatenate([joints[: len(JOINTS)], vertices[list(chosen.values())]])
 
 
 def table_path() -> Path:

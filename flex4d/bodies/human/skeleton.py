@@ -11,20 +11,20 @@ from scipy.spatial.transform import Rotation
 # name, parent, the part that its skin belongs to, and the least and greatest rotation vector in degrees
 _MIDDLE = [
     ("pelvis", "", "torso", (-1e4, -1e4, -1e4), (1e4, 1e4, 1e4)),
-    ("waist", "pelvis", "torso", (-20, -20, -15), (40, 20, 15)),
+    ("waist", "pelvis", "torso", (-20, -20, -15), (50, 20, 15)),
     ("ribs", "waist", "torso", (-15, -15, -20), (25, 15, 20)),
     ("chest", "ribs", "torso", (-15, -15, -20), (20, 15, 20)),
-    ("neck", "chest", "head", (-25, -20, -35), (35, 20, 35)),
+    ("neck", "chest", "head", (-35, -20, -35), (35, 20, 35)),
     ("head", "neck", "head", (-35, -20, -45), (30, 20, 45)),
 ]
 _LEFT = [
     ("collar", "chest", "torso", (-10, -35, -25), (10, 15, 20)),
-    ("shoulder", "collar", "upper_arm", (-110, -90, -135), (90, 100, 50)),
+    ("shoulder", "collar", "upper_arm", (-110, -90, -135), (90, 100, 55)),
     ("elbow", "shoulder", "forearm", (-50, -15, -150), (50, 15, 0)),
-    ("wrist", "elbow", "hand", (-70, -65, -25), (60, 65, 25)),
+    ("wrist", "elbow", "hand", (-80, -65, -40), (95, 65, 40)),
     ("hip", "pelvis", "thigh", (-130, -75, -40), (35, 25, 55)),
     ("knee", "hip", "shin", (0, -4, -12), (150, 4, 12)),
-    ("ankle", "knee", "foot", (-35, -20, -25), (55, 20, 25)),
+    ("ankle", "knee", "foot", (-35, -20, -25), (55, 20, 38)),
 ]
 MIRROR = np.array([1, -1, -1])  # turns a left joint's rotation vector into the right one's
 

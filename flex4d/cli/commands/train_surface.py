@@ -9,10 +9,16 @@ from flex4d.cli.display import progress_bars, say, show_table
 
 def train_surface(
     out: options.Out,
-    examples: Annotated[int, Option(help="Pictures to train on; each takes 270 kB of disk.")] = 12_000,
-    steps: Annotated[int, Option(help="Optimiser steps, of 16 pictures each.")] = 4800,
+    examples: Annotated[int, Option(help="Pictures to train on; each takes up to 220 kB of memory.")] = 12_000,
+    steps: Annotated[int, Option(help="Optimiser steps.")] = 4800,
+    batch: Annotated[int, Option(help="Pictures in a step.")] = 16,
     motion: Annotated[Path | None, Option(help="A folder of BVH files, to add to the procedural poses.")] = None,
+    start_from: Annotated[Path | None, Option(help="Weights to go on from, rather than random ones.")] = None,
     minutes: Annotated[float | None, Option(min=0, help="Stop after this long; run again to go on.")] = None,
+    finish_in: Annotated[
+        float | None, Option(min=0.01, help="Minutes to finish in, with fewer steps if need be.")
+    ] = None,
+    workers: Annotated[int, Option(min=0, help="Processes that draw the pictures; 0 draws them in this one.")] = 0,
     seed: options.Seed = 0,
     device: options.Device = "auto",
 ) -> None:
@@ -24,8 +30,12 @@ def train_surface(
             out,
             examples=examples,
             steps=steps,
+            batch=batch,
             motion=motion,
+            start_from=start_from,
             minutes=minutes,
+            finish_in=finish_in,
+            workers=workers,
             seed=seed,
             device=device,
             progress=progress,

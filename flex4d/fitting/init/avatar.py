@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from flex4d.avatar.binding import normals_of
 from flex4d.avatar.model import Avatar
+from flex4d.avatar.salience import salience
 from flex4d.fitting.data import Target, drawn_pixels, drawn_target, mark_occluded
 from flex4d.fitting.init.detail import detail_points
 from flex4d.fitting.init.knots import TICKS, expected_knots, find_knots, spans
@@ -140,7 +141,10 @@ class AvatarSource:
         looks = np.c_[*colours, rest.opacities]
         prices = np.mean(knots, 0).clip(_MIN_PRICE)
         most = _STORED * self._plan.density
-        return find_merger(self._rest_means / self.size, rest.quats, rest.scales / self.size, looks, prices, most)
+        worth = (rest.interpolation @ salience(self._avatar.skeleton, rest.vertices, rest.weights)) ** 2
+        return find_merger(
+            self._rest_means / self.size, rest.quats, rest.scales / self.size, looks, worth, prices, most
+        )
 
 
 def _advanced(splats: Splats, velocities: np.ndarray, seconds: np.ndarray | float) -> Splats:

@@ -44,19 +44,25 @@ class Merger(NamedTuple):
 
 
 def find_merger(
-    means: np.ndarray, quats: np.ndarray, scales: np.ndarray, colours: np.ndarray, prices: np.ndarray, most: float
+    means: np.ndarray,
+    quats: np.ndarray,
+    scales: np.ndarray,
+    colours: np.ndarray,
+    salience: np.ndarray,
+    prices: np.ndarray,
+    most: float,
 ) -> Merger:
     """Merge pairs while that costs less than it saves, and then until the prices sum to `most`.
 
     Lengths are in units of the subject's size. `colours` (N, C) may hold those of several moments. `prices` (N,) is
-    how many Gaussians of the model each one takes for a frame.
+    how many Gaussians of the model each one takes for a frame, and `salience` (N,) how much an error in it matters.
     """
     rotations = Rotation.from_quat(quats, scalar_first=True)
     axes = rotations.as_matrix()
     areas = scales[:, 0] * scales[:, 1]
     # Ward's criterion on these features is the squared error that a merge adds, summed over the surface.
     features = np.c_[colours / np.sqrt(colours.shape[1]), _NORMAL_WEIGHT * axes[..., 2], _PLACE_WEIGHT * means]
-    groups = _ward_groups(np.c_[means, _SIDE_DISTANCE * axes[..., 2]], features, areas, prices, most)
+    groups = _ward_groups(np.c_[means, _SIDE_DISTANCE * axes[..., 2]], features, areas * salience, prices, most)
     mean = _averaging(groups, areas)
     by_size = np.lexsort((areas, groups))
     leaders = by_size[np.bincount(groups).cumsum() - 1]

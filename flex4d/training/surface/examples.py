@@ -1,116 +1,169 @@
-"""Labelled pictures of synthetic people, augmented with the defects of real footage and real mattes."""
+"""Labelled crops of synthetic people: whole or cut off by the frame, and close-ups of their heads and hands."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
 
-import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flex4d.avatar.perception.crop import CELLS, GRID, PATCH, Crop, crop_subject
+from flex4d.avatar.perception.crop import CELLS, GRID, PATCH, Crop, crop_close_up, crop_subject
+from flex4d.avatar.perception.framing import HANDS, HEAD, WHOLE, Framing
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.bvh import MotionClip
+from flex4d.bodies.human.skeleton import JOINT
 from flex4d.cameras import Camera, orbit_camera
-from flex4d.media.pictures import alpha_box, crop, grown, resize
-from flex4d.meshes import draw, rasterise
-from flex4d.training.synth.motion import random_motion
+from flex4d.cameras.camera import azimuth_of
+from flex4d.meshes import Painted, rasterise, unit
+from flex4d.training.streaming import Shard
+from flex4d.training.surface.defects import with_defects
+from flex4d.training.synth.motion import random_hands, random_motion
 from flex4d.training.synth.person import Person, Posed
 from flex4d.training.synth.scene import Light
+from flex4d.training.synth.touch import with_resting_hands
 
+KINDS = {"whole": WHOLE, "head": HEAD, "hand": HANDS[0]}
+_VIEWS = {"whole": 3, "head": 1, "hand": 2}  # of each pose
 _POSES = 3  # of each person
-_VIEWS = 2  # of each pose
-_MOCAP_PROBABILITY = 0.45  # that a pose is taken from a motion clip, if there are any
+SHARD = _POSES * sum(_VIEWS.values())
+_MOCAP_PROBABILITY = 0.6  # that a pose is taken from a motion clip, if there are any
+_RESTING_PROBABILITY = 0.25  # that an upright person has a hand on their body
+_TUMBLE_PROBABILITY = 0.03  # that a pose is turned any way up
+_FARTHEST = 70  # patches from the crop's middle, to which the label of a keypoint that is out of sight is held
+# Shares of a close-up's width by which the keypoints that aim it are out: each by itself, and all together.
+_KEYPOINT_ERROR = 0.035
+_AIM_ERRORS = {"head": 0.04, "left_hand": 0.1}
+
+Example = dict[str, np.ndarray]
 
 
-def draw_examples(rng: np.random.Generator, motions: Sequence[MotionClip]) -> Iterator[dict[str, np.ndarray]]:
-    """Endless examples: a crop's patches and places, and what the network should say of them."""
-    while True:
-        person = Person(rng, detail=3)
-        for _ in range(_POSES):
-            rotations = random_motion(rng, np.zeros(1), motions if rng.random() < _MOCAP_PROBABILITY else ())[0]
-            if rng.random() < 0.02:  # lying, falling or upside down
-                rotations[0] = Rotation.from_rotvec(rng.normal(0, 1.2, 3)).as_matrix() @ rotations[0]
-            posed = person.posed(load_body().pose(person.rest_joints, rotations, np.zeros(3)))
-            front = rng.normal(0, 35)
-            colours = Light(rng, front if rng.random() < 0.6 else None).on(person, posed.vertices)
-            for view in range(_VIEWS):
-                camera = _camera(rng, posed, rng.uniform(0, 360) if view or rng.random() < 0.3 else front)
-                picture = draw(posed.vertices, person.faces, colours, camera, lattice=person.lattice, side="front")
-                seen = crop_subject(*_augment(rng, picture, camera)) if alpha_box(picture) else None
-                if seen:
-                    yield {"patches": seen.patches, "places": seen.places} | _labels(person, posed, seen)
+@dataclass(frozen=True)
+class _Scene:
+    person: Person
+    posed: Posed
+    painted: Painted
+    hands: np.ndarray
+    front: float  # the azimuth that the person faces
+
+    def filmed(self, rng: np.random.Generator, camera: Camera) -> np.ndarray:
+        return with_defects(rng, self.painted.draw(camera, 2, "front"))
+
+    def place(self, name: str) -> np.ndarray:
+        return self.posed.keypoints[load_body().keypoint_names.index(name)]
 
 
-def _camera(rng: np.random.Generator, posed: Posed, azimuth: float) -> Camera:
-    """A camera whose picture holds the person with a margin, or cuts some of them off."""
-    distance = float(np.exp(rng.uniform(np.log(1.8), np.log(7))))
-    height = rng.uniform(170, 460)
-    pitch = rng.normal(5, 8) if rng.random() < 0.8 else rng.uniform(-20, 45)
-    camera = orbit_camera(azimuth, pitch, distance, (0, 0, 0), focal=height * distance / 1.7)
-    pixels = camera.project(posed.vertices)[:, :2]
-    low, high = pixels.min(0), pixels.max(0)
-    cut = rng.uniform(0.02, [[0.3, 0.17], [0.3, 0.55]]) * (high - low)
-    cut = np.where(rng.random((2, 2)) < [[0.03, 0.06], [0.03, 0.17]], cut, -60)
-    (left, top) = (low + cut[0]).astype(int)
-    (right, bottom) = (high - cut[1]).astype(int)
-    return camera.cropped(left, top, right - left, bottom - top)
+def draw_shard(seed: int, motions: Sequence[MotionClip], index: int) -> Shard:
+    """One person's examples of each kind: a crop's patches and places, and what the network should say of them."""
+    rng = np.random.default_rng([seed, index])
+    person = Person(rng, detail=4)
+    found: dict[str, list[Example]] = {kind: [] for kind in KINDS}
+    while wanted := [kind for kind, rows in found.items() if len(rows) < _POSES * _VIEWS[kind]]:
+        scene = _random_scene(rng, person, motions)
+        for kind in wanted:
+            framing = KINDS[kind]
+            tries = (_close_up(rng, scene, framing) if framing.part else _whole(rng, scene) for _ in range(6))
+            examples = (_example(scene, crop) for crop in tries if crop)
+            # A hand is often hidden. Some such examples teach the network to say so, and the rest would be wasted.
+            useful = (row for row in examples if np.isin(row["parts"], framing.parts).sum() > 40 or rng.random() < 0.3)
+            found[kind] += islice(useful, min(_VIEWS[kind], _POSES * _VIEWS[kind] - len(found[kind])))
+    return {kind: {name: np.stack([row[name] for row in rows]) for name in rows[0]} for kind, rows in found.items()}
 
 
-def _augment(rng: np.random.Generator, picture: np.ndarray, camera: Camera) -> tuple[np.ndarray, Camera]:
-    uniform = rng.uniform
-    whole = picture
-    picture = crop(whole, grown(alpha_box(whole) or (0, 0, 1, 1), 10, camera.width, camera.height))
-    height, width = picture.shape[:2]
-    alpha = picture[..., 3] / np.float32(255)
-    behind = resize((uniform(0, 255) + rng.normal(0, 30, (4, 3, 3))).astype(np.float32), width, height)
-    colours = cv2.blendLinear(picture[..., :3].astype(np.float32), behind, alpha, 1 - alpha)
-    if rng.random() < 0.15:
-        blur_kernel = np.zeros((11, 11), np.float32)
-        x, y = rng.integers(-5, 6, 2).tolist()
-        cv2.line(blur_kernel, (5 - x, 5 - y), (5 + x, 5 + y), 1)
-        colours, alpha = (cv2.filter2D(layer, -1, blur_kernel / blur_kernel.sum()) for layer in (colours, alpha))
-    if rng.random() < 0.5:
-        colours = cv2.GaussianBlur(colours, (0, 0), uniform(0.4, 1.3))
-    if rng.random() < 0.6:  # a matte that is rounded, ragged, too fat or too thin
-        coarse_noise = rng.normal(0, uniform(0, 0.15), (height // 10 + 1, width // 10 + 1)).astype(np.float32)
-        ragged = resize(coarse_noise, width, height)
-        blurred = cv2.GaussianBlur(alpha, (0, 0), uniform(0.7, 2.5))
-        threshold = (uniform(0.35, 0.6) + ragged).clip(0.2, 0.8)
-        alpha = (4 * (blurred - threshold) + 0.5).clip(0, 1)
-    if rng.random() < 0.2:  # holes, and things in front
-        for _ in range(rng.integers(1, 4)):
-            centre = (int(uniform(0, width)), int(uniform(0, height)))
-            axes = (uniform(0.01, (0.07, 0.14)) * height).astype(int).tolist()
-            cv2.ellipse(alpha, centre, axes, uniform(0, 180), 0, 360, 0, -1)
-    grey = np.full((3, 3), 1 / 3)
-    saturation = uniform(0.45, 1.2)
-    colours = cv2.transform(colours, (grey + saturation * (np.eye(3) - grey)) * rng.normal(1, 0.04, (3, 1)))
-    colours += (rng.standard_normal((height, width), np.float32) * uniform(0, 5))[..., None]
-    black_level = uniform(0, 30) * (rng.random() < 0.5)
-    curve = black_level + (255 - black_level) * uniform(0.7, 1.25) * np.linspace(0, 1, 256) ** np.exp(
-        rng.normal(-0.1, 0.22)
+def _random_scene(rng: np.random.Generator, person: Person, motions: Sequence[MotionClip]) -> _Scene:
+    rotations = random_motion(rng, np.zeros(1), motions if rng.random() < _MOCAP_PROBABILITY else ())[0]
+    loose = [JOINT[name] for name in ("head", "left_wrist", "right_wrist")]  # captures are poor in these
+    rotations[loose] = (
+        rotations[loose] @ Rotation.from_rotvec(rng.normal(0, [[0.08], [0.2], [0.2]], (3, 3))).as_matrix()
     )
-    colours = cv2.LUT(colours.clip(0, 255).astype(np.uint8), curve.clip(0, 255).astype(np.uint8))
-    if rng.random() < 0.5:
-        colours = cv2.imdecode(cv2.imencode(".jpg", colours, [cv2.IMWRITE_JPEG_QUALITY, int(uniform(35, 90))])[1], 1)
-    picture[..., :3] = colours
-    picture[..., 3] = 255 * alpha
-    return whole, camera
+    if rotations[0, 2, 2] > 0.7 and rng.random() < _RESTING_PROBABILITY:
+        rotations = with_resting_hands(rng, rotations, person.dressed, person.rest_joints)
+    if rng.random() < _TUMBLE_PROBABILITY:
+        rotations[0] = Rotation.random(rng=rng).as_matrix()
+    hands = random_hands(rng)
+    posed = person.posed(load_body().pose(person.rest_joints, rotations, np.zeros(3), hands))
+    front = azimuth_of(-rotations[0, :, 1], np.zeros(3))
+    colours = Light(rng, front if rng.random() < 0.6 else None).on(person, posed.vertices)
+    return _Scene(person, posed, Painted(posed.vertices, person.faces, colours, person.lattice), hands, front)
 
 
-def _labels(person: Person, posed: Posed, seen: Crop) -> dict[str, np.ndarray]:
-    fragments = rasterise(posed.vertices, person.faces, seen.camera.resized(GRID * CELLS, GRID * CELLS), side="front")
-    keypoints = seen.camera.project(posed.keypoints)
-    pelvis = keypoints[0, 2]
-    patches_per_metre = seen.camera.fx / pelvis / PATCH
+def _random_camera(
+    rng: np.random.Generator, front: float, target: np.ndarray, field: float, pixels: float, nearest: float
+) -> Camera:
+    """A camera, more often in front, whose square picture of that many `pixels` is `field` metres wide at `target`."""
+    distance = float(np.exp(rng.uniform(np.log(nearest), np.log(4 * nearest + 1))))
+    azimuth = rng.normal(front, 35) if rng.random() < 0.45 else rng.uniform(0, 360)
+    pitch = rng.normal(3, 9) if rng.random() < 0.8 else rng.uniform(-25, 50)
+    return orbit_camera(azimuth, pitch, distance, target, width=round(pixels), focal=pixels * distance / field)
 
+
+def _whole(rng: np.random.Generator, scene: _Scene) -> Crop | None:
+    """From head to foot, or down to anywhere from the shins to the neck."""
+    vertices = scene.posed.vertices
+    top, pelvis = scene.place("crown"), scene.place("pelvis")
+    trunk = float(np.linalg.norm(top - pelvis))
+    is_cut = rng.random() < 0.42
+    shown = rng.uniform(0.35, 1.25) * trunk if is_cut and rng.random() < 0.8 else 2.2 * trunk
+    target = top + (pelvis - top) * (shown / trunk / 2)
+    camera = _random_camera(rng, scene.front, target, shown, rng.uniform(170, 400), 0.15 + 0.9 * shown)
+    pixels = camera.project(vertices)
+    pixels = pixels[pixels[:, 2] > 0.1, :2].clip(-0.45 * camera.width, 1.45 * camera.width)
+    low, high = pixels.min(0), pixels.max(0)
+    cut = rng.uniform(0.02, [[0.3, 0.15], [0.3, 0.3]]) * (high - low)
+    cut = np.where(rng.random((2, 2)) < [[0.04, 0.07], [0.04, is_cut]], cut, -40)
+    left, upper = (low + cut[0]).astype(int)
+    right, lower = (high - cut[1]).astype(int)
+    if shown < 2 * trunk:
+        lower = camera.height
+    if min(right - left, lower - upper) < 20:
+        return None
+    camera = camera.cropped(left, upper, right - left, lower - upper)
+    spine = unit(scene.place("neck") - pelvis)
+    picture = scene.filmed(rng, camera)
+    if spine[2] < 0.6 and rng.random() < 0.5:  # as it is read a second time, turned upright
+        return crop_subject(picture, camera, unit(spine + rng.normal(0, 0.15, 3)))
+    return crop_subject(picture, camera)
+
+
+def _close_up(rng: np.random.Generator, scene: _Scene, framing: Framing) -> Crop | None:
+    points = scene.posed.keypoints
+    field = framing.field_of(points)
+    target = points[framing.indices(framing.centred_on)].mean(0)
+    pixels = np.exp(rng.uniform(np.log(0.27), np.log(1.6))) * PATCH * framing.tokens**0.5
+    camera = _random_camera(rng, scene.front, target, 1.9 * field, 1.9 * pixels, rng.choice([0.4, 1.2]) * field / 0.3)
+    seen = camera.project(points)
+    seen[:, 2] *= pixels / field
+    seen += rng.normal(0, _KEYPOINT_ERROR * pixels * rng.uniform(0.3, 1.5), seen.shape)
+    seen[:, :2] += rng.laplace(0, _AIM_ERRORS[framing.part or ""] * pixels, 2)
+    start, end = np.where(rng.random((2, 2)) < 0.04, rng.uniform(0.2, 0.45, (2, 2)) * camera.width, 0).astype(int)
+    framed = camera.cropped(*start, *(camera.width - start - end))
+    return crop_close_up(scene.filmed(rng, framed), framed, framing, camera, seen)
+
+
+def _example(scene: _Scene, seen: Crop) -> Example:
     def cells(values: np.ndarray) -> np.ndarray:
-        grid = values.reshape(GRID, CELLS, GRID, CELLS, *values.shape[2:])
-        return grid[seen.places[:, 1], :, seen.places[:, 0]].reshape(len(seen.places), CELLS**2, *values.shape[2:])
+        grid = values.reshape(size, CELLS, size, CELLS, *values.shape[2:])
+        rows = grid[seen.places[:, 1] - first, :, seen.places[:, 0] - first]
+        return rows.reshape(len(seen.places), CELLS**2, *values.shape[2:])
 
+    first = int(seen.places.min())
+    size = int(seen.places.max()) + 1 - first
+    window = seen.camera.cropped(first * PATCH, first * PATCH, size * PATCH, size * PATCH)
+    person = scene.person
+    fragments = rasterise(scene.posed.vertices, person.faces, window.resized(size * CELLS, size * CELLS), side="front")
+    parts = np.where(seen.shown, cells(person.parts_in(fragments)), -1)
+    depths = cells(np.where(fragments.mask, fragments.depth, 0))
+    keypoints = seen.camera.project(scene.posed.keypoints[seen.framing.keypoints])
+    is_own = np.isin(parts, seen.framing.parts)
+    middle = depths[is_own].mean() if is_own.any() else keypoints[:, 2].mean()
+    patches_per_metre = seen.camera.fx / middle / PATCH
+    keypoints = np.c_[keypoints[:, :2] / PATCH, (keypoints[:, 2] - middle) * patches_per_metre]
     return {
-        "parts": np.where(seen.shown, cells(person.parts_in(fragments)), -1).astype(np.int8),
-        "rest": cells(fragments.interpolate(person.rest)).astype(np.float16),
-        "depth": cells(np.where(fragments.mask, fragments.depth - pelvis, 0) * patches_per_metre).astype(np.float16),
-        "keypoints": np.c_[keypoints[:, :2] / PATCH, (keypoints[:, 2] - pelvis) * patches_per_metre].astype(np.float32),
+        "patches": seen.patches,
+        "places": seen.places,
+        "parts": parts.astype(np.int8),
+        "rest": (cells(fragments.interpolate(person.rest)) - seen.framing.origin).astype(np.float16),
+        "depth": ((depths - middle) * patches_per_metre * is_own).astype(np.float16),
+        "keypoints": keypoints.clip(GRID / 2 - _FARTHEST, GRID / 2 + _FARTHEST).astype(np.float32),
+        "hand": scene.hands[0].astype(np.float32),
         "metres_per_patch": np.array(1 / patches_per_metre, np.float32),
     }

@@ -1,46 +1,42 @@
-"""Make examples, store their frozen features, and train the head on them. Every step resumes."""
+"""Train the surface network's head on examples that are drawn as it goes.
 
-import itertools
+On a GPU the backbone reads each batch afresh, after augmentation. That would be most of a CPU's time, so there it reads
+each example once, and its features are stored.
+"""
+
 import json
-import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
-import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError
+from safetensors.torch import save_file
 from torch import Tensor
-from torch.nn import functional as F
 
-from flex4d.avatar.perception.crop import TOKENS
-from flex4d.avatar.perception.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Head, Prediction
+from flex4d.avatar.perception.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Head, load_head
 from flex4d.bodies.human import prepare_body
-from flex4d.bodies.human.bvh import MotionClip, bvh_files, read_bvh
-from flex4d.bodies.human.skeleton import PART
+from flex4d.bodies.human.bvh import bvh_files, read_bvh
 from flex4d.errors import InputError
 from flex4d.runtime.devices import inference_dtype, pick_device
 from flex4d.runtime.hub import FEATURES, model_revision
 from flex4d.runtime.progress import Progress, silent
-from flex4d.storage.files import atomic, write_json
+from flex4d.storage.files import write_json
 from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
 from flex4d.storage.outputs import output_folder
-from flex4d.training.surface.examples import draw_examples
+from flex4d.training.streaming import Batch, OutOfTime, Replay, Schedule, Shard, drawing, fit, stored
+from flex4d.training.surface.augmentation import augmented, thinned
+from flex4d.training.surface.examples import KINDS, SHARD, draw_shard
+from flex4d.training.surface.objective import Errors
 
-SHARD = 240
-BATCH = 16
-Batch = dict[str, Tensor]
-_LEARNING_RATE = 2.5e-3
-_WARMUP_STEPS = 60
-_COOLDOWN_SHARE = 0.7  # of the steps
-_CLIP_NORM = 2
-_SAVE_EVERY = 500  # steps
-_TOKEN_DROP_SHARE = 0.93  # of the steps, in which an example keeps only some of its tokens
-_KEPT_TOKENS = 128
+HELD_OUT = 40  # people
+_WIDTH, _DEPTH = 288, 6
+_LEARNING_RATE = 2e-3
+_SHARES = {"whole": 0.5, "head": 0.2, "hand": 0.3}  # of a batch
+_LOSS_WEIGHTS = {"whole": 1, "head": 0.5, "hand": 0.4}
+_LEVELS = 24  # int8 steps in one standard deviation of a stored feature
 
-
-class _OutOfTime(Exception):
-    pass
+_backbone = cache(Backbone)
 
 
 def train_surface(
@@ -48,177 +44,104 @@ def train_surface(
     *,
     examples: int = 12_000,
     steps: int = 4800,
+    batch: int = 16,
     motion: str | Path | None = None,
+    start_from: str | Path | None = None,
     minutes: float | None = None,
+    finish_in: float | None = None,
+    workers: int = 0,
     seed: int = 0,
     device: str | None = None,
     progress: Progress = silent,
 ) -> dict[str, float] | None:
     """Write `out`/model with the weights and their scores on held-out people, and return those scores.
 
-    Returns None if `minutes` ran out first; the same call goes on from there. `out`/examples keeps the features,
-    270 kB for each example, for later runs with other `steps`.
+    Returns None if `minutes` ran out first; the same call goes on from there. The examples are held on the device: 130
+    kB each on a GPU, and 220 kB on a CPU, where `out`/examples also keeps them for later runs. `workers` processes draw
+    them, so a script that asks for any needs a `__main__` guard.
     """
-    if examples < 1 or steps < 1:
-        raise InputError("--examples and --steps must be at least 1.")
-    deadline = time.monotonic() + 60 * (np.inf if minutes is None else minutes)
+    if min(examples, steps, batch) < 1:
+        raise InputError("--examples, --steps and --batch must be at least 1.")
     torch_device = pick_device(device)
+    torch.manual_seed(seed)
+    head = _first_head(start_from).to(torch_device).train()
     files = [] if motion is None else bvh_files(Path(motion))
     motions = [read_bvh(path) for path in files]
-    request = fingerprint(seed, [file_digest(path) for path in files])
-    makers = code_digest(draw_examples.__module__), code_digest(Backbone.__module__), model_revision(FEATURES)
-    key = fingerprint(request, SHARD, makers)
-    # The first shard is held out.
-    shards = [Path(out, "examples", key[:12], f"{i:05d}.safetensors") for i in range(1 + -(-examples // SHARD))]
-    model_key = Key(fingerprint(request, len(shards), steps), fingerprint(key, code_digest(__name__)))
+    people = fingerprint(seed, [file_digest(path) for path in files])
+    makers = code_digest(draw_shard.__module__), code_digest(Backbone.__module__), model_revision(FEATURES)
+    draw: Callable[[int], Shard] = partial(draw_shard, 2 * seed, motions)
+    if torch_device.type == "cpu":
+        draw = partial(stored, partial(_with_features, draw), Path(out, "examples", fingerprint(people, makers)[:12]))
+    request = fingerprint(people, examples, steps, batch, finish_in, start_from and file_digest(Path(start_from)))
+    schedule = Schedule(steps, _LEARNING_RATE, minutes, finish_in)
     try:
-        with output_folder(Path(out, "model"), "surface", model_key) as output:
-            _write_shards(shards, motions, seed, torch_device, deadline, progress)
+        with output_folder(
+            Path(out, "model"), "surface", Key(request, fingerprint(makers, code_digest(__name__)))
+        ) as output:
             if not output.finished:
-                head = _fit(shards[1:], steps, seed, torch_device, output.scratch / "state.pt", deadline, progress)
+                prepare_body(progress)
+                with drawing(draw, -(-examples // SHARD), workers, torch_device) as replay:
+                    loss = partial(_loss, head, batch)
+                    fit(head, _optimisers(head), loss, replay, schedule, output.scratch / "state.pt", progress)
                 weights = {name: value.half().cpu() for name, value in head.state_dict().items()}
                 save_file(weights, output.work / WEIGHTS.name, {"version": WEIGHTS_VERSION})
-                write_json(output.work / "scores.json", score(head, load_file(shards[0], str(torch_device))))
-    except _OutOfTime:
+                with drawing(partial(draw_shard, 2 * seed + 1, motions), HELD_OUT, 0, torch_device) as held_out:
+                    scores = score(head, held_out)
+                write_json(output.work / "scores.json", scores | {"examples": replay.loaded * SHARD})
+    except OutOfTime:
         return None
     return json.loads(Path(out, "model", "scores.json").read_text())
 
 
-def _write_shards(
-    shards: list[Path],
-    motions: Sequence[MotionClip],
-    seed: int,
-    device: torch.device,
-    deadline: float,
-    progress: Progress,
-) -> None:
-    missing = [index for index, path in enumerate(shards) if not path.exists()]
-    if not missing:
-        return
-    prepare_body(progress)
-    backbone = Backbone(device)
-    threads = torch.get_num_threads()
-
-    def write(index: int) -> None:
-        if time.monotonic() > deadline:
-            raise _OutOfTime
-        rows = list(itertools.islice(draw_examples(np.random.default_rng([seed, index]), motions), SHARD))
-        shard = {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
-        batches = zip(shard.pop("patches").split(4), shard["places"].split(4), strict=True)
-        shard["features"] = torch.cat([backbone(p.to(device), at.to(device)).cpu() for p, at in batches])
-        with atomic(shards[index]) as partial:
-            save_file(shard, partial)
-
-    torch.set_num_threads(1)  # each thread takes whole shards, so that drawing and DINOv2 overlap
+def _first_head(weights: str | Path | None) -> Head:
     try:
-        with ThreadPoolExecutor(threads) as pool:
-            for done, _ in enumerate(pool.map(write, missing), len(shards) - len(missing) + 1):
-                progress("Making examples", done, len(shards))
-    finally:
-        torch.set_num_threads(threads)
+        return Head(_WIDTH, _DEPTH) if weights is None else load_head(torch.device("cpu"), Path(weights))
+    except (OSError, SafetensorError, KeyError, RuntimeError) as error:
+        raise InputError(
+            f"--start-from {weights} is not this surface network's weights. Give a {WEIGHTS.name}."
+        ) from error
 
 
-def _fit(
-    paths: list[Path], steps: int, seed: int, device: torch.device, state: Path, deadline: float, progress: Progress
-) -> Head:
-    torch.manual_seed(seed)
-    head = Head().to(device)
-    shards = [load_file(path) for path in paths]
+def _with_features(draw: Callable[[int], Shard], index: int) -> Shard:
+    shard = draw(index)
+    for fields in shard.values():
+        patches, places = torch.from_numpy(fields.pop("patches")), torch.from_numpy(fields["places"])
+        features = _backbone(patches.device)(patches, places).float()
+        fields["features"] = (features * _LEVELS).round().clamp(-127, 127).to(torch.int8).numpy()
+    return shard
+
+
+def _optimisers(head: Head) -> list[torch.optim.Optimizer]:
     hidden = [
         p for name, p in head.named_parameters() if p.ndim == 2 and name.startswith(("features", "blocks", "neck"))
     ]
     others = [p for p in head.parameters() if all(p is not q for q in hidden)]
-    optimisers = [
+    return [
         torch.optim.Muon(hidden, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(others, weight_decay=0.01, betas=(0.9, 0.98), fused=True),
     ]
-    start = 0
-    if state.exists():
-        start, weights, *saved = torch.load(state, device, weights_only=True)
-        head.load_state_dict(weights)
-        for optimiser, values in zip(optimisers, saved, strict=True):
-            optimiser.load_state_dict(values)
-    for step in range(start, steps):
-        late = time.monotonic() > deadline
-        if step > start and (late or step % _SAVE_EVERY == 0):
-            with atomic(state) as partial:
-                torch.save([step, head.state_dict(), *(o.state_dict() for o in optimisers)], partial)
-            if late:
-                raise _OutOfTime
-        batch = {name: values.to(device) for name, values in _batch(shards, step, steps, seed).items()}
-        with torch.autocast(device.type, torch.bfloat16, enabled=inference_dtype(device) == torch.bfloat16):
-            prediction = head(batch["features"], batch["places"])
-        head.zero_grad()
-        loss(prediction, batch).backward()
-        torch.nn.utils.clip_grad_norm_(head.parameters(), _CLIP_NORM)
-        rate = _LEARNING_RATE * min((step + 1) / _WARMUP_STEPS, 1, (1 - step / steps) / _COOLDOWN_SHARE)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = rate
-            optimiser.step()
-        progress("Training", step + 1, steps)
-    return head.eval()
 
 
-def _batch(shards: list[Batch], step: int, steps: int, seed: int) -> Batch:
-    """The examples of a step. Until near the end they lose some patches, which is quicker and resists overfitting."""
-    count = len(shards) * SHARD
-    epoch, start = divmod(step * BATCH, count)
-    chosen = np.random.default_rng([seed, epoch]).permutation(count)[start : start + BATCH]
-    rng = np.random.default_rng([seed, epoch, step])
-    kept = TOKENS if step > _TOKEN_DROP_SHARE * steps else _KEPT_TOKENS
-    rows = []
-    for shard, row in zip(*np.divmod(chosen, SHARD), strict=True):
-        example = {name: values[row] for name, values in shards[shard].items()}
-        empty = (example["parts"] < 0).all(1).numpy()
-        tokens = torch.from_numpy(np.argsort(rng.random(TOKENS) + 0.5 * empty)[:kept])
-        rows.append({name: v[tokens] if v.shape[:1] == (TOKENS,) else v for name, v in example.items()})
-    return {name: torch.stack([row[name] for row in rows]) for name in rows[0]}
+def _errors(head: Head, batch: Batch, kind: str) -> Errors:
+    places = batch["places"]
+    if "features" in batch:
+        features = batch["features"].to(inference_dtype(places.device)) / _LEVELS
+    else:
+        features = _backbone(places.device)(batch["patches"], places)
+    return Errors(head(features, places, KINDS[kind]), batch, KINDS[kind])
 
 
-def loss(prediction: Prediction, batch: Batch) -> Tensor:
-    parts = batch["parts"].long()
-    keypoints = batch["keypoints"]
-    on_body = (parts >= 0) & (parts != PART["object"])
-    rest, depth, across, keypoint_depth = _errors(prediction, batch)
-    dense = _laplace_nll(rest, prediction.rest_sigma, 0.05) + 0.7 * depth
-    places = _laplace_nll(across, prediction.sigma[..., 0], 0.7) + _laplace_nll(
-        keypoint_depth, prediction.sigma[..., 1], 1
-    )
-    # Each keypoint attends to the patches nearest to it.
-    near = (-torch.cdist(batch["places"] + 0.5, keypoints[..., :2]).square() / 1.5).softmax(1)
-    return (
-        F.cross_entropy(prediction.parts.flatten(0, 2), parts.flatten(), ignore_index=-1)
-        + (dense * on_body).sum() / on_body.sum()
-        + places.mean()
-        - 0.3 * (near * prediction.heat).sum(1).mean()
-    )
-
-
-def _errors(prediction: Prediction, batch: Batch) -> tuple[Tensor, ...]:
-    """Of each cell's rest position and depth, and of each keypoint across the view and in depth."""
-    residual = prediction.keypoints - batch["keypoints"]
-    rest = (prediction.rest - batch["rest"]).norm(dim=-1)
-    depth = (prediction.depth - batch["depth"]).abs()
-    return rest, depth, residual[..., :2].norm(dim=-1), residual[..., 2].abs()
-
-
-def _laplace_nll(error: Tensor, sigma: Tensor, typical: float) -> Tensor:
-    """Teaches `sigma` to be the expected error. The root keeps hard cases from being given up on."""
-    return (error / sigma + sigma.log()) * (sigma.detach() / typical).sqrt().clamp(max=2)
+def _loss(head: Head, size: int, replay: Replay) -> Tensor:
+    losses = []
+    for kind, framing in KINDS.items():
+        batch = thinned(replay.sample(kind, max(round(size * _SHARES[kind]), 1)))
+        batch = augmented(batch, framing) if "patches" in batch else batch
+        losses.append(_LOSS_WEIGHTS[kind] * _errors(head, batch, kind).loss())
+    return torch.stack(losses).sum()
 
 
 @torch.no_grad()
-def score(head: Head, batch: Batch) -> dict[str, float]:
-    prediction = head(batch["features"], batch["places"])
-    parts = batch["parts"]
-    on_body = (parts >= 0) & (parts != PART["object"])
-    centimetres = 100 * batch["metres_per_patch"][:, None]
-    rest, depth, across, keypoint_depth = _errors(prediction, batch)
-    scores = {
-        "part_accuracy": (prediction.parts.argmax(-1) == parts)[parts >= 0].float(),
-        "rest_cm": 100 * rest[on_body],
-        "depth_cm": (depth * centimetres[..., None])[on_body],
-        "keypoint_cm": across * centimetres,
-        "keypoint_depth_cm": keypoint_depth * centimetres,
-    }
-    return {name: round(float(values.mean()), 3) for name, values in scores.items()}
+def score(head: Head, examples: Replay) -> dict[str, float]:
+    examples.load(examples.total, wait=True)
+    found = {kind: _errors(head, examples.all(kind), kind).scores() for kind in KINDS}
+    return {f"{kind}_{name}": value for kind, scores in found.items() for name, value in scores.items()}

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.bvh import MotionClip
+from flex4d.bodies.human.hands import RELAXED
 from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR, other_sides, turn_onto
 
 _ARM = ("collar", "shoulder", "elbow", "wrist")
@@ -24,6 +25,18 @@ _ARMS = {
 }
 _ARM_PROBABILITIES = (0.27, 0.23, 0.05, 0.2, 0.12, 0.09, 0.04)
 _STANCES = {"stand": 0.36, "step": 0.22, "wide": 0.14, "lift": 0.12, "squat": 0.07, "sit": 0.05, "bow": 0.04}
+# A hand's pose, and how common it is.
+_GESTURES = {
+    "relaxed": (RELAXED, 0.3),
+    "flat": ((0.05, 0.03, 0.03, 0.03, 0.05, 0.2, 0.1), 0.17),
+    "spread": ((0, 0.03, 0.03, 0.05, 0.05, 0.1, 0.85), 0.1),
+    "grasp": ((0.4, 0.5, 0.55, 0.6, 0.6, 0.8, 0.3), 0.15),
+    "fist": ((0.8, 0.95, 0.95, 0.95, 0.95, 0.7, 0.2), 0.15),
+    "point": ((0.6, 0.05, 0.9, 0.95, 0.95, 0.7, 0.3), 0.05),
+    "two fingers": ((0.8, 0, 0, 0.95, 0.95, 0.9, 0.8), 0.03),
+    "thumb up": ((0, 0.95, 0.95, 0.95, 0.95, 0, 0.9), 0.02),
+    "pinch": ((0.4, 0.55, 0.2, 0.15, 0.1, 0.8, 0.5), 0.03),
+}
 _LIMIT_SLACK = 0.3  # radians past a joint's limits
 _CONTACT_HEIGHT = 0.02  # metres above the lower foot at which the other's contact weight falls to 1/e
 _MAX_DRIFT = 0.3  # metres from the origin
@@ -46,6 +59,13 @@ def random_pose(rng: np.random.Generator, stance: str | None = None) -> np.ndarr
             style = str(rng.choice(list(_ARMS), p=_ARM_PROBABILITIES))
         pose[[JOINT[f"{side}_{name}"] for name in _ARM]] = _left_arm(rng, style) * flip
     return pose.clip(LOWEST - _LIMIT_SLACK * (np.arange(len(JOINTS)) > 0)[:, None], HIGHEST + _LIMIT_SLACK)
+
+
+def random_hands(rng: np.random.Generator) -> np.ndarray:
+    """Both hands' poses (2, 7): each a gesture, or on the way from one to another."""
+    poses, shares = map(np.array, zip(*_GESTURES.values(), strict=True))
+    first, second = poses[rng.choice(len(poses), (2, 2), p=shares)]
+    return (first + rng.random((2, 1)) ** 4 * (second - first) + rng.normal(0, 0.06, first.shape)).clip(0, 1)
 
 
 def pelvis_path(rest_joints: np.ndarray, rotations: np.ndarray) -> np.ndarray:

@@ -139,7 +139,7 @@ class Person:
             pleated = rings + self._pleats * (rings - rings.mean(1, keepdims=True))
             vertices[self.pieces == SKIRT] = pleated.reshape(-1, 3)
         bare = bones.skin(self.bare, body.weights)
-        return Posed(vertices, body.keypoints(bare, bones.joints))
+        return Posed(vertices, body.keypoints(bare, bones.joints, detailed=True))
 
     def parts_in(self, seen: Fragments) -> np.ndarray:
         """(H, W) int8: each pixel's index in `PARTS`, or -1 off the person."""
