@@ -24,6 +24,7 @@ from flex4d.avatar.pose.tracking import BodyFit, fit_body, floor_height, spread_
 from flex4d.avatar.refinement.alignment import Footage, align, follow, mean_colours
 from flex4d.avatar.refinement.appearance import colour_residual, fit_gaussians
 from flex4d.avatar.refinement.deformation import Deformer
+from flex4d.avatar.refinement.haircut import find_cut
 from flex4d.avatar.refinement.props import find_props
 from flex4d.avatar.refinement.sampling import lay_gaussians, loose_discs
 from flex4d.avatar.refinement.template import Prop, Template, Topology, find_hem
@@ -211,16 +212,16 @@ class _Builder:
     def _align(self, keys: list[int], footage: Footage) -> tuple[Template, Motion]:
         shape, start = self.body.shape, self.body.motion[keys]
         bones = start.bones(shape.rest()[1])
-        hem = find_hem(shape, ((bones[i], seen.values()) for i, seen in enumerate(footage.data.observations)))
+        frames = [(bones[i], seen.values()) for i, seen in enumerate(footage.data.observations)]
+        hem = find_hem(shape, frames)
+        cut = find_cut(shape, frames)
         rounds = self.effort.rounds
 
         def compute() -> Arrays:
-            topology = Topology.of(shape, hem)
-            template = Template(topology, shape, np.zeros(len(topology.parts)))
+            template = Template.expected(Topology.of(shape, hem, cut=cut), shape)
             template, motion = align(template, start, footage, rounds, self._reporter("Fitting the avatar", rounds))
             if props := find_props(template, motion.bones(template.joints), footage.references):
-                topology = Topology.of(shape, hem, props)
-                template = Template(topology, template.shape, np.zeros(len(topology.parts)))
+                template = Template.expected(Topology.of(shape, hem, props, cut), template.shape)
                 report = self._reporter("Fitting what is carried", rounds)
                 template, motion = align(template, motion, footage, rounds, report)
             if all(len(labels) < 2 for labels in self.body.trusted):
@@ -240,7 +241,7 @@ class _Builder:
             joint, vertices, faces = (stored.pop(f"{name}-{len(props)}") for name in Prop._fields)
             props.append(Prop(joint.item(), vertices, faces))
         fitted = Shape(shape.coefficients, stored.pop("scale").item(), stored.pop("bone_offsets"))
-        return Template(Topology.of(shape, hem, props), fitted, stored.pop("offsets")), Motion(**stored)
+        return Template(Topology.of(shape, hem, props, cut), fitted, stored.pop("offsets")), Motion(**stored)
 
     def _spread_corrections(self, keys: list[int], key_motion: Motion) -> Motion:
         """The body fit's motion, with the changes that the key frames needed spread to the frames between them."""

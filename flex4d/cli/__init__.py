@@ -25,6 +25,7 @@ from flex4d.cli.commands import (
     rig,
     synth,
     train,
+    train_clothing,
     train_posture,
     train_surface,
     view,
@@ -89,6 +90,7 @@ for _command in (
     train.train,
     train_surface.train_surface,
     train_posture.train_posture,
+    train_clothing.train_clothing,
 ):
     app.command(cls=_SectionedCommand)(_command)
 

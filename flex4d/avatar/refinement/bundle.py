@@ -1,6 +1,6 @@
 """Bundle adjustment of a deforming subject: one Gauss-Newton step of its poses, bones and surface together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,17 +9,16 @@ from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from flex4d.avatar.pose.kinematics import ANCESTORS, POSE
 from flex4d.avatar.pose.solver import banded_solver
+from flex4d.avatar.refinement.clothing import LowRankPrecision, Operator
 from flex4d.avatar.refinement.matching import Matches
 from flex4d.avatar.refinement.template import Template
 from flex4d.bodies.human.skeleton import JOINTS, PARENTS, other_sides
 from flex4d.bodies.skinning import Bones
 from flex4d.meshes.geometry import matern_precision
 
-Operator = Callable[[np.ndarray], np.ndarray]
-
 _BONES = 3 * len(JOINTS)  # unknowns
 # The priors, in metres: how large each field is expected to be, and the length over which it varies.
-_OFFSET_SIGMA, _OFFSET_LENGTH = 0.023, 0.15
+_OFFSET_LENGTH = 0.15
 _SLIDE_SIGMA, _SLIDE_LENGTH = 0.02, 0.15
 _BONE_SIGMA = 0.005
 _ASYMMETRY_SIGMA = 0.004
@@ -71,12 +70,16 @@ def linearised(
 
 
 class SurfacePrior:
-    """Inverse covariances."""
+    """Inverse covariances, and the offsets' mean."""
 
     def __init__(self, template: Template, frames: int) -> None:
         vertices, faces = template.bare, template.topology.faces
         repeats = max(frames / _INDEPENDENT_FRAMES, 1)
-        self.offsets = matern_precision(vertices, faces, _OFFSET_LENGTH) * (repeats / _OFFSET_SIGMA**2)
+        mean, sigmas, modes = template.topology.clothing
+        scaling = sparse.diags_array(np.sqrt(repeats) / sigmas)
+        residual = scaling @ matern_precision(vertices, faces, _OFFSET_LENGTH) @ scaling
+        self.mean_offsets = mean
+        self.offsets = LowRankPrecision(sparse.csr_array(residual), modes / np.sqrt(repeats))
         self.slides = matern_precision(vertices, faces, _SLIDE_LENGTH) / _SLIDE_SIGMA**2
         mirror = np.kron(np.eye(len(JOINTS))[other_sides(JOINTS)], np.diag([-1, 1, 1]))
         self.bones = np.eye(_BONES) / _BONE_SIGMA**2 + (np.eye(_BONES) - mirror) / _ASYMMETRY_SIGMA**2
@@ -144,7 +147,7 @@ def joint_step(
 
     diagonal = [np.bincount(vertices, column, count).astype(float) for column in np.square(values).T]
     solve_poses = banded_solver(blocks)
-    solve_offsets = factorised(prior.offsets + sparse.diags_array(diagonal[0]))
+    solve_offsets = prior.offsets.solver(factorised(prior.offsets.residual + sparse.diags_array(diagonal[0])))
     solve_slides = factorised(prior.slides + sparse.diags_array(sum(diagonal[1:]) / 2))
     bone_inverse = np.linalg.inv(bone_hessian)
 
@@ -155,7 +158,7 @@ def joint_step(
 
     by_bones = prior.bones @ template.shape.bone_offsets.ravel() + sum(r.errors @ r.skeleton[:, POSE:] for r in rows)
     by_field = (np.concatenate([row.errors for row in rows]) @ surface).reshape(count, 4).astype(float)
-    by_field[:, 0] += prior.offsets @ template.offsets
+    by_field[:, 0] += prior.offsets @ (template.offsets - prior.mean_offsets)
     right = -np.concatenate([gradient.ravel(), by_bones, by_field.ravel()])
     poses, bones, field = split(conjugate_gradients(multiply, precondition, right, _ITERATIONS))
     return poses, bones.reshape(-1, 3), field[:, 0]

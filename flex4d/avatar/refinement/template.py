@@ -1,4 +1,4 @@
-"""The closed surface that the avatar's Gaussians lie on: the body, any skirt and any props, with learnt offsets."""
+"""The closed surface that the avatar's Gaussians lie on: the body, any skirt, hair and props, with learnt offsets."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,17 +11,23 @@ from scipy.spatial import KDTree
 
 from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.pose.kinematics import Shape
+from flex4d.avatar.refinement.clothing import Clothing, load_clothing
 from flex4d.bodies.human import Bones, load_body
+from flex4d.bodies.human.hair import Cut, Hair
 from flex4d.bodies.human.skeleton import ALL_JOINTS, PART
 from flex4d.bodies.human.skirt import Skirt
 from flex4d.meshes import neighbour_mean, smooth, unit, vertex_normals
 from flex4d.meshes.geometry import vertex_areas
 
+BODY, SKIRT, HAIR, FIRST_PROP = range(4)  # the surface's pieces
 _FLARE = 0.03  # metres by which a skirt widens for each metre that it falls
 _MOST_INSET = 0.04  # metres
 _HEM_STEP, _HEM_ROWS = 0.02, 39  # metres, and how many such rows the legs have
 _LOWEST_HEM = 0.1  # metres
 _LEAST_SKIRT_ROWS = 1.5
+_SCALP_GAP = 0.025  # metres from the hair's inner sheet within which the body is under it
+# The offsets' standard deviations, in metres: of a skirt or a prop, of the hair's outer sheet, and of its inner one.
+_LOOSE_SIGMA, _HAIR_SIGMA, _LINING_SIGMA = 0.023, 0.02, 0.002
 
 
 class Prop(NamedTuple):
@@ -32,48 +38,98 @@ class Prop(NamedTuple):
     faces: np.ndarray
 
 
+class _Piece(NamedTuple):
+    """What one of the surface's meshes adds to each of `Topology`'s arrays."""
+
+    faces: np.ndarray
+    pieces: np.ndarray
+    places: np.ndarray
+    parts: np.ndarray
+    weights: np.ndarray
+    sigmas: np.ndarray
+
+    @classmethod
+    def of(
+        cls, piece: int, part: str, faces: np.ndarray, places: np.ndarray, weights: np.ndarray, sigmas: np.ndarray | float
+    ) -> "_Piece":
+        count = len(places)
+        return cls(faces, np.full(count, piece), places, np.full(count, PART[part]), weights, np.full(count, sigmas))
+
+
 @dataclass(frozen=True, eq=False)
 class Topology:
-    """What stays the same while the surface is fitted."""
+    """What stays the same while the surface is fitted. The body's vertices come first."""
 
     skirt: Skirt | None
+    hair: Hair | None
     props: Sequence[Prop]
     faces: np.ndarray  # (F, 3)
+    pieces: np.ndarray  # (V,) BODY, SKIRT, HAIR, or from FIRST_PROP on
+    places: np.ndarray  # (V, 3) on the T-posed template; a prop's are from its joint
     parts: np.ndarray  # (V,) indices into PARTS
     weights: np.ndarray  # (V, J) skinning weights
-    exposed: np.ndarray  # (V,) False for the body's vertices under the skirt
+    exposed: np.ndarray  # (V,) False for what the skirt or the hair hides
     normals: np.ndarray  # (V, 3) smooth ones at rest, along which the offsets go
     least_offsets: np.ndarray  # (V,) moved in by more, a limb would turn inside out
+    clothing: Clothing  # what is expected of the offsets
     areas: np.ndarray  # (V,) square metres
     mean: sparse.csr_array  # (V, V) averages each vertex with its neighbours
 
     @classmethod
-    def of(cls, shape: Shape, hem: float | None, props: Sequence[Prop] = ()) -> "Topology":
-        """`hem` is the height on the body model down to which a skirt hangs."""
+    def of(cls, shape: Shape, hem: float | None, props: Sequence[Prop] = (), cut: Cut | None = None) -> "Topology":
+        """`hem` is the height on the body model down to which a skirt hangs. `cut` is that of hair that hangs."""
         body = load_body()
+        count = len(body.vertices)
         skirt = None if hem is None else Skirt(body, hem)
-        vertices, count = _bare(shape, skirt, props), len(body.vertices)
-        faces, parts, weights, exposed = body.faces, body.parts, body.weights, np.ones(len(vertices), bool)
+        hair = None if cut is None else Hair(body, cut)
+        vertices = _bare(shape, skirt, hair, props)
+        exposed = np.ones(len(vertices), bool)
+        clothing = load_clothing()
+        meshes = [_Piece(body.faces, np.full(count, BODY), body.t_pose, body.parts, body.weights, clothing.sigmas)]
         if skirt:
-            faces = np.concatenate([faces, Skirt.faces + count])
-            parts = np.r_[parts, np.full(len(skirt.rest), PART["skirt"])]
             heights, is_arm = body.vertices[:, 2], body.share("shoulder", "elbow", "wrist") >= 0.1
             exposed[:count] = (heights <= skirt.heights[-1] + 0.03) | (heights >= skirt.heights[0] - 0.05) | is_arm
-            nearest = KDTree(vertices[:count][~is_arm]).query(vertices[count : len(parts)])[1]
-            cloth = smooth(weights[~is_arm][nearest], neighbour_mean(Skirt.faces, len(skirt.rest)), 30)
-            weights = np.concatenate([weights, cloth], dtype=np.float32)
-        for prop in props:
-            faces = np.concatenate([faces, prop.faces + len(parts)])
-            parts = np.r_[parts, np.full(len(prop.vertices), PART["object"])]
-            weights = np.concatenate(
-                [weights, np.eye(len(ALL_JOINTS), dtype=np.float32)[[prop.joint] * len(prop.vertices)]]
-            )
+            nearest = KDTree(vertices[:count][~is_arm]).query(vertices[count:][: len(skirt.rest)])[1]
+            cloth = smooth(body.weights[~is_arm][nearest], neighbour_mean(Skirt.faces, len(skirt.rest)), 30)
+            meshes.append(_Piece.of(SKIRT, "skirt", Skirt.faces, skirt.rest, cloth, _LOOSE_SIGMA))
+        if hair:
+            sigmas = np.where(Hair.is_outer, _HAIR_SIGMA, _LINING_SIGMA)
+            meshes.append(_Piece.of(HAIR, "hair", Hair.faces, hair.rest, hair.weights, sigmas))
+        for piece, prop in enumerate(props, FIRST_PROP):
+            rigid = np.eye(len(ALL_JOINTS))[[prop.joint] * len(prop.vertices)]
+            meshes.append(_Piece.of(piece, "object", prop.faces, prop.vertices, rigid, _LOOSE_SIGMA))
+        starts = np.cumsum([0, *(len(mesh.parts) for mesh in meshes[:-1])]).tolist()
+        meshes = [mesh._replace(faces=mesh.faces + start) for mesh, start in zip(meshes, starts, strict=True)]
+        faces, pieces, places, parts, weights, sigmas = map(np.concatenate, zip(*meshes, strict=True))
+
         mean = neighbour_mean(faces, len(vertices))
         normals = unit(smooth(vertex_normals(vertices, faces), mean, 4))
         opposite = KDTree(np.c_[vertices, -0.3 * normals]).query(np.c_[vertices, 0.3 * normals])[1]
         radii = smooth(np.linalg.norm(vertices[opposite] - vertices, axis=1) / 2, mean, 2)
         least = -np.minimum(0.5 * radii, _MOST_INSET)
-        return cls(skirt, props, faces, parts, weights, exposed, normals, least, vertex_areas(vertices, faces), mean)
+        if hair:
+            inner = np.flatnonzero(pieces == HAIR)[~Hair.is_outer]
+            gaps, nearest = KDTree(places[inner]).query(body.vertices)
+            exposed[pieces == HAIR] = ~Hair.is_on_scalp
+            is_scalp = np.flatnonzero(~exposed[inner[nearest]] & (gaps < _SCALP_GAP))
+            exposed[is_scalp] = False
+            least[is_scalp] = least[inner] = 0
+        return cls(
+            skirt=skirt,
+            hair=hair,
+            props=props,
+            faces=faces,
+            pieces=pieces,
+            places=places.astype(np.float32),
+            parts=parts,
+            weights=weights.astype(np.float32),
+            exposed=exposed,
+            normals=normals,
+            least_offsets=least,
+            clothing=clothing.extended(sigmas[count:]),
+            areas=vertex_areas(vertices, faces),
+            mean=mean,
+        )
 
 
 def find_hem(shape: Shape, frames: Iterable[tuple[Bones, Iterable[Observation]]]) -> float | None:
@@ -94,11 +150,12 @@ def find_hem(shape: Shape, frames: Iterable[tuple[Bones, Iterable[Observation]]]
     return max(float(gain.argmax() * _HEM_STEP), _LOWEST_HEM) if gain.max() > _LEAST_SKIRT_ROWS else None
 
 
-def _bare(shape: Shape, skirt: Skirt | None, props: Sequence[Prop]) -> np.ndarray:
+def _bare(shape: Shape, skirt: Skirt | None, hair: Hair | None, props: Sequence[Prop]) -> np.ndarray:
     vertices, joints = shape.rest()
     at_rest = np.tile(np.eye(3), (len(ALL_JOINTS), 1, 1))
     cloth = [skirt.drape(vertices, Bones(at_rest, at_rest, 0 * joints, joints), _FLARE)] if skirt else []
-    return np.concatenate([vertices, *cloth, *(joints[prop.joint] + prop.vertices for prop in props)])
+    shell = [hair.drape(vertices)] if hair else []
+    return np.concatenate([vertices, *cloth, *shell, *(joints[prop.joint] + prop.vertices for prop in props)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +164,11 @@ class Template:
     shape: Shape
     offsets: np.ndarray  # (V,) metres along the normals
 
+    @classmethod
+    def expected(cls, topology: Topology, shape: Shape) -> "Template":
+        """The surface in the mean of all clothes."""
+        return cls(topology, shape, topology.clothing.mean.astype(float))
+
     @cached_property
     def joints(self) -> np.ndarray:
         return self.shape.rest()[1]
@@ -114,14 +176,19 @@ class Template:
     @cached_property
     def bare(self) -> np.ndarray:
         """(V, 3) at rest, without the offsets."""
-        return _bare(self.shape, self.topology.skirt, self.topology.props)
+        return _bare(self.shape, self.topology.skirt, self.topology.hair, self.topology.props)
 
     @cached_property
     def vertices(self) -> np.ndarray:
         """(V, 3) at rest."""
         topology = self.topology
         offsets = np.where(topology.exposed, self.offsets, topology.least_offsets)
-        return (self.bare + offsets[:, None] * topology.normals).astype(np.float32)
+        vertices = (self.bare + offsets[:, None] * topology.normals).astype(np.float32)
+        if topology.hair:  # it lies on the clothes
+            shell = topology.pieces == HAIR
+            is_worn = topology.parts != PART["head"]
+            vertices[shell] += topology.hair.drape(np.where(is_worn[:, None], vertices, self.bare)) - self.bare[shell]
+        return vertices
 
     def posed(self, bones: Bones) -> tuple[np.ndarray, np.ndarray]:
         """The vertices (V, 3) in one pose, and the linear maps (V, 3, 3) that take directions there from rest."""

@@ -36,6 +36,9 @@ class Hair:
     """An outer sheet and an inner one, each of `ROWS` by `STRANDS` vertices, joined all round their edges."""
 
     faces = tube_faces(ROWS, 2 * STRANDS)
+    is_outer = np.pad(np.ones((ROWS, STRANDS), bool), ((0, 0), (0, STRANDS))).ravel()
+    is_on_scalp = np.pad(np.ones((_SKULL_ROWS - 1, STRANDS - 6), bool), ((0, ROWS - _SKULL_ROWS + 1), (STRANDS + 3, 3))).ravel()
+    """The part of the inner sheet that nobody can see."""
 
     def __init__(self, body: Body, cut: Cut) -> None:
         self.cut = cut
@@ -81,13 +84,12 @@ class Hair:
         """The shell's vertices (V, 3) on a body at rest, clear of its neck, back and chest."""
         cut = self.cut
         skull = self._skull(vertices)
-        groups = self._ribs, self._trunk, self._scalp[-1].ravel()
+        groups = self._ribs, self._trunk
         template, own = ([points[group, 2].mean() for group in groups] for points in (self._template, vertices))
         falling = np.repeat(skull[-1:], len(self._heights), 0)
+        template.append(_CENTRE[2])
+        own.append(skull[-1, 0, 2])
         falling[..., 2] = self._heights + np.interp(self._heights, template, np.subtract(own, template))
-        falling[..., 2] += (skull[-1, :, 2] - own[-1] + template[-1] - _CENTRE[2]) * np.linspace(1, 0, len(falling))[
-            :, None
-        ]
         drop = _CENTRE[2] - self._heights.clip(_SHOULDERS)
         falling += cut.flare * drop[..., None] * self._outward[_SKULL_ROWS:]
         obstacles = (self._sides[:, None] * vertices[self._under, 1]).max(-1) + _CLEARANCE
