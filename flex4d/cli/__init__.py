@@ -26,6 +26,7 @@ from flex4d.cli.commands import (
     synth,
     train,
     train_clothing,
+    train_completion,
     train_posture,
     train_surface,
     view,
@@ -91,6 +92,7 @@ for _command in (
     train_surface.train_surface,
     train_posture.train_posture,
     train_clothing.train_clothing,
+    train_completion.train_completion,
 ):
     app.command(cls=_SectionedCommand)(_command)
 

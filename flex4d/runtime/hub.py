@@ -25,6 +25,7 @@ REVISIONS = {
 """The commits that are fetched. Any other model follows its main branch."""
 _WEIGHTS = "*.safetensors"  # never a pickle
 _SMALL_FILES = ["*.json", "*.model", "*.txt"]
+_LONGEST_WAIT = 86_400  # seconds
 _FALLBACK_CACHE = "models"  # in flex4d's cache, for when the hub's is read-only
 
 
@@ -81,6 +82,8 @@ def _snapshot(name: str, revision: str) -> Path | None:
 def _download(name: str, weights_in: str | None) -> Path:
     from huggingface_hub import constants, snapshot_download
 
+    # A timeout of decades, as is set for some mirrors, overflows in the client's wait for a connection.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     weights = [] if weights_in is None else [Path(weights_in, _WEIGHTS).as_posix()]
     fetch = partial(snapshot_download, name, revision=REVISIONS.get(name), allow_patterns=_SMALL_FILES + weights)
     if is_writable(Path(constants.HF_HUB_CACHE)):

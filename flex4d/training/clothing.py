@@ -87,5 +87,7 @@ def _taken_for_flesh(rng: np.random.Generator, offsets: np.ndarray, areas: np.nd
     for person, azimuth in enumerate(rng.normal(0, _AZIMUTH_SIGMA, len(offsets))):
         contour = np.abs(body.normals[:, :2] @ (np.sin(azimuth), np.cos(azimuth))) < _CONTOUR_COSINE
         weighted = growth[contour].T * (areas[contour] / areas[contour].sum() * _OUTLINE_POINTS / _OUTLINE_SIGMA**2)
-        swellings[person] = growth @ np.linalg.solve(prior + weighted @ growth[contour], weighted @ offsets[person, contour])
+        swellings[person] = growth @ np.linalg.solve(
+            prior + weighted @ growth[contour], weighted @ offsets[person, contour]
+        )
     return swellings

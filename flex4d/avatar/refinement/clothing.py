@@ -30,7 +30,9 @@ class Clothing(NamedTuple):
     def extended(self, sigmas: np.ndarray) -> "Clothing":
         """With more vertices, whose offsets have a residual and nothing else."""
         more = len(sigmas)
-        return Clothing(np.pad(self.mean, (0, more)), np.r_[self.sigmas, sigmas], np.pad(self.modes, ((0, more), (0, 0))))
+        return Clothing(
+            np.pad(self.mean, (0, more)), np.r_[self.sigmas, sigmas], np.pad(self.modes, ((0, more), (0, 0)))
+        )
 
 
 def read_clothing(path: Path) -> Clothing:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from flex4d.avatar.perception.observations import Observation
+from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.pose.kinematics import Shape
 from flex4d.bodies.human import Bones, load_body
 from flex4d.bodies.human.hair import Cut, Hair
@@ -44,7 +44,9 @@ class _Picture:
         self._skin = bones.skin(rest, body.weights)
         x, y, depth = silhouette.camera.project(bones.joints[JOINT["neck"]])
         side = max(round(_WINDOW * scale * silhouette.camera.fx / max(depth, 0.1)), 1)
-        self._camera = silhouette.camera.cropped(round(x - side / 2), round(y - side / 2), side, side).resized(_PIXELS, _PIXELS)
+        self._camera = silhouette.camera.cropped(round(x - side / 2), round(y - side / 2), side, side).resized(
+            _PIXELS, _PIXELS
+        )
         pixels = np.indices((_PIXELS, _PIXELS))[::-1].reshape(2, -1).T + 0.5
         points = self._camera.unproject(pixels, np.full(len(pixels), max(depth, 0.1)))
         seen = silhouette.camera.project(points)

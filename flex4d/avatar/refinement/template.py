@@ -50,7 +50,13 @@ class _Piece(NamedTuple):
 
     @classmethod
     def of(
-        cls, piece: int, part: str, faces: np.ndarray, places: np.ndarray, weights: np.ndarray, sigmas: np.ndarray | float
+        cls,
+        piece: int,
+        part: str,
+        faces: np.ndarray,
+        places: np.ndarray,
+        weights: np.ndarray,
+        sigmas: np.ndarray | float,
     ) -> "_Piece":
         count = len(places)
         return cls(faces, np.full(count, piece), places, np.full(count, PART[part]), weights, np.full(count, sigmas))

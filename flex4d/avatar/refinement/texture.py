@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flex4d.avatar.completion.fill import fill_unseen, weighted_median
+from flex4d.avatar.completion.fill import fill_unseen
 from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.refinement.template import Template, Topology
 from flex4d.avatar.surface.photo import Photo, ramp
@@ -50,7 +50,7 @@ def blend_texture(
     """The lattice's colours (N, 3), completed where no picture shows them, and each camera's gain (3,)."""
     labels, pictures, *coarse = zip(*samples, strict=True)
     tones, weights, hair = (np.array(column) for column in coarse)
-    usual = weighted_median(tones, weights[..., None] ** 2)
+    usual = _weighted_median(tones, weights[..., None] ** 2)
     cameras = np.array(labels)
     camera_gains = {name: _gain(tones[cameras == name], weights[cameras == name], usual) for name in set(labels)}
     gains = np.array([camera_gains[label] for label in labels])
@@ -69,6 +69,14 @@ def blend_texture(
     is_hair = lattice.spread((hair * weights).sum(0) / (weights.sum(0) + 1e-6))
     seen = total / (blended[:, None] + 1e-12)
     return fill_unseen(topology, lattice, seen, ramp(known, 0.03, 0.3), is_hair), camera_gains
+
+
+def _weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Along the first axis."""
+    order = values.argsort(0)
+    cumulative = np.take_along_axis(np.broadcast_to(weights, values.shape), order, 0).cumsum(0)
+    middle = (cumulative >= cumulative[-1] / 2).argmax(0)[None]
+    return np.take_along_axis(values, np.take_along_axis(order, middle, 0), 0)[0]
 
 
 def _gain(tones: np.ndarray, weights: np.ndarray, usual: np.ndarray) -> np.ndarray:

@@ -37,7 +37,9 @@ class Hair:
 
     faces = tube_faces(ROWS, 2 * STRANDS)
     is_outer = np.pad(np.ones((ROWS, STRANDS), bool), ((0, 0), (0, STRANDS))).ravel()
-    is_on_scalp = np.pad(np.ones((_SKULL_ROWS - 1, STRANDS - 6), bool), ((0, ROWS - _SKULL_ROWS + 1), (STRANDS + 3, 3))).ravel()
+    is_on_scalp = np.pad(
+        np.ones((_SKULL_ROWS - 1, STRANDS - 6), bool), ((0, ROWS - _SKULL_ROWS + 1), (STRANDS + 3, 3))
+    ).ravel()
     """The part of the inner sheet that nobody can see."""
 
     def __init__(self, body: Body, cut: Cut) -> None:

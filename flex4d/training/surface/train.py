@@ -16,7 +16,8 @@ from torch import Tensor
 
 from flex4d.avatar.perception.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Head, load_head
 from flex4d.bodies.human import prepare_body
-from flex4d.bodies.human.bvh import bvh_files, read_bvh
+from flex4d.bodies.human.bvh import bvh_files
+from flex4d.bodies.human.captures import read_captures
 from flex4d.errors import InputError
 from flex4d.runtime.devices import inference_dtype, pick_device
 from flex4d.runtime.hub import FEATURES, model_revision
@@ -24,6 +25,7 @@ from flex4d.runtime.progress import Progress, silent
 from flex4d.storage.files import write_json
 from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
 from flex4d.storage.outputs import output_folder
+from flex4d.training.muon import muon_and_adam
 from flex4d.training.streaming import Batch, OutOfTime, Replay, Schedule, Shard, drawing, fit, stored
 from flex4d.training.surface.augmentation import augmented, thinned
 from flex4d.training.surface.examples import KINDS, SHARD, draw_shard
@@ -32,6 +34,7 @@ from flex4d.training.surface.objective import Errors
 HELD_OUT = 40  # people
 _WIDTH, _DEPTH = 288, 6
 _LEARNING_RATE = 2e-3
+_WEIGHT_DECAY = 0.1
 _SHARES = {"whole": 0.5, "head": 0.2, "hand": 0.3}  # of a batch
 _LOSS_WEIGHTS = {"whole": 1, "head": 0.5, "hand": 0.4}
 _LEVELS = 24  # int8 steps in one standard deviation of a stored feature
@@ -66,7 +69,7 @@ def train_surface(
     torch.manual_seed(seed)
     head = _first_head(start_from).to(torch_device).train()
     files = [] if motion is None else bvh_files(Path(motion))
-    motions = [read_bvh(path) for path in files]
+    motions = read_captures(files)
     people = fingerprint(seed, [file_digest(path) for path in files])
     makers = code_digest(draw_shard.__module__), code_digest(Backbone.__module__), model_revision(FEATURES)
     draw: Callable[[int], Shard] = partial(draw_shard, 2 * seed, motions)
@@ -82,7 +85,8 @@ def train_surface(
                 prepare_body(progress)
                 with drawing(draw, -(-examples // SHARD), workers, torch_device) as replay:
                     loss = partial(_loss, head, batch)
-                    fit(head, _optimisers(head), loss, replay, schedule, output.scratch / "state.pt", progress)
+                    optimisers = muon_and_adam(head, [head.features, head.blocks, head.neck], _WEIGHT_DECAY)
+                    fit(head, optimisers, loss, replay, schedule, output.scratch / "state.pt", progress)
                 weights = {name: value.half().cpu() for name, value in head.state_dict().items()}
                 save_file(weights, output.work / WEIGHTS.name, {"version": WEIGHTS_VERSION})
                 with drawing(partial(draw_shard, 2 * seed + 1, motions), HELD_OUT, 0, torch_device) as held_out:
@@ -109,17 +113,6 @@ def _with_features(draw: Callable[[int], Shard], index: int) -> Shard:
         features = _backbone(patches.device)(patches, places).float()
         fields["features"] = (features * _LEVELS).round().clamp(-127, 127).to(torch.int8).numpy()
     return shard
-
-
-def _optimisers(head: Head) -> list[torch.optim.Optimizer]:
-    hidden = [
-        p for name, p in head.named_parameters() if p.ndim == 2 and name.startswith(("features", "blocks", "neck"))
-    ]
-    others = [p for p in head.parameters() if all(p is not q for q in hidden)]
-    return [
-        torch.optim.Muon(hidden, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, weight_decay=0.01, betas=(0.9, 0.98), fused=True),
-    ]
 
 
 def _errors(head: Head, batch: Batch, kind: str) -> Errors:
