@@ -75,3 +75,15 @@ def test_the_depth_of_a_bust_does_not_hang_on_its_unseen_pelvis():
     assert abs(guess.pelvis[0, 1]) > 0.25
     factor = scale_factor(shape(), guess, frames(true, 1.4, centre=head), CAMERA.position[None], False)
     assert 3 * factor == pytest.approx(3, abs=0.1)
+
+
+def test_a_calibrated_worlds_floor_corrects_the_depth_only_if_it_is_one():
+    def distance(floor):
+        """The cameras converge 10 cm in front of the subject."""
+        motion = posed()
+        motion.pelvis[:, 2] += floor
+        seen = frames(motion, centre=motion.pelvis[0] - (0, 0.1, 0))
+        return 3 * scale_factor(shape(), motion, seen, CAMERA.position[None], False)
+
+    assert distance(floor=0) == pytest.approx(3, abs=0.035)
+    assert distance(floor=0.3) == pytest.approx(2.9, abs=0.005)

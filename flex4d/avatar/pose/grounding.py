@@ -10,25 +10,27 @@ from flex4d.avatar.pose.solver import FrameData
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.skeleton import JOINT
 from flex4d.meshes import unit
-from flex4d.meshes.geometry import vertex_areas
 
 _SPINE = ("head", "neck", "chest", "ribs", "waist", "pelvis")
 _HEAD_TO_FOOT = [
     [JOINT[name] for name in (*_SPINE, f"{side}_hip", f"{side}_knee", f"{side}_ankle")] for side in ("left", "right")
 ]
+_SLICE = 0.05  # metres above and below the middle of what shows, at a scale of 1
 _UPRIGHT_COSINE = 0.5  # between the trunk and the vertical
 _NEARLY_SEEN = 0.05  # metres beyond a picture, at a scale of 1, within which the fit still knows a point
 _LEAST_CONTACTS = 0.25  # the share of the frames that must show the lowest point, for these alone to give the floor
 # Over the frames. A jump lifts the lowest point, and a crouch lowers the floor that a standing person would have.
 _SEEN_QUANTILE, _UNSEEN_QUANTILE = 0.3, 0.85
-_FLOOR_SIGMA = 0.01  # metres between the lowest point and the floor of a placed world
-_DEPTH_SIGMA = 0.05  # of the depth at which the subject is expected
+_FLOOR_SIGMA = 0.015  # metres between the lowest point and the floor
+_FLOOR_REACH = 0.08  # metres from the lowest point, beyond which a calibrated world's z = 0 is not its floor
+_DEPTH_SIGMA = 0.075  # of the depth at which the subject is expected, in a world that was placed from the video
+_OFF_CENTRE_SIGMA = 0.08  # metres
 _MOST_RESCALING = 0.15  # of that depth, for the floor's sake
 
 
 class Footing(NamedTuple):
     middles: np.ndarray
-    """(T, 3) the pelvis, or where that is out of the picture, the centroid of the skin that is in it."""
+    """(T, 3) the pelvis, or where that is out of the picture, the middle of what is in it, but for the arms."""
     floor: float
     is_floor_seen: bool
     """If not, the person is taken to stand."""
@@ -37,20 +39,21 @@ class Footing(NamedTuple):
 def find_footing(shape: Shape, poses: Motion, frames: FrameData) -> Footing:
     body = load_body()
     rest, rest_joints = shape.rest()
-    areas = vertex_areas(rest, body.faces)
     standing_heights = rest_joints[:, 2] - rest[:, 2].min()
+    is_axial = body.share("shoulder", "elbow", "wrist") < 0.5
     bones = poses.bones(rest_joints)
     middles = poses.pelvis.copy()
     floors, contacts = [], []
     for frame, observations in enumerate(frames.observations):
         vertices = bones[frame].skin(rest, body.weights)
         joints = bones[frame].joints
-        is_skin_seen = distance_unseen(vertices, observations.values()) < _NEARLY_SEEN * shape.scale
+        beyond = distance_unseen(vertices, observations.values())
+        is_skin_seen = beyond < _NEARLY_SEEN * shape.scale
         is_joint_seen = distance_unseen(joints, observations.values(), misfit=0) < _NEARLY_SEEN * shape.scale
         if not is_skin_seen.any():
             continue
-        if not is_joint_seen[JOINT["pelvis"]]:
-            middles[frame] = np.average(vertices, 0, areas * is_skin_seen)
+        if not is_joint_seen[JOINT["pelvis"]] and (shown := is_axial & (beyond < 0)).any():
+            middles[frame] = _middle(vertices[shown], _SLICE * shape.scale)
         lowest = vertices[:, 2].argmin()
         floor = vertices[lowest, 2]
         if is_skin_seen[lowest]:
@@ -66,6 +69,13 @@ def find_footing(shape: Shape, poses: Motion, frames: FrameData) -> Footing:
     return Footing(middles, float(np.quantile(floors, _UNSEEN_QUANTILE)), False)
 
 
+def _middle(points: np.ndarray, thickness: float) -> np.ndarray:
+    """The centre of the box about a level slice of points (N, 3), halfway up them."""
+    gaps = np.abs(points[:, 2] - (points[:, 2].min() + points[:, 2].max()) / 2)
+    middle = points[gaps <= gaps.min() + thickness]
+    return (middle.min(0) + middle.max(0)) / 2
+
+
 def depth_axis(rays: np.ndarray) -> np.ndarray:
     """The direction (3,) in which distance along rays (N, 3) counts: level, unless they point steeply down."""
     ray = unit(unit(rays).mean(0))
@@ -75,16 +85,20 @@ def depth_axis(rays: np.ndarray) -> np.ndarray:
 def scale_factor(shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarray, placed: bool) -> float:
     """One camera cannot tell large and far from small and near. This is how much larger and farther the body is.
 
-    Its middle is as deep as the centres. In a world that was placed from the video, it also rests on z = 0.
+    Its middle is as deep as the centres, and it rests on z = 0 if that can be the floor: least squares weighs the two.
     """
     footing = find_footing(shape, poses, frames)
     rays = frames.centres - eyes
     axis = depth_axis(rays)
-    factor = (rays @ axis).mean() / ((footing.middles - eyes) @ axis).mean()
-    if not (placed and footing.is_floor_seen):
+    depth = (rays @ axis).mean()
+    factor = depth / ((footing.middles - eyes) @ axis).mean()
+    if not footing.is_floor_seen:
         return float(factor)
-    # Least squares, since the floor says little of the scale to a camera that is level with it.
+    # A pelvis is seldom just where cameras converge, but it goes round that place as the subject turns.
+    off_centre = _OFF_CENTRE_SIGMA * np.linalg.norm(poses.root[:, :2, 0].mean(0))
+    depth_sigma = _DEPTH_SIGMA if placed else off_centre / depth
     height = eyes[:, 2].mean()
     drop = factor * (height - footing.floor)
-    change = drop * (height - drop) / (drop**2 + (_FLOOR_SIGMA / _DEPTH_SIGMA) ** 2)
-    return float(factor * (1 + np.clip(change, -_MOST_RESCALING, _MOST_RESCALING)))
+    change = drop * (height - drop) * depth_sigma**2 / ((drop * depth_sigma) ** 2 + _FLOOR_SIGMA**2)
+    is_floor = 1 if placed else np.exp(-(((height - drop) / _FLOOR_REACH) ** 4))
+    return float(factor * (1 + np.clip(is_floor * change, -_MOST_RESCALING, _MOST_RESCALING)))
