@@ -1,14 +1,14 @@
 # flex4d for a GPU host; it also runs without a GPU. See docs/docker.md.
 
 # The toolkit must be of the CUDA version that PyTorch's wheel is built for.
-ARG CUDA=13.0.2
-ARG TORCH=2.11.0
-ARG TORCHVISION=0.26.0
+ARG CUDA=13.2.2
+ARG TORCH=2.16.0
+ARG TORCHVISION=0.29.2
 
 FROM nvidia/cuda:${CUDA}-devel-ubuntu22.04 AS toolkit
 
 # PyTorch's wheels bring the CUDA libraries, so only the stage that compiles gsplat needs the toolkit.
-FROM python:3.12-slim-bookworm AS torch
+FROM python:3.15-slim-bookworm AS torch
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 # torch.compile and Triton call the compiler at run time. Debian drops old versions, so a pin would break the build.
 # hadolint ignore=DL3008

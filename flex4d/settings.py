@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from flex4d.errors import InputError
 
@@ -25,10 +25,7 @@ HEIGHTS |= {"bear": 1.3, "elephant": 2.8, "zebra": 1.7, "giraffe": 4.5}
 _PIXEL = re.compile(r"(-?\d+\.?\d*)\s*,\s*(-?\d+\.?\d*)")
 
 
-T = TypeVar("T")
-
-
-def for_quality(table: Mapping[Quality, T], quality: Quality) -> T:
+def for_quality[T](table: Mapping[Quality, T], quality: Quality) -> T:
     if quality not in table:
         raise InputError(f"There is no quality {quality!r}. Use draft, standard or high.")
     return table[quality]

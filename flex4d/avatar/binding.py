@@ -46,10 +46,10 @@ class BoundGaussians:
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def select(self, rows: np.ndarray) -> "BoundGaussians":
+    def select(self, rows: np.ndarray) -> BoundGaussians:
         return replace(self, **{name: array[rows] for name, array in self._columns().items()})
 
-    def joined(self, other: "BoundGaussians") -> "BoundGaussians":
+    def joined(self, other: BoundGaussians) -> BoundGaussians:
         """With more Gaussians of the same surface."""
         more = other._columns()
         return replace(self, **{name: np.concatenate([array, more[name]]) for name, array in self._columns().items()})

@@ -41,7 +41,7 @@ from flex4d.splats.splats import Splats, join
 from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
-# The expected error of a match with the body, in metres, is under 0.07 on synthetic people and over 0.3 on other shapes.
+# A match with the body is expected to be under 0.07 metres out on synthetic people, and over 0.3 on other shapes.
 # What the detector took for a person gets the benefit of the doubt.
 _MAX_SIGMA = {None: 0.14, "person": 0.28}
 _MOST_VISITS = 7  # steps of gradient descent on one picture; more would mottle the surface to suit each

@@ -82,7 +82,7 @@ class Avatar:
         write_bytes(self.folder / AVATAR_FILE, save(contiguous, {"flex4d": header.model_dump_json()}))
 
     @classmethod
-    def open(cls, folder: str | Path) -> "Avatar":
+    def open(cls, folder: str | Path) -> Avatar:
         path = Path(folder, AVATAR_FILE)
         try:
             metadata, arrays = _read(path)

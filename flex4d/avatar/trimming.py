@@ -50,7 +50,7 @@ class Trim:
     """Metres, of the soft edge."""
 
     @classmethod
-    def of(cls, template: Template, unseen: Unseen) -> "Trim":
+    def of(cls, template: Template, unseen: Unseen) -> Trim:
         """Each unseen region is completed or left out as a whole. A face is never made up."""
         scale = template.shape.scale
         distances = unseen(template.vertices, template.topology.weights)

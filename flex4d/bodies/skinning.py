@@ -15,7 +15,7 @@ class Bones:
     shifts: np.ndarray  # (..., J, 3)
     joints: np.ndarray  # (..., J, 3)
 
-    def __getitem__(self, index: int | slice | np.ndarray) -> "Bones":
+    def __getitem__(self, index: int | slice | np.ndarray) -> Bones:
         return Bones(self.world[index], self.rotations[index], self.shifts[index], self.joints[index])
 
     def blend(self, weights: np.ndarray) -> np.ndarray:

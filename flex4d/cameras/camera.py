@@ -30,7 +30,7 @@ class Camera:
     @classmethod
     def from_opengl(
         cls, camera_to_world: ArrayLike, fx: float, fy: float, cx: float, cy: float, width: int, height: int
-    ) -> "Camera":
+    ) -> Camera:
         """From a pose whose axes are x right, y up, z backward, as nerfstudio stores it."""
         return cls(np.asarray(camera_to_world, float) @ _FLIP_YZ, fx, fy, cx, cy, width, height)
 
@@ -76,15 +76,15 @@ class Camera:
         local = np.concatenate([plane, np.ones_like(plane[..., :1])], -1) * np.asarray(depth)[..., None]
         return local @ self.camera_to_world[:3, :3].T + self.position
 
-    def resized(self, width: int, height: int) -> "Camera":
+    def resized(self, width: int, height: int) -> Camera:
         x, y = width / self.width, height / self.height
         return Camera(self.camera_to_world, self.fx * x, self.fy * y, self.cx * x, self.cy * y, width, height)
 
-    def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
+    def cropped(self, left: int, top: int, width: int, height: int) -> Camera:
         """The camera of a part of the picture. The part may reach outside it."""
         return Camera(self.camera_to_world, self.fx, self.fy, self.cx - left, self.cy - top, int(width), int(height))
 
-    def moved(self, transform: np.ndarray) -> "Camera":
+    def moved(self, transform: np.ndarray) -> Camera:
         """The camera after a rigid [4, 4] move of the world."""
         return replace(self, camera_to_world=transform @ self.camera_to_world)
 

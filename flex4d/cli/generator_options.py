@@ -1,15 +1,19 @@
 """The options that choose and set up the generator, which `generate` and `lift` share."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import flex4d
 from flex4d.cli import options
 from flex4d.settings import DiffusionSettings
 
-MakeGenerator = Callable[[], "flex4d.Generator"]
+if TYPE_CHECKING:
+    from flex4d import Generator
+
+MakeGenerator = Callable[[], "Generator"]
 """It loads torch, so a command calls it once the quick checks have passed."""
 
 
@@ -25,7 +29,7 @@ def _make_generator(
     chunk: options.Chunk = None,
     overlap: options.Overlap = None,
     keep_background: options.KeepBackground = False,
-) -> "flex4d.Generator":
+) -> Generator:
     diffusion = DiffusionSettings(
         checkpoint=checkpoint,
         prompt=prompt,
@@ -42,7 +46,7 @@ def _make_generator(
 def with_generator_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command these options, in place of its first parameter, which is a `MakeGenerator`."""
     _, *own = inspect.signature(command).parameters.values()
-    shared = inspect.signature(_make_generator).parameters
+    shared = inspect.signature(_make_generator, annotation_format=Format.FORWARDREF).parameters
     parameters = [*own, *shared.values()]
 
     @wraps(command)

@@ -17,7 +17,7 @@ def _number(text: str) -> float | None:
     """A finite decimal or ratio."""
     try:
         return float(Fraction(text))
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
 
 

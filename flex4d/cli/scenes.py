@@ -20,7 +20,7 @@ Offline = Annotated[bool, Option("--offline", help="Use a local copy of the play
 ORIGIN = "0,0,0"
 
 
-def from_options(file: Path | None, position: str, yaw: float, scale: float, up: str | None) -> "Scene | None":
+def from_options(file: Path | None, position: str, yaw: float, scale: float, up: str | None) -> Scene | None:
     from flex4d.rendering.scene import Scene
 
     try:

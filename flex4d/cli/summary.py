@@ -31,13 +31,13 @@ class Report:
     def show(self, contents: str, *lines: str) -> None:
         say(*self._headline(contents), *lines)
 
-    def show_views(self, views: "Views") -> None:
+    def show_views(self, views: Views) -> None:
         name = shlex.quote(str(self._out))
         step = f"fit {name}" if views.origin.generator else f"lift {name}"
         contents = f"{len(views)} frames at {views.fps:.5g} fps from {len(views.labels)} camera(s)"
         self.show(contents, *_origin_lines(views.origin), f"Next: flex4d {step} --out actor")
 
-    def show_actor(self, actor: "Actor") -> None:
+    def show_actor(self, actor: Actor) -> None:
         folder = self._out
         say(*self._headline(f"{len(actor.frame_times())} frames at {actor.fps:.5g} fps, {actor.count:,} Gaussians"))
         lines = _origin_lines(actor.origin)
@@ -83,7 +83,7 @@ def _first_and_count(names: list[str]) -> str:
     return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
 
 
-def _origin_lines(origin: "Origin") -> list[str]:
+def _origin_lines(origin: Origin) -> list[str]:
     lines = [f"  Subject: {origin.subject}."] if origin.subject else []
     if origin.generator:
         lines.append(f"  Views: made by {_GENERATORS.get(origin.generator, origin.generator)} ({origin.method}).")

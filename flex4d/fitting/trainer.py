@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -25,8 +24,6 @@ from flex4d.splats.columns import pack
 from flex4d.splats.gaussians import Gaussians, concatenate, shapes
 from flex4d.splats.raster import rasterise
 from flex4d.views import Views
-
-T = TypeVar("T")
 
 _MIN_ROUND_SAMPLES = 4  # a shorter clip has its frames repeated in each round: neighbours no longer help it along
 _BETWEEN_SHARE = 0.14  # of the moments between frames come up in each round
@@ -147,7 +144,7 @@ def _sampler(targets: Sequence[Target], real_share: float, rng: np.random.Genera
     return _epochs([targets[index] for index in epoch.tolist()], rng)
 
 
-def _epochs(items: Sequence[T], rng: np.random.Generator) -> Iterator[T]:
+def _epochs[T](items: Sequence[T], rng: np.random.Generator) -> Iterator[T]:
     while items:
         yield from (items[index] for index in rng.permutation(len(items)).tolist())
 

@@ -75,7 +75,7 @@ def follow(
     Threads decode ahead of the segmenter, and refine and `write` behind it. `report` gets each written frame, in order.
     """
 
-    def tracked(mask: _MaskState, frames: range, done: int) -> Generator[_Step, None, None]:
+    def tracked(mask: _MaskState, frames: range, done: int) -> Generator[_Step]:
         with closing(_read(track, frames[done:])) as pictures:
             for count, (frame, picture) in enumerate(pictures, done + 1):
                 mask = _advance(mask, picture, times[frame], segmenter, interval)
@@ -129,7 +129,7 @@ def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> A
     return max(tried, key=lambda pair: pair[0])[1]
 
 
-def _read(track: Track, frames: range) -> Generator[tuple[int, np.ndarray], None, None]:
+def _read(track: Track, frames: range) -> Generator[tuple[int, np.ndarray]]:
     """Videos only decode forwards, so going backwards reads a block at a time."""
     size = 1 if frames.step > 0 else _REVERSE_BLOCK
     blocks = [frames[start : start + size] for start in range(0, len(frames), size)]

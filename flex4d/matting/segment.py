@@ -62,7 +62,7 @@ class Segmenter:
 
     def restore(self, state: dict[str, torch.Tensor]) -> None:
         columns = (self._model.weights.placed(state[name]) for name in ("features", "pointers"))
-        self._memories = list(map(Memory, *columns))
+        self._memories = list(map(Memory, *columns, strict=True))
         self._steps = int(state["steps"])
         self._was_remembered = False
 

@@ -20,7 +20,7 @@ class Soundtrack:
     """The source's time, in seconds, at which the file starts."""
 
     @classmethod
-    def kept_in(cls, folder: Path, start: float) -> "Soundtrack | None":
+    def kept_in(cls, folder: Path, start: float) -> Soundtrack | None:
         return cls(folder / SOUND_FILE, start) if (folder / SOUND_FILE).is_file() else None
 
     def stretch(self, start: float, seconds: float, total: float | None = None) -> Sound | None:

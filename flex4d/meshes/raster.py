@@ -4,8 +4,6 @@ Pixel centres lie at half-integers. A face with a corner behind the camera is le
 seen from outside, which matters only where `side` is given.
 """
 
-from __future__ import annotations
-
 from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal

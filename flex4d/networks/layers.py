@@ -37,11 +37,11 @@ class Weights:
         self._parts: dict[str, Weights] = {}
 
     @classmethod
-    def load(cls, model: str, device: torch.device, dtype: torch.dtype | None = None) -> "Weights":
+    def load(cls, model: str, device: torch.device, dtype: torch.dtype | None = None) -> Weights:
         with reading(model) as folder:
             return cls(model, load_file(folder / "model.safetensors"), device, dtype or inference_dtype(device))
 
-    def __getitem__(self, name: str) -> "Weights":
+    def __getitem__(self, name: str) -> Weights:
         if name not in self._parts:
             prefix = f"{self._prefix}.{name}".lstrip(".")
             self._parts[name] = Weights(self._model, self._stored, self.device, self.dtype, prefix)
@@ -65,7 +65,7 @@ class Weights:
     def placed(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device).to(self.dtype)
 
-    def derived(self, weight: Tensor, bias: Tensor) -> "Weights":
+    def derived(self, weight: Tensor, bias: Tensor) -> Weights:
         """A layer made from others."""
         return Weights(self._model, {"weight": weight, "bias": bias}, self.device, self.dtype)
 
@@ -119,7 +119,7 @@ def _can_pack() -> bool:
             found = _packed_linear(x, _packed(matrix), bias, name)
             if not torch.allclose(found, activate(F.linear(x, matrix, bias)), rtol=0.02, atol=0.02):
                 return False
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
     return True
 

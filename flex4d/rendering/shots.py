@@ -84,7 +84,7 @@ class Shot:
     live: tuple[float, float] | None = None
     """The start and length of the stretch that plays over and over at its filmed speed, if one does."""
 
-    def thinned(self, fps: float) -> "Shot":
+    def thinned(self, fps: float) -> Shot:
         """Every nth frame, so that the rate is at most `fps`."""
         step = math.ceil(self.fps / fps)
         return Shot(self.fps / step, self.times[::step], lambda frame: self.camera(frame * step), self.live)

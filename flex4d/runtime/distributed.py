@@ -7,9 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
-T = TypeVar("T")
 _is_suspended = False
 
 
@@ -57,7 +55,7 @@ def broadcast(flag: bool) -> bool:
     return bool(tensor)
 
 
-def shard(items: Sequence[T]) -> Sequence[T]:
+def shard[T](items: Sequence[T]) -> Sequence[T]:
     """This rank's share."""
     return items[rank() :: world_size()]
 

@@ -7,12 +7,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from json import JSONDecodeError
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from flex4d.errors import InputError
 from flex4d.runtime.cache import cache_entry, cache_folder, is_writable
-
-T = TypeVar("T")
 
 DETECTOR = "facebook/detr-resnet-50"
 SEGMENTER = "facebook/sam2.1-hiera-tiny"
@@ -116,7 +114,7 @@ def reading(name: str, weights_in: str | None = "") -> Iterator[Path]:
         raise damaged(name, folder, error) from error
 
 
-def load_pretrained(load: Callable[..., T], name: str, **options: Any) -> T:
+def load_pretrained[T](load: Callable[..., T], name: str, **options: Any) -> T:
     """Call a transformers `from_pretrained` on a model's folder, quietly and with a clear error."""
     from transformers.utils import logging
 

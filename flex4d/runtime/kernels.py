@@ -142,7 +142,7 @@ class _Locator(caching._CacheLocator):
         self._folder = cache_entry(f"kernels/{function.__name__}-{self._key}")
 
     @classmethod
-    def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
+    def from_function(cls, function: Callable[..., Any], file: str) -> _Locator:
         return cls(function, file)
 
     def get_cache_path(self) -> str:

@@ -2,12 +2,9 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator
-from typing import TypeVar
 
 Progress = Callable[[str, int, int], None]
 """Called with (stage, done, total). A total of 0 means that the length is not known."""
-
-T = TypeVar("T")
 
 
 def silent(stage: str, done: int, total: int) -> None:
@@ -20,7 +17,7 @@ def notify(line: str | None) -> None:
         logging.getLogger("flex4d").info("%s", line)
 
 
-def track(items: Collection[T], stage: str, progress: Progress) -> Iterator[T]:
+def track[T](items: Collection[T], stage: str, progress: Progress) -> Iterator[T]:
     """Yield the items, reporting each one as the caller finishes with it."""
     progress(stage, 0, len(items))
     for done, item in enumerate(items, 1):

@@ -34,7 +34,7 @@ class Needs:
     seconds: float = 0
     """On two cores of a recent CPU, or infinite if it is not known."""
 
-    def __add__(self, other: "Needs") -> "Needs":
+    def __add__(self, other: Needs) -> Needs:
         return Needs(self.disk + other.disk, max(self.memory, other.memory), self.seconds + other.seconds)
 
     def __str__(self) -> str:

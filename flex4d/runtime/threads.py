@@ -5,10 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import Any
 
 _MAX_THREADS = 16  # beyond this, threads only wait for the GIL
 _PIXEL_BUDGET = 70e6  # in memory at once: eight pictures at 4K
@@ -21,15 +18,15 @@ def thread_count(pixels: int = 1) -> int:
     return max(min(cores, _MAX_THREADS, int(_PIXEL_BUDGET / pixels)), 1)
 
 
-def prefetched(
+def prefetched[T, R](
     function: Callable[[T], R], items: Iterable[T], threads: int, lead: int = 1
-) -> closing[Generator[R, None, None]]:
+) -> closing[Generator[R]]:
     """A context that gives the results in order, while threads work on the next few. Leaving it waits for those.
 
     The items are taken on the caller's thread, at most `threads + lead` before their results.
     """
 
-    def results() -> Generator[R, None, None]:
+    def results() -> Generator[R]:
         pending: deque[Future[R]] = deque()
         pool = ThreadPoolExecutor(threads)
         try:
@@ -45,7 +42,7 @@ def prefetched(
     return closing(results())
 
 
-def mapped(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def mapped[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """All the results, in order, from every core."""
     with prefetched(function, items, thread_count()) as results:
         return list(results)

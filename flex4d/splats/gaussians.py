@@ -28,10 +28,10 @@ class Gaussians(NamedTuple):
     sh: Tensor
     """[N, (degree + 1)², 3]."""
 
-    def to(self, device: torch.device | str) -> "Gaussians":
+    def to(self, device: torch.device | str) -> Gaussians:
         return Gaussians(*(tensor.to(device) for tensor in self))
 
-    def select(self, rows: Tensor | slice) -> "Gaussians":
+    def select(self, rows: Tensor | slice) -> Gaussians:
         """By a slice (which gives views), a mask or indices."""
         if isinstance(rows, slice):
             return Gaussians(*(tensor[rows] for tensor in self))

@@ -27,13 +27,13 @@ class Splats(NamedTuple):
     sh: Tensor
     """[N, (degree + 1)², 3], colour as spherical harmonics."""
 
-    def to(self, device: torch.device | str) -> "Splats":
+    def to(self, device: torch.device | str) -> Splats:
         return Splats(*(tensor.to(device) for tensor in self))
 
-    def select(self, rows: Tensor) -> "Splats":
+    def select(self, rows: Tensor) -> Splats:
         return Splats(*(tensor[rows] for tensor in self))
 
-    def transformed(self, rotation: np.ndarray, translation: ArrayLike = (0, 0, 0), scale: float = 1) -> "Splats":
+    def transformed(self, rotation: np.ndarray, translation: ArrayLike = (0, 0, 0), scale: float = 1) -> Splats:
         """Scaled about the origin, turned by `rotation` [3, 3], then moved. View-dependent colour turns too."""
         x, y, z, w = Rotation.from_matrix(rotation).as_quat()
         left_product = np.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])

@@ -6,14 +6,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from flex4d.errors import InputError
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-Model = TypeVar("Model", bound="BaseModel")
 PARTIAL = ".partial-"
 
 
@@ -38,7 +37,7 @@ def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
     write_bytes(path, json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n")
 
 
-def read_json(path: Path, model: type[Model]) -> Model:
+def read_json[Model: BaseModel](path: Path, model: type[Model]) -> Model:
     """The file as a pydantic model. Errors name the file and the field."""
     try:
         value = json.loads(path.read_bytes())
@@ -49,7 +48,7 @@ def read_json(path: Path, model: type[Model]) -> Model:
     return validate(value, model, path)
 
 
-def validate(value: Any, model: type[Model], source: object) -> Model:
+def validate[Model: BaseModel](value: Any, model: type[Model], source: object) -> Model:
     from pydantic import ValidationError
 
     try:

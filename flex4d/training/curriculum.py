@@ -122,7 +122,7 @@ class Config(_FrozenModel):
         model = self.spec.model_dump(exclude={"size", "chunk", "pictures", "views", "fast_steps"})
         return self.model_dump(exclude=free | {"spec", "stages", "cooldown"}), model, stages, rates
 
-    def changed(self, changes: dict[str, Any], source: object = "The training configuration") -> "Config":
+    def changed(self, changes: dict[str, Any], source: object = "The training configuration") -> Config:
         """With some fields replaced. `spec` and `architecture` are merged field by field."""
         fields = self.model_dump()
         for name, value in changes.items():
@@ -130,7 +130,7 @@ class Config(_FrozenModel):
             fields[name] = fields[name] | value if merges else value
         return validate(fields, Config, source)
 
-    def limited(self, names: list[str] | None, steps: int | None) -> "Config":
+    def limited(self, names: list[str] | None, steps: int | None) -> Config:
         """Only the named stages, stretched or shrunk to `steps` in all, with warm-up and cool-down in proportion."""
         known = [stage.name for stage in self.stages]
         unknown = [name for name in names or () if name not in known]

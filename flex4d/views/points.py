@@ -26,7 +26,7 @@ class Points:
         write_bytes(path, save({name: np.ascontiguousarray(array, np.float32) for name, array in vars(self).items()}))
 
     @classmethod
-    def load(cls, path: Path) -> "Points":
+    def load(cls, path: Path) -> Points:
         try:
             stored = load(path.read_bytes())
             arrays = np.stack([stored[field.name] for field in fields(cls)]).astype(np.float32)

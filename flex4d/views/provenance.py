@@ -35,7 +35,7 @@ def soundtrack_of(views: Views) -> Soundtrack | None:
     try:
         path = Path(views.origin.source).expanduser()
         return Soundtrack(path) if path.is_file() and _was_cut_from(views, Video(path)) else None
-    except (InputError, RuntimeError):  # it is no video, or there is no such home folder
+    except InputError, RuntimeError:  # it is no video, or there is no such home folder
         return None
 
 

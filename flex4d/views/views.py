@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
-from typing import TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_serializer
@@ -19,8 +18,6 @@ from flex4d.media.soundtrack import Soundtrack
 from flex4d.runtime.threads import prefetched, thread_count
 from flex4d.storage.keys import file_digest
 from flex4d.views.points import Points
-
-T = TypeVar("T")
 
 
 class Origin(BaseModel):
@@ -53,7 +50,7 @@ class Origin(BaseModel):
         """Actors get passed on, and a path can name the user."""
         return source and PureWindowsPath(source).name  # which splits at either kind of slash
 
-    def but(self, *notes: str, **changes: object) -> "Origin":
+    def but(self, *notes: str, **changes: object) -> Origin:
         return self.model_copy(update={"notes": (*self.notes, *notes), **changes})
 
 
@@ -79,7 +76,7 @@ class Track:
         return thread_count(self.cameras[0].width * self.cameras[0].height)
 
     @contextmanager
-    def mapped(self, function: Callable[[int, np.ndarray], T], frames: Iterable[int]) -> Iterator[Iterator[T]]:
+    def mapped[T](self, function: Callable[[int, np.ndarray], T], frames: Iterable[int]) -> Iterator[Iterator[T]]:
         """Gives `function(frame, picture)` for the frames in order, which threads read and compute ahead."""
         is_video = any(path.suffix.lower() not in PICTURE_ENDINGS for path in self.files)
         readers = 1 if is_video else self.threads  # a video decodes in order
@@ -94,7 +91,7 @@ class Track:
         with self.mapped(function, frames) as results:
             deque(results, 0)
 
-    def select(self, frames: Sequence[int]) -> "Track":
+    def select(self, frames: Sequence[int]) -> Track:
         return replace(self, cameras=[self.cameras[i] for i in frames], read=lambda i: self.read(frames[i]))
 
 
@@ -156,7 +153,7 @@ class Views:
     def points(self, frame: int) -> Points | None:
         return Points.load(self.point_files[frame]) if self.point_files else None
 
-    def select(self, labels: Sequence[str] | None = None, frames: Sequence[int] | None = None) -> "Views":
+    def select(self, labels: Sequence[str] | None = None, frames: Sequence[int] | None = None) -> Views:
         """Some of the cameras and frames. Time starts again from 0 at the first chosen frame."""
         if missing := [label for label in labels or () if label not in self.tracks]:
             raise InputError(f"There is no camera {missing[0]!r}. The cameras are {', '.join(self.tracks)}.")

@@ -81,7 +81,7 @@ def test_an_avatar_of_format_1_opens_as_opaque(tmp_path):
     header = {"format_version": 1, "joints": list(Avatar.open(tmp_path).skeleton.names), "start": 0}
     (tmp_path / AVATAR_FILE).write_bytes(save(arrays, {"flex4d": json.dumps(header)}))
     avatar = Avatar.open(tmp_path)
-    assert all(map(torch.equal, avatar.at(0.2), expected)) and not avatar.left_out
+    assert all(map(torch.equal, avatar.at(0.2), expected, strict=True)) and not avatar.left_out
     assert avatar.gaussians.opacities == pytest.approx(0.99)
 
 

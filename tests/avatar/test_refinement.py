@@ -72,8 +72,19 @@ def test_the_joint_step_solves_the_least_squares_problem(template, monkeypatch):
     by_pose = block_diag(*(row.skeleton[:, :POSE] for row in rows))
     by_skeleton = np.c_[by_pose, np.concatenate([row.skeleton[:, POSE:] for row in rows])]
     jacobian = sparse.hstack([sparse.csr_array(by_skeleton), *by_field], "csr", float)
-    priors = sparse.block_diag([sparse.csr_array(dense + dense.T), prior.bones, prior.offsets, *[prior.slides] * 3])
-    now = np.r_[np.zeros(by_skeleton.shape[1]), template.offsets, np.zeros(3 * count)]
+    # The clothes' modes are unknowns of their own here, with unit priors, and the residual is what they leave.
+    modes = template.topology.clothing.modes
+    residual = prior.offsets.residual
+    sparse_priors = [sparse.csr_array(dense + dense.T), prior.bones, residual, *[prior.slides] * 3]
+    priors = sparse.block_diag([*sparse_priors, np.eye(modes.shape[1])])
+    size = priors.shape[0] - modes.shape[1]
+    spread = sparse.csr_array(np.pad(modes, ((by_skeleton.shape[1], 3 * count), (0, 0))))
+    without_modes = sparse.block_array([[sparse.eye_array(size), -spread], [None, sparse.eye_array(modes.shape[1])]])
+    priors = without_modes.T @ priors @ without_modes
+    jacobian = sparse.hstack([jacobian, sparse.csr_array((len(vertices), modes.shape[1]))])
+    now = np.r_[
+        np.zeros(by_skeleton.shape[1]), template.offsets - prior.mean_offsets, np.zeros(3 * count + modes.shape[1])
+    ]
     right = jacobian.T @ np.concatenate([row.errors for row in rows]) + priors @ now
     true = -bundle.factorised(jacobian.T @ jacobian + priors)(right)[: by_skeleton.shape[1] + count]
     assert np.linalg.norm(np.r_[poses.ravel(), bones.ravel(), offsets] - true) < 0.01 * np.linalg.norm(true)

@@ -141,7 +141,7 @@ def test_merging_thins_plain_cloth_keeps_a_pattern_and_turns_with_the_surface():
     means = np.c_[np.indices((40, 40)).reshape(2, -1).T * 0.004 + rng.normal(0, 2e-4, (1600, 2)), np.zeros(1600)]
     quats, scales = np.tile([1.0, 0, 0, 0], (1600, 1)), np.tile([0.0024, 0.0024, 0.0003], (1600, 1))
     colours = np.r_[np.full((800, 3), 0.5), rng.random((800, 3))]
-    merger = find_merger(means, quats, scales, colours, np.ones(1600), 1e9)
+    merger = find_merger(means, quats, scales, colours, *np.ones((2, 1600)), 1e9)
     fields = means, quats, scales, np.ones(1600), colours[:, None]
     turn = Rotation.from_rotvec((0.4, -1, 0.3)).as_matrix()
     merged = merger(Splats(*(torch.from_numpy(field).float() for field in fields)).transformed(turn))
@@ -149,4 +149,7 @@ def test_merging_thins_plain_cloth_keeps_a_pattern_and_turns_with_the_surface():
     assert is_plain.sum() < 300 and (~is_plain).sum() > 700
     normals = Rotation.from_quat(merged.quats.numpy(), scalar_first=True).as_matrix()[..., 2]
     assert np.abs(normals @ turn[:, 2]).min() > 0.999
-    assert len(find_merger(means, quats, scales, colours, np.ones(1600), 500).leaders) < 520
+    assert len(find_merger(means, quats, scales, colours, *np.ones((2, 1600)), 500).leaders) < 520
+    salient = np.where(np.arange(1600) < 1200, 1, 50)
+    leaders = find_merger(means, quats, scales, colours, salient, np.ones(1600), 500).leaders
+    assert (leaders >= 1200).sum() > 2 * ((leaders >= 800) & (leaders < 1200)).sum()

@@ -104,7 +104,7 @@ def test_a_cpu_step_does_not_depend_on_the_thread_count():
         d_maps = optimiser.step([Sample(0.05, target)], torch.eye(3, 4)[None], torch.ones(1, 3), torch.ones(32))
         results.append((optimiser.table, optimiser.moments, d_maps))
     torch.set_num_threads(threads)
-    assert all(map(torch.equal, *results))
+    assert all(map(torch.equal, *results, strict=True))
 
 
 def test_relocation_revives_dead_gaussians_without_changing_the_picture_much():

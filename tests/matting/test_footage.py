@@ -67,7 +67,7 @@ def iou(a, b):
 def test_the_mask_stays_on_the_subject_while_another_crosses_in_front(tmp_path, people):
     views, truths = film([[people[0], placed(people[1], right)] for right in np.linspace(-230, 230, 9)])
     result = matte(views, tmp_path, quality="draft")
-    scores = list(map(iou, masks(result), truths))
+    scores = list(map(iou, masks(result), truths, strict=True))
     assert result.origin.subject == "person" and np.median(scores) > 0.88 and scores[-1] > 0.88
 
 
@@ -107,7 +107,7 @@ def test_white_clothes_on_white_with_the_feet_cropped(tmp_path, people):
 def test_the_mask_of_a_still_subject_holds_still_through_noise(tmp_path, people):
     views, truths = film([[people[0]]] * 6, noise=3)
     found = masks(matte(views, tmp_path, quality="draft"))
-    assert iou(found[0], truths[0]) > 0.9 and min(map(iou, found[1:], found)) > 0.985
+    assert iou(found[0], truths[0]) > 0.9 and min(map(iou, found[1:], found[:-1], strict=True)) > 0.985
 
 
 def test_an_interrupted_matte_goes_on_from_its_checkpoint_to_the_same_result(tmp_path, people, monkeypatch):

@@ -50,7 +50,7 @@ def test_the_segmenter_before_and_after_it_is_replayed_and_from_a_checkpoint():
 
     segmenter, resumed = Segmenter(256, CUDA), Segmenter(256, CUDA)
     found, wanted = followed(segmenter), followed(Segmenter(256, CPU))
-    assert max(map(error, found, wanted)) < 0.1 < min(map(error, found[1:], wanted)) / 3
+    assert max(map(error, found, wanted, strict=True)) < 0.1 < min(map(error, found[1:], wanted, strict=False)) / 3
     resumed.restore(segmenter.state())
     assert error(resumed.step(blotches(9)), segmenter.step(blotches(9))) < 0.01
 

@@ -125,7 +125,7 @@ def test_a_stage_is_the_scene_joined_with_the_actor(tmp_path, scene_degree, acto
     scene = Scene(tmp_path / "world.ply")
     compositor = Compositor(actor, scene, torch.device("cpu"))
     for time in (-9, 0.7, 0.2, 0.6):
-        assert all(map(torch.equal, compositor.at(time), join([scene.splats(), actor.at(time)])))
+        assert all(map(torch.equal, compositor.at(time), join([scene.splats(), actor.at(time)]), strict=True))
 
 
 def test_blocks_that_stay_on_a_device_draw_the_same_pictures(tmp_path, monkeypatch):

@@ -74,7 +74,7 @@ def test_results_do_not_depend_on_the_thread_count():
         torch.set_num_threads(count)
         results.append(picture_and_gradients(rasterise, splats))
     torch.set_num_threads(threads)
-    assert all(map(torch.equal, *results))
+    assert all(map(torch.equal, *results, strict=True))
 
 
 def test_no_splats_and_broken_splats_draw_nothing():

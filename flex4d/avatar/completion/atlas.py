@@ -9,8 +9,7 @@ from itertools import accumulate
 import numpy as np
 from scipy import ndimage, sparse
 
-BODY, SKIRT, HAIR = range(3)
-"""The pieces of a surface that have charts."""
+from flex4d.bodies.human.model import HAIR, SKIRT
 
 COLUMNS = 32
 # Each chart's rows, and the metres along it at which they start and end.

@@ -10,8 +10,9 @@ from scipy.spatial import KDTree
 from flex4d.avatar.completion.atlas import COLUMNS, ROWS, Atlas, local_mean, mirrored
 from flex4d.avatar.completion.fabric import matching_texels, with_fabric
 from flex4d.avatar.completion.network import draw_texels, guess_colours, load_network
-from flex4d.avatar.refinement.template import BODY, FIRST_PROP, Topology
+from flex4d.avatar.refinement.template import Topology
 from flex4d.avatar.surface.photo import ramp
+from flex4d.bodies.human.model import BODY, FIRST_PROP
 from flex4d.meshes import Lattice
 
 _KEYS = 1024  # seen texels that the others choose their colours from

@@ -42,7 +42,7 @@ class Framing:
         return self.indices(self.reads) if self.part else np.arange(len(body.keypoint_names) - len(body.details))
 
     @property
-    def as_shown(self) -> "Framing":
+    def as_shown(self) -> Framing:
         """What the network takes it for."""
         return HANDS[0] if self.is_mirrored else self
 

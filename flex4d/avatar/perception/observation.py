@@ -62,7 +62,7 @@ class Observation(CropObservation):
             parts = np.where((fine == own) | (parts == own) & (fine >= 0), fine, parts)
         return parts
 
-    def reversed_in_depth(self) -> "Observation":
+    def reversed_in_depth(self) -> Observation:
         """The other body that has this outline: left and right are swapped, and so are near and far.
 
         Its matched vertices lie at the same pixels, but on the side that the camera does not see.

@@ -72,7 +72,7 @@ class Predictor:
         dense = confidence, parts, prediction.rest, prediction.rest_sigma, prediction.depth
         sparse = prediction.keypoints, prediction.sigma, prediction.hand
         columns = *(values.flatten(1, 2) for values in dense), *sparse
-        return list(map(CropPrediction, *(column.cpu().numpy() for column in columns)))
+        return list(map(CropPrediction, *(column.cpu().numpy() for column in columns), strict=True))
 
 
 def _fused(first: Prediction, second: Prediction) -> Prediction:

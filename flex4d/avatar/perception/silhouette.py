@@ -23,7 +23,7 @@ class Silhouette:
     alpha: np.ndarray  # (H, W) uint8
 
     @classmethod
-    def of(cls, picture: np.ndarray, camera: Camera, longest: int) -> "Silhouette | None":
+    def of(cls, picture: np.ndarray, camera: Camera, longest: int) -> Silhouette | None:
         """At no more than `longest` pixels a side; None if the picture is empty."""
         if alpha_box(picture) is None:
             return None

@@ -56,14 +56,14 @@ class Skin:
     parts: np.ndarray  # (N,) indices into PARTS
 
     @classmethod
-    def of(cls, vertices: np.ndarray, faces: np.ndarray, weights: np.ndarray, parts: np.ndarray) -> "Skin":
+    def of(cls, vertices: np.ndarray, faces: np.ndarray, weights: np.ndarray, parts: np.ndarray) -> Skin:
         """Evenly over a mesh's area, but for what the person carries."""
         areas = np.cumsum(vertex_areas(vertices, faces) * (parts != PART["object"]))
         chosen = np.searchsorted(areas, (np.arange(_SAMPLES) + 0.5) * areas[-1] / _SAMPLES)
         return cls(vertices[chosen], vertex_normals(vertices, faces)[chosen], weights[chosen], parts[chosen])
 
     @classmethod
-    def bare(cls, shape: Shape) -> "Skin":
+    def bare(cls, shape: Shape) -> Skin:
         body = load_body()
         return cls.of(shape.rest()[0], body.faces, body.weights, body.parts)
 

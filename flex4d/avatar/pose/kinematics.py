@@ -49,7 +49,7 @@ class Shape:
         controls = control_points()
         return self.scale * (controls.rest + self.coefficients @ controls.basis) + controls.follows @ self.bone_offsets
 
-    def stepped(self, step: np.ndarray) -> "Shape":
+    def stepped(self, step: np.ndarray) -> Shape:
         """`step` is the change of the coefficients, then of the scale's logarithm."""
         return Shape(self.coefficients + step[:-1], self.scale * float(np.exp(step[-1])))
 
@@ -67,10 +67,10 @@ class Motion:
     def __len__(self) -> int:
         return len(self.pelvis)
 
-    def __getitem__(self, frames: slice | np.ndarray | list[int]) -> "Motion":
+    def __getitem__(self, frames: slice | np.ndarray | list[int]) -> Motion:
         return Motion(self.pelvis[frames], self.root[frames], self.angles[frames], self.hands[frames])
 
-    def __setitem__(self, frames: slice | np.ndarray | list[int], other: "Motion") -> None:
+    def __setitem__(self, frames: slice | np.ndarray | list[int], other: Motion) -> None:
         self.pelvis[frames], self.root[frames], self.angles[frames] = other.pelvis, other.root, other.angles
         self.hands[frames] = other.hands
 
@@ -82,7 +82,7 @@ class Motion:
         local = np.concatenate([self.root[:, None], Rotation.from_rotvec(self.angles).as_matrix()], 1)
         return load_body().with_fingers(local, self.hands)
 
-    def stepped(self, step: np.ndarray) -> "Motion":
+    def stepped(self, step: np.ndarray) -> Motion:
         """After a step (T, POSE). A frame whose step is too long for the linear model takes only part of it."""
         largest = np.abs(step[:, 3:]).max(1, keepdims=True)
         step = step * np.minimum(1, _MAX_STEP / (largest + 1e-9))

@@ -29,7 +29,7 @@ class Mixture:
         """(K, D, D) lower triangular, so that each row is a value's residual given those before it."""
         return np.linalg.inv(np.linalg.cholesky(self.covariances))
 
-    def widened(self, sigmas: np.ndarray | float) -> "Mixture":
+    def widened(self, sigmas: np.ndarray | float) -> Mixture:
         """The same after independent noise on each value."""
         return Mixture(self.shares, self.means, self.covariances + np.eye(self.means.shape[1]) * np.square(sigmas))
 

@@ -32,7 +32,7 @@ class TrunkPatch:
     breadth: float  # from 1 for a spine that lies across the view, to 0 for one that points along it
 
     @classmethod
-    def of(cls, picture: np.ndarray, camera: Camera, observation: Observation, distance: float) -> "TrunkPatch":
+    def of(cls, picture: np.ndarray, camera: Camera, observation: Observation, distance: float) -> TrunkPatch:
         """`distance` is the subject's from the camera, in metres."""
         ends = observation.keypoints[[JOINT["pelvis"], JOINT["neck"]]]
         pelvis, neck = camera.project(observation.camera.unproject(ends[:, :2], np.ones(2)))[:, :2]
@@ -49,7 +49,7 @@ class TrunkPatch:
         right = unit(crop_axes @ (-spine[1], spine[0], 0))
         return cls(greys, crop_axes[:, 2], right, float(np.hypot(*spine[:2])))
 
-    def turn_to(self, later: "TrunkPatch") -> complex:
+    def turn_to(self, later: TrunkPatch) -> complex:
         """Its angle is the turn, anticlockwise from over the head. Its length, up to 1, is how well the flow fits."""
         finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         finder.setFinestScale(0)

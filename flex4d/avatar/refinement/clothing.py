@@ -27,7 +27,7 @@ class Clothing(NamedTuple):
     sigmas: np.ndarray  # (V,) of the residual
     modes: np.ndarray  # (V, K) one standard deviation of each
 
-    def extended(self, sigmas: np.ndarray) -> "Clothing":
+    def extended(self, sigmas: np.ndarray) -> Clothing:
         """With more vertices, whose offsets have a residual and nothing else."""
         more = len(sigmas)
         return Clothing(

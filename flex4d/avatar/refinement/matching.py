@@ -37,7 +37,7 @@ class Reference(Photo):
     """A real picture to compare the surface with."""
 
     @classmethod
-    def at(cls, picture: np.ndarray, camera: Camera, longest: int) -> "Reference":
+    def at(cls, picture: np.ndarray, camera: Camera, longest: int) -> Reference:
         """The subject's part of a picture, at no more than `longest` pixels a side."""
         pixels, window = subject_window(picture, camera, longest, premultiplied)
         return cls(pixels, window, Silhouette(window, cv2.extractChannel(pixels, 3)))

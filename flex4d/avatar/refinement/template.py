@@ -14,12 +14,12 @@ from flex4d.avatar.pose.kinematics import Shape
 from flex4d.avatar.refinement.clothing import Clothing, load_clothing
 from flex4d.bodies.human import Bones, load_body
 from flex4d.bodies.human.hair import Cut, Hair
+from flex4d.bodies.human.model import BODY, FIRST_PROP, HAIR, SKIRT
 from flex4d.bodies.human.skeleton import ALL_JOINTS, PART
 from flex4d.bodies.human.skirt import Skirt
 from flex4d.meshes import neighbour_mean, smooth, unit, vertex_normals
 from flex4d.meshes.geometry import vertex_areas
 
-BODY, SKIRT, HAIR, FIRST_PROP = range(4)  # the surface's pieces
 _FLARE = 0.03  # metres by which a skirt widens for each metre that it falls
 _MOST_INSET = 0.04  # metres
 _HEM_STEP, _HEM_ROWS = 0.02, 39  # metres, and how many such rows the legs have
@@ -57,7 +57,7 @@ class _Piece(NamedTuple):
         places: np.ndarray,
         weights: np.ndarray,
         sigmas: np.ndarray | float,
-    ) -> "_Piece":
+    ) -> _Piece:
         count = len(places)
         return cls(faces, np.full(count, piece), places, np.full(count, PART[part]), weights, np.full(count, sigmas))
 
@@ -82,7 +82,7 @@ class Topology:
     mean: sparse.csr_array  # (V, V) averages each vertex with its neighbours
 
     @classmethod
-    def of(cls, shape: Shape, hem: float | None, props: Sequence[Prop] = (), cut: Cut | None = None) -> "Topology":
+    def of(cls, shape: Shape, hem: float | None, props: Sequence[Prop] = (), cut: Cut | None = None) -> Topology:
         """`hem` is the height on the body model down to which a skirt hangs. `cut` is that of hair that hangs."""
         body = load_body()
         count = len(body.vertices)
@@ -171,7 +171,7 @@ class Template:
     offsets: np.ndarray  # (V,) metres along the normals
 
     @classmethod
-    def expected(cls, topology: Topology, shape: Shape) -> "Template":
+    def expected(cls, topology: Topology, shape: Shape) -> Template:
         """The surface in the mean of all clothes."""
         return cls(topology, shape, topology.clothing.mean.astype(float))
 
@@ -206,11 +206,11 @@ class Template:
             vertices[cloth] += skirt.drape(bare, bones, _FLARE) - bare[cloth]
         return vertices, maps[..., :3]
 
-    def stepped(self, bone_step: np.ndarray, offset_step: np.ndarray) -> "Template":
+    def stepped(self, bone_step: np.ndarray, offset_step: np.ndarray) -> Template:
         shape = replace(self.shape, bone_offsets=self.shape.bone_offsets + bone_step)
         return Template(self.topology, shape, np.maximum(self.offsets + offset_step, self.topology.least_offsets))
 
-    def scaled(self, factor: float) -> "Template":
+    def scaled(self, factor: float) -> Template:
         shape = Shape(self.shape.coefficients, self.shape.scale * factor, self.shape.bone_offsets * factor)
         props = [prop._replace(vertices=prop.vertices * np.float32(factor)) for prop in self.topology.props]
         return Template(replace(self.topology, props=props), shape, self.offsets * factor)

@@ -30,7 +30,7 @@ class Balloon:
     faces: np.ndarray
 
     @classmethod
-    def of(cls, silhouette: Silhouette) -> "Balloon | None":
+    def of(cls, silhouette: Silhouette) -> Balloon | None:
         """With one cell for each of the silhouette's pixels; None if it has none."""
         cells = np.pad(silhouette.alpha > _MIN_ALPHA, 1)
         if not cells.any():

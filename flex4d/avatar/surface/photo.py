@@ -32,7 +32,7 @@ class Photo:
     silhouette: Silhouette
 
     @classmethod
-    def of(cls, picture: np.ndarray, camera: Camera, silhouette: Silhouette, longest: int) -> "Photo":
+    def of(cls, picture: np.ndarray, camera: Camera, silhouette: Silhouette, longest: int) -> Photo:
         """The subject's part of a picture, at no more than `longest` pixels a side, so that sampling cannot alias."""
         return cls(*subject_window(picture, camera, longest, premultiplied), silhouette)
 

@@ -37,6 +37,8 @@ from flex4d.runtime.progress import Progress, silent
 from flex4d.storage.files import atomic
 
 _TABLE_VERSION = 2
+BODY, SKIRT, HAIR, FIRST_PROP = range(4)
+"""The pieces of a dressed person's mesh. From the last on, each is a rigid thing that is worn or carried."""
 STATURE = 1.7  # metres, of the template
 TRAITS = ("gender", "age", "muscle", "weight", "stature")  # Anny's 0..1 (gender 1 is female), then metres
 # The shape's components: adults' builds, the way from an adult to a child, bones' proportions, and the face.

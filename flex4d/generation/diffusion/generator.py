@@ -50,7 +50,7 @@ class _RolloutState(NamedTuple):
             save_file({"numbers": numbers, "history": self.history.contiguous()}, partial)
 
     @classmethod
-    def load(cls, path: Path) -> "_RolloutState":
+    def load(cls, path: Path) -> _RolloutState:
         stored = load_file(path)
         chunks_done, group_views = stored["numbers"].tolist()
         return cls(chunks_done, group_views or None, stored["history"])

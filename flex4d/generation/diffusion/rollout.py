@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,10 +12,8 @@ from flex4d.generation.diffusion.sampling import Network, Sampling, denoise
 from flex4d.generation.diffusion.schedule import Group
 from flex4d.runtime import distributed
 
-T = TypeVar("T")
 
-
-def from_all_ranks(value: T) -> list[T]:
+def from_all_ranks[T](value: T) -> list[T]:
     """Every process's value, in the order of their ranks."""
     values = [value] * distributed.world_size()
     if len(values) > 1:

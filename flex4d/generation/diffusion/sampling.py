@@ -35,7 +35,7 @@ class Sampling:
     joint: bool
 
     @classmethod
-    def of(cls, settings: DiffusionSettings, spec: Spec) -> "Sampling":
+    def of(cls, settings: DiffusionSettings, spec: Spec) -> Sampling:
         joint = settings.sampler == "paper"
         steps = (PAPER_STEPS if joint else spec.fast_steps) if settings.steps is None else settings.steps
         guidance = PAPER_GUIDANCE if settings.guidance is None else settings.guidance

@@ -54,5 +54,5 @@ class Spec(BaseModel):
         """Pixels along the side of one latent."""
         return 8 if self.autoencoder else 2
 
-    def but(self, **changes: object) -> "Spec":
+    def but(self, **changes: object) -> Spec:
         return self.model_copy(update=changes)

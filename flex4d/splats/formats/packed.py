@@ -36,7 +36,7 @@ def _stored(splats: Splats) -> list[np.ndarray]:
     return [means, log_scales(scales), quats, logit_opacities(opacities), sh]
 
 
-def from_gsply(data: "GSData") -> Splats:
+def from_gsply(data: GSData) -> Splats:
     sh = data.sh0[:, None] if data.shN is None else np.concatenate([data.sh0[:, None], data.shN], 1)
     return from_arrays(data.means, data.quats, np.exp(data.scales), expit(data.opacities), sh)
 

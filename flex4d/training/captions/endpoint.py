@@ -68,7 +68,7 @@ class Endpoint:
             raise self._failed(f"answered {error.status_code}: {error.body}", advice) from None
         except openai.APIConnectionError:
             raise self._failed("cannot be reached", "Check --base-url, and that the server runs") from None
-        except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
+        except openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError:
             raise self._failed("did not answer with a chat completion", "Check --base-url") from None
         if not isinstance(text, str) or not text.strip() or reason in ("length", "content_filter"):
             raise self._failed(f"gave no whole caption (finish reason {reason})", "Check that --model sees pictures")

@@ -8,11 +8,12 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from flex4d.avatar.completion.atlas import BODY, HAIR, SKIRT, Atlas
+from flex4d.avatar.completion.atlas import Atlas
 from flex4d.avatar.completion.network import MAX_LAYERS
 from flex4d.avatar.perception.silhouette import nearest
 from flex4d.avatar.surface.photo import ramp
 from flex4d.bodies.human import load_body
+from flex4d.bodies.human.model import BODY, HAIR, SKIRT
 from flex4d.bodies.human.skeleton import JOINTS, PART
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.meshes import rasterise, smooth, unit, vertex_normals

@@ -77,7 +77,7 @@ class Canvas:
         self.gloss = np.zeros(len(points), np.float32)
 
     @contextmanager
-    def only(self, chosen: np.ndarray) -> Iterator["Canvas"]:
+    def only(self, chosen: np.ndarray) -> Iterator[Canvas]:
         """A canvas of the points in a mask. What is painted on it comes back to this one."""
         index = np.flatnonzero(chosen)
         part = Canvas(self.points.take(index, 0), self.spacing[index])

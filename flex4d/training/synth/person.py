@@ -9,6 +9,7 @@ from scipy import sparse
 
 from flex4d.bodies.human import Bones, load_body
 from flex4d.bodies.human.hair import Hair
+from flex4d.bodies.human.model import BODY, FIRST_PROP, HAIR, SKIRT
 from flex4d.bodies.human.skeleton import JOINT, PART
 from flex4d.bodies.human.skirt import AROUND, RINGS, Skirt
 from flex4d.meshes import Fragments, Lattice, neighbour_mean, smooth, unit, vertex_normals
@@ -21,8 +22,6 @@ from flex4d.training.synth.paint import LAYER, Canvas, noise
 from flex4d.training.synth.skin import paint_skin
 from flex4d.training.synth.trim import add_trim
 from flex4d.training.synth.wardrobe import Look, random_look
-
-BODY, SKIRT, HAIR, FIRST_EXTRA = range(4)  # the mesh's pieces
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Person:
         mesh = _mesh(detail)
         self.faces, self.neighbour_mean, self.lattice = mesh.faces, mesh.mean, mesh.lattice
         self.pieces = mesh.pieces
-        """(V,) `BODY`, `SKIRT`, `HAIR`, or from `FIRST_EXTRA` on."""
+        """(V,) `BODY`, `SKIRT`, `HAIR`, or from `FIRST_PROP` on."""
         self.bare, self.rest_joints, self.scale = random_body(rng, look)
         if look.shoes and look.footwear == "high heels":
             self.bare = on_tiptoe(self.bare, self.rest_joints)
@@ -88,7 +87,7 @@ class Person:
         self._skinned = {BODY: (self.dressed, body.weights)}
         if hairdo.cut:
             self._add_hair(rng, Hair(body, hairdo.cut))
-        worn = dict(enumerate(extras.random_extras(rng, outfit, hairdo), FIRST_EXTRA))
+        worn = dict(enumerate(extras.random_extras(rng, outfit, hairdo), FIRST_PROP))
         for piece, extra in worn.items():
             self._add_extra(piece, extra)
         self.places = np.concatenate([body.t_pose, self.rest[len(body.vertices) :]])

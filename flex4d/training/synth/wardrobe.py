@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from flex4d.bodies.human import load_body
-
-T = TypeVar("T")
 
 COLOURS = {
     "black": (20, 20, 22),
@@ -281,7 +279,7 @@ class Look:
         return features
 
 
-def pick(rng: np.random.Generator, weights: Mapping[T, float]) -> T:
+def pick[T](rng: np.random.Generator, weights: Mapping[T, float]) -> T:
     """One of the keys, in proportion to its weight."""
     totals = np.cumsum(list(weights.values()))
     return list(weights)[int(np.searchsorted(totals, rng.random() * totals[-1], side="right"))]

@@ -103,7 +103,7 @@ def test_a_sog_is_one_scene_zipped_or_loose_and_is_known_by_its_pictures(tmp_pat
     meta = random_sog(folder := tmp_path / "loose", 2)
     wanted = read_splats(meta)
     for path in (folder, zipped(folder, tmp_path / "a.sog")):
-        assert all(map(torch.equal, Scene(path).splats(), wanted))
+        assert all(map(torch.equal, Scene(path).splats(), wanted, strict=True))
     export(figure(tmp_path / "actor", frames=1), tmp_path / "web", format="web", scene=folder)
     assert_same(read_splats(tmp_path / "web/scene.compressed.ply"), wanted, "compressed-ply")
     key = Scene(meta).key()
