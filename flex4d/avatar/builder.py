@@ -307,6 +307,7 @@ class _Builder:
         colours = colour_residual(gaussians, topology.mean, moment.exposed(gains), self.device)
         seen = self.clip.observations[frame]
         photos = [Photo(own.pixels, own.camera, seen[label].silhouette) for label, own in moment.references.items()]
-        extras = map(loose_discs, extra_components(moment.vertices, topology.faces, photos, _EXTRA_DETAIL))
+        carried = [seen[label].carried() & (not topology.props) for label in moment.references]
+        extras = map(loose_discs, extra_components(moment.vertices, topology.faces, photos, carried, _EXTRA_DETAIL))
         none = Splats(*(torch.zeros(0, *shape) for shape in ((3,), (4,), (3,), (), (1, 3))))
         return Residual(moment.displacements, colours, join([none, *extras]))

@@ -71,11 +71,13 @@ class Clip:
                 side = round(_HEAD_SCALE * self.side)
                 if box and min(1, side / max(box[2:])) * camera.fx > _FINER * references[label].camera.fx:
                     picture = crop(observations.views.picture(label, frame), box)
-                    yield label, Reference.at(picture, camera.cropped(*box), side)
+                    yield label, Reference.at(picture, camera.cropped(*box), side, observation)
 
     def _references(self, frame: int, side: int) -> dict[str, Reference]:
         observations = self.observations
         return {
-            label: Reference.at(observations.views.picture(label, frame), observations.corrected(label, frame), side)
-            for label in observations[frame]
+            label: Reference.at(
+                observations.views.picture(label, frame), observations.corrected(label, frame), side, seen
+            )
+            for label, seen in observations[frame].items()
         }

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from flex4d.avatar.completion.atlas import COLUMNS, ROWS, Atlas, local_mean, mirrored
 from flex4d.avatar.completion.fabric import matching_texels, with_fabric
-from flex4d.avatar.completion.network import draw_texels, guess_colours, load_network
+from flex4d.avatar.completion.network import SKIN_LAYERS, draw_texels, guess_colours, load_network
 from flex4d.avatar.refinement.template import Topology
 from flex4d.avatar.surface.photo import ramp
 from flex4d.bodies.human.model import BODY, FIRST_PROP
@@ -29,6 +29,7 @@ class _Texels(NamedTuple):
     colours: np.ndarray
     spreads: np.ndarray
     trust: np.ndarray
+    is_skin: np.ndarray
     queries: np.ndarray
     keys: np.ndarray
     affinities: np.ndarray
@@ -76,8 +77,9 @@ def complete(
 
     fine = Atlas(places, pieces, _ZOOM)
     picture = np.dstack([fine.mean(seen, known)[0], fine.mean(known[:, None], everywhere)[0]])
-    matches = matching_texels(texels.queries, texels.keys, texels.affinities, texel_known)
-    guess = with_fabric(plain, texels.spreads, picture, *matches)
+    rows, columns, suits = matching_texels(texels.queries, texels.keys, texels.affinities, texel_known)
+    # Skin has no weave, and what it has is ears and creases, which belong where they are.
+    guess = with_fabric(plain, texels.spreads, picture, rows, columns, suits * (1 - texels.is_skin) ** 2)
     # People are nearly symmetric, so what the other side showed is better than any guess.
     other_side = mirrored(picture)
     guess = _lerp(guess, other_side[..., :3], other_side[..., 3] ** 2)
@@ -99,7 +101,10 @@ def _predict(observed: np.ndarray) -> _Texels:
     nearest = ndimage.distance_transform_edt(is_unused, return_distances=False, return_indices=True)
     order = (is_used.cumsum(0) - 1).reshape(ROWS, COLUMNS).numpy()[tuple(nearest)]
     colours, spreads, affinities = (values.numpy()[order] for values in guess)
-    dense = (v[0].unflatten(0, (ROWS, COLUMNS)).numpy() for v in (found.trust.sigmoid(), found.queries, found.keys))
+    is_skin = found.layers.softmax(-1)[..., SKIN_LAYERS].sum(-1)
+    dense = (
+        v[0].unflatten(0, (ROWS, COLUMNS)).numpy() for v in (found.trust.sigmoid(), is_skin, found.queries, found.keys)
+    )
     return _Texels(255 * colours, 255 * spreads, *dense, affinities)
 
 

@@ -20,6 +20,7 @@ from flex4d.networks.layers import attend
 
 WEIGHTS = Path(__file__).with_name("completion.safetensors")
 MAX_LAYERS = 16
+SKIN_LAYERS = slice(1, 3)  # of the synthetic people's layers: skin, and the face's features
 FALLBACKS = ((0.1, 0.1, 0.11), (0.2, 0.14, 0.1), (0.2, 0.24, 0.34), (0.45, 0.45, 0.46), (0.85, 0.85, 0.84))
 """Colours for a garment, shoes or hair of which nothing was seen. They have keys of their own."""
 _WIDTHS = (32, 64, 96)  # channels at a half, a quarter and an eighth of the atlas's size

@@ -79,6 +79,13 @@ class Observation(CropObservation):
             parts=np.array(other_sides(PARTS), np.int8)[self.parts],
         )
 
+    def carried(self) -> np.ndarray:
+        """Which of the silhouette's pixels show something that is carried."""
+        mask = self.silhouette.mask.copy()
+        pixels = np.argwhere(mask)[:, ::-1] + 0.5
+        mask[mask] = self.parts_at(self.silhouette.camera.unproject(pixels, np.ones(len(pixels)))) == PART["object"]
+        return mask
+
     @cached_property
     def body_outline(self) -> np.ndarray:
         """(N, 4) some points of the silhouette's outline, and the way out, except on hair, a skirt or an object."""

@@ -1,5 +1,6 @@
 """Comparing the posed surface with one picture: where its outline and its colours should move to."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -7,11 +8,13 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
+from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.perception.silhouette import Silhouette, nearest, sample, subject_window
 from flex4d.avatar.pose.data_terms import robust_weight
 from flex4d.avatar.refinement import kernels
 from flex4d.avatar.refinement.template import Topology
 from flex4d.avatar.surface.photo import Photo
+from flex4d.bodies.human.skeleton import PART
 from flex4d.cameras import Camera
 from flex4d.media.flow import fine_flow
 from flex4d.media.pictures import premultiplied
@@ -33,20 +36,29 @@ _DEPTH_SLACK = 0.035  # metres behind the nearest surface at which a point still
 _GREY_NOISE = 2.0  # the variance of a grey level
 
 
+@dataclass(frozen=True)
 class Reference(Photo):
     """A real picture to compare the surface with."""
 
+    observation: Observation
+
     @classmethod
-    def at(cls, picture: np.ndarray, camera: Camera, longest: int) -> Reference:
+    def at(cls, picture: np.ndarray, camera: Camera, longest: int, observation: Observation) -> Reference:
         """The subject's part of a picture, at no more than `longest` pixels a side."""
         pixels, window = subject_window(picture, camera, longest, premultiplied)
-        return cls(pixels, window, Silhouette(window, cv2.extractChannel(pixels, 3)))
+        return cls(pixels, window, Silhouette(window, cv2.extractChannel(pixels, 3)), observation)
 
     @cached_property
     def outline(self) -> np.ndarray:
         """(N, 4) points on the matte's outline, and the way out."""
         points = self.silhouette.outline[::_OUTLINE_STRIDE]
         return np.c_[points, self.silhouette.at(points)[1]]
+
+    @cached_property
+    def body_outline(self) -> np.ndarray:
+        """The same, but for the outline of anything that is carried."""
+        parts = self.observation.parts_at(self.camera.unproject(self.outline[:, :2], np.ones(len(self.outline))))
+        return self.outline[parts != PART["object"]]
 
     @cached_property
     def grey(self) -> np.ndarray:
@@ -135,7 +147,8 @@ class Comparison:
         found = [(used, outward[used], distances[used], lengths)]
 
         outer = np.flatnonzero(is_outer)
-        outline = self._reference.outline
+        # Until what is carried has a piece of its own, it would make a limb swell.
+        outline = self._reference.outline if self._topology.props else self._reference.body_outline
         uncovered = outline[~nearest(self._covered, outline[:, :2] - 2 * outline[:, 2:])]
         if len(outer) and len(uncovered):
             turn = _TURN_DISTANCE / np.median(widths)
