@@ -1,9 +1,16 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_xdist_setupnodes(specs):
+    """The workers share the cores."""
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(os.process_cpu_count() // len(specs), 1)))
 
 
 @pytest.hookimpl(wrapper=True)

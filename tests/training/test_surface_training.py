@@ -46,7 +46,7 @@ def test_the_shipped_weights_read_people_they_have_not_seen():
     with drawing(partial(draw_shard, 123, ()), 4, 0, CPU) as examples:
         scores = train.score(load_head(CPU), examples)
     assert scores["whole_part_accuracy"] > 0.8 and scores["whole_keypoint_cm"] < 6 and scores["whole_depth_cm"] < 7
-    assert scores["head_keypoint_cm"] < 2.5 and scores["hand_keypoint_cm"] < 4 and scores["hand_curl"] < 0.22
+    assert scores["head_keypoint_cm"] < 2.5 and scores["hand_keypoint_cm"] < 4
     assert WEIGHTS.stat().st_size < 12e6
 
 

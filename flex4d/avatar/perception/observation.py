@@ -11,7 +11,7 @@ from flex4d.avatar.perception.crop import CELLS, PATCH
 from flex4d.avatar.perception.framing import Framing
 from flex4d.avatar.perception.silhouette import Silhouette, nearest
 from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import BODY_PARTS, PARTS, other_sides
+from flex4d.bodies.human.skeleton import BODY_PARTS, PART, PARTS, other_sides
 from flex4d.cameras import Camera
 
 _OUTLINE_POINTS = 240

@@ -1,6 +1,6 @@
 """Reading PlayCanvas's SOG: WebP pictures and a meta.json, zipped or loose.
 
-Version 2 turns bytes into values by codebooks, and the unnumbered version 1 by ranges. gsply's reader needs
+Versions 2 and 3 turn bytes into values by codebooks, and the unnumbered version 1 by ranges. gsply's reader needs
 imagecodecs, a large package, and its kernels do not check their indices.
 """
 
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
 from flex4d.splats.formats.fields import check_room, from_arrays
@@ -21,6 +22,7 @@ from flex4d.splats.splats import Splats
 
 META = "meta.json"
 _PALETTE_COLUMNS = 64  # entries in a row of the picture of higher harmonics
+_OPAQUE = 204  # the byte for an opacity of 1 in version 3, which stores its square root, and may exceed it
 _FIRST_QUAT_TAG = 252  # alpha is this plus the index of the component that is left out
 _KEPT_COMPONENTS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
 
@@ -40,9 +42,9 @@ def read(path: Path) -> Splats:
 
 def _decode(meta: dict[str, Any], load: Callable[[str], bytes]) -> Splats:
     version = meta.get("version", 1)
-    if version not in (1, 2):
-        raise ValueError(f"it is SOG of version {version}, and only 1 and 2 are known")
-    count = meta["count"] if version == 2 else meta["means"]["shape"][0]
+    if version not in (1, 2, 3):
+        raise ValueError(f"it is SOG of version {version}, and only 1 to 3 are known")
+    count = meta["count"] if version > 1 else meta["means"]["shape"][0]
 
     def picture(field: str, index: int = 0) -> np.ndarray:
         with Image.open(BytesIO(load(meta[field]["files"][index])), formats=["WEBP"]) as stored:
@@ -56,7 +58,7 @@ def _decode(meta: dict[str, Any], load: Callable[[str], bytes]) -> Splats:
         return rows[:count]
 
     def values(field: str, codes: np.ndarray) -> np.ndarray:
-        return np.array(meta[field]["codebook"], np.float32)[codes] if version == 2 else _lerp(meta[field], codes / 255)
+        return np.array(meta[field]["codebook"], np.float32)[codes] if version > 1 else _lerp(meta[field], codes / 255)
 
     low, high = pixels("means", 0)[:, :3], pixels("means", 1)[:, :3]
     check_room(count, 16 if "shN" in meta else 1)
@@ -65,14 +67,17 @@ def _decode(meta: dict[str, Any], load: Callable[[str], bytes]) -> Splats:
     scales = np.exp(values("scales", pixels("scales")[:, :3]))
     codes = pixels("sh0")
     colours = values("sh0", codes)
-    opacities = codes[:, 3] / 255 if version == 2 else expit(colours[:, 3])
+    opacities = {1: expit(colours[:, 3]), 2: codes[:, 3] / 255, 3: np.square(codes[:, 3] / _OPAQUE).clip(max=1)}[
+        version
+    ]
     sh = colours[:, None, :3]
     if "shN" in meta:
         centroids = picture("shN", 0)[..., :3]
         palette = values("shN", centroids).reshape(len(centroids) * _PALETTE_COLUMNS, -1, 3)
-        labels = pixels("shN", 1).astype(np.intp)
-        sh = np.concatenate([sh, palette[labels[:, 0] + 256 * labels[:, 1]]], 1)
-    return from_arrays(means, _quats(pixels("quats")), scales, opacities, sh)
+        labels = pixels("shN", 1)[:, :3] @ np.array([1, 256, 256**2 * (version == 3)])
+        sh = np.concatenate([sh, palette[labels]], 1)
+    quats = _from_vectors(pixels("quats")) if version == 3 else _from_smallest_three(pixels("quats"))
+    return from_arrays(means, quats, scales, opacities, sh)
 
 
 def _lerp(field: dict[str, Any], weights: np.ndarray) -> np.ndarray:
@@ -80,8 +85,13 @@ def _lerp(field: dict[str, Any], weights: np.ndarray) -> np.ndarray:
     return low + (high - low) * weights.astype(np.float32)
 
 
-def _quats(codes: np.ndarray) -> np.ndarray:
-    """wxyz from the smallest three components."""
+def _from_vectors(codes: np.ndarray) -> np.ndarray:
+    """wxyz from rotation vectors, in which 127 steps are a half turn."""
+    return Rotation.from_rotvec((codes[:, :3] - 128.0) * (np.pi / 127)).as_quat(scalar_first=True)
+
+
+def _from_smallest_three(codes: np.ndarray) -> np.ndarray:
+    """wxyz."""
     if (codes[:, 3] < _FIRST_QUAT_TAG).any():
         raise ValueError("its rotations are not packed as the smallest three")
     smallest = (codes[:, :3] / np.float32(255) - 0.5) * 2**0.5

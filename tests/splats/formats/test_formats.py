@@ -35,7 +35,8 @@ def test_splat_transform_reads_the_same_splats(tmp_path, format):
     tool, splats = program("splat-transform"), plain_splats(600, 3)
     write_splats(tmp_path / "plain.ply", splats, "ply")
     write_splats(ours := tmp_path / f"ours{FORMATS[format].ending}", splats, format)
-    subprocess.run([tool, ours, tmp_path / "theirs.ply"], check=True, capture_output=True)
+    turn = ["--rotate", "180,0,0"] * (format == "spz")  # it takes SPZ to have the PLY's axes
+    subprocess.run([tool, ours, *turn, tmp_path / "theirs.ply"], check=True, capture_output=True)
     assert_same(as_a_viewer_reads(tmp_path / "theirs.ply"), as_a_viewer_reads(tmp_path / "plain.ply"), format)
 
 
@@ -44,7 +45,7 @@ def test_files_from_splat_transform_are_read(tmp_path, name):
     tool, splats = program("splat-transform"), plain_splats(600, 0)
     write_splats(tmp_path / "plain.ply", splats, "ply", 0)
     subprocess.run([tool, tmp_path / "plain.ply", tmp_path / name], check=True, capture_output=True)
-    assert_same(read_splats(tmp_path / name), splats, name)
+    assert_same(read_splats(tmp_path / name, up="-y"), splats, name)
 
 
 @pytest.mark.parametrize("degree", [0, 3])

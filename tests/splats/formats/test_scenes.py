@@ -53,13 +53,16 @@ def random_sog(folder, version, count=70):
     pictures["quats"][..., :3] = pictures["quats"][..., :3] // 2 + 64
     pictures["quats"][..., 3] |= 252
     pictures["labels"][..., 1] %= 2
+    if version == 3:  # a label has three bytes, and an opacity passes 1 at 204
+        pictures["labels"][..., 2] = 0
+        pictures["sh0"][..., 3] %= 204
     pictures["sh0"][0, 0, 3] = 0  # a decoder that premultiplies would lose this colour
     for name, picture in pictures.items():
         Image.fromarray(picture).save(folder / f"{name}.webp", lossless=True, exact=True)
 
     def field(names, low, high, width=None):
         files = {"files": [f"{name}.webp" for name in names]}
-        if version == 2:
+        if version > 1:
             return files | {"codebook": np.sort(random.uniform(low, high, 256)).tolist()}
         return files | ({"mins": [low] * width, "maxs": [high] * width} if width else {"mins": low, "maxs": high})
 
@@ -70,8 +73,8 @@ def random_sog(folder, version, count=70):
         "sh0": field(["sh0"], -1.5, 2, 4),
         "shN": field(["centroids", "labels"], -0.3, 0.4),
     }
-    if version == 2:
-        meta |= {"version": 2, "count": count}
+    if version > 1:
+        meta |= {"version": version, "count": count}
         meta["shN"] |= {"bands": 1, "count": 512}
     else:
         meta["means"]["shape"] = [count, 3]
@@ -87,7 +90,7 @@ def zipped(folder, path):
     return path
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_sog_is_decoded_as_splat_transform_does(tmp_path, version):
     assert_read_as_splat_transform_does(random_sog(tmp_path / "loose", version), tmp_path)
 
