@@ -51,7 +51,7 @@ class Atlas:
     def __init__(self, places: np.ndarray, pieces: np.ndarray, zoom: tuple[int, int] = (1, 1)) -> None:
         self.shape = ROWS * zoom[0], COLUMNS * zoom[1]
         coordinates, charts = _unwrap(places, pieces)
-        coordinates = coordinates * np.float32(zoom) - 0.5
+        coordinates = coordinates * np.array(zoom, np.float32) - 0.5
         corner = np.floor(coordinates)
         down, across = (coordinates - corner).T
         corner = corner.astype(np.int32)

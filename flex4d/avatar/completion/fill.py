@@ -102,10 +102,10 @@ def _predict(observed: np.ndarray) -> _Texels:
     order = (is_used.cumsum(0) - 1).reshape(ROWS, COLUMNS).numpy()[tuple(nearest)]
     colours, spreads, affinities = (values.numpy()[order] for values in guess)
     is_skin = found.layers.softmax(-1)[..., SKIN_LAYERS].sum(-1)
-    dense = (
+    trust, is_skin, queries, all_keys = (
         v[0].unflatten(0, (ROWS, COLUMNS)).numpy() for v in (found.trust.sigmoid(), is_skin, found.queries, found.keys)
     )
-    return _Texels(255 * colours, 255 * spreads, *dense, affinities)
+    return _Texels(255 * colours, 255 * spreads, trust, is_skin, queries, all_keys, affinities)
 
 
 def _complete_prop(places: np.ndarray, seen: np.ndarray, known: np.ndarray) -> np.ndarray:

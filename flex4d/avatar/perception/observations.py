@@ -93,7 +93,7 @@ class Observations:
             if -spine @ crop.camera.camera_to_world[:3, 1] > _UPRIGHT:
                 return crop, prediction
             turned = crop_subject(self.views.picture(*keys[path]), self.views.camera(*keys[path]), spine) or crop
-            readings = (crop, prediction), (turned, *predictor.predict([turned], twice))
+            readings = (crop, prediction), (turned, predictor.predict([turned], twice)[0])
             return min(readings, key=lambda reading: reading[1].sigma.mean() / reading[0].camera.fx)
 
         self._read([*keys.values()], prepare, predictor, twice, upright, "Reading the pose", progress)

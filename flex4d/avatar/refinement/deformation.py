@@ -27,7 +27,9 @@ class Deformer:
         self._template = template
         self._painted = painted
         vertices, faces = template.bare, template.topology.faces
-        is_stiff = sum(face_and_hands(load_body().skeleton(template.joints), vertices, template.topology.weights)) > 0.5
+        is_stiff = (
+            np.add(*face_and_hands(load_body().skeleton(template.joints), vertices, template.topology.weights)) > 0.5
+        )
         stiffness = cotangent_laplacian(vertices, faces[is_stiff[faces].all(1)]) / _STIFF_SIGMA**2
         self._precision = matern_precision(vertices, faces, _LENGTH) / _SIGMA**2 + stiffness
         self._solve = factorised(self._precision + sparse.diags_array(template.topology.areas * _USUAL_WEIGHT))

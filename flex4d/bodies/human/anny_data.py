@@ -89,7 +89,7 @@ def finger_shares(model: anny.Anny) -> np.ndarray:
             column[vertex] = weight
     shares = np.stack([weights[MIXAMO_NAMES[name]] for name in FINGER_JOINTS], 1)
     used = model.base_mesh_vertex_indices.numpy()
-    left = (shares[used] / (sum(weights.values())[used, None] + 1e-9))[:, : len(FINGER_JOINTS) // 2]
+    left = (shares[used] / (np.sum([*weights.values()], 0)[used, None] + 1e-9))[:, : len(FINGER_JOINTS) // 2]
     vertices = model.template_vertices.numpy()
     return np.c_[left, left[KDTree(vertices).query(vertices * (-1, 1, 1))[1]]]  # the rig's own two hands differ
 
@@ -114,5 +114,7 @@ def face_modifiers(model: anny.Anny) -> np.ndarray:
 def expressions(model: anny.Anny) -> np.ndarray:
     """(E, V, 3) each of `EXPRESSIONS` at its fullest, on both sides of the face."""
     folder = _DATA / "faceunits01/targets/faceunits"
-    shapes = [sum(map(_blend_shape, sorted(folder.glob(f"{name}*.target")))) for name in EXPRESSIONS]
+    shapes = [
+        np.sum([_blend_shape(path) for path in sorted(folder.glob(f"{name}*.target"))], 0) for name in EXPRESSIONS
+    ]
     return np.array(shapes)[:, model.base_mesh_vertex_indices]

@@ -81,7 +81,7 @@ def _dyes(random: _Random) -> Tensor:
 
 def _dyed(colours: Tensor, matrices: Tensor, layers: Tensor) -> Tensor:
     own = gather(matrices.mT.contiguous(), layers.flatten(1)).view(*colours.shape, 3)
-    return sum(own[..., channel, :] * colours[..., channel, None] for channel in range(3))
+    return (own * colours[..., None]).sum(-2)
 
 
 def _relit(random: _Random, seen: Tensor, known: Tensor) -> Tensor:

@@ -31,7 +31,13 @@ _TOUCH_PROBABILITY = 0.25  # that a hand rests on the body
 _OUTER_WEIGHT = 1000  # of a hat's points, against those of the head under it
 _NO_SHELL_PROBABILITY = 0.25  # that the fit has no hair shell, so that the hair lies on the head and the back
 # Radians by which the fit misses each joint: usually, and when it loses an arm.
-_POSE_ERROR = {"pelvis": (0.008, 0.008, 0.08), "head": (0.05, 0.03, 0.13), "wrist": 0.25, "ankle": 0.1, "elbow": 0.05}
+_POSE_ERROR: dict[str, float | tuple] = {
+    "pelvis": (0.008, 0.008, 0.08),
+    "head": (0.05, 0.03, 0.13),
+    "wrist": 0.25,
+    "ankle": 0.1,
+    "elbow": 0.05,
+}
 _OTHER_ERROR = 0.012
 _LOST_ARM_ERROR = {"shoulder": 0.08, "elbow": 0.3}
 _OCCLUSION = (0.072, 0.042)  # metres behind the nearest surface over which a point comes into view

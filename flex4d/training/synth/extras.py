@@ -53,7 +53,7 @@ def _tied_hair(rng: Rng, outfit: Outfit, hairdo: Hairdo) -> Iterator[Extra]:
     uniform = rng.uniform
     if hairdo.style == "bun":
         rise = uniform(-0.4, 1.3)
-        centre = (0, -0.04 + 0.115 * np.cos(rise), 1.6 + 0.115 * np.sin(rise))
+        centre: tuple = (0, -0.04 + 0.115 * np.cos(rise), 1.6 + 0.115 * np.sin(rise))
         yield Extra("head", _blob(centre, (uniform(0.03, 0.055),) * 3), "hair", "hair", hairdo)
     if hairdo.style == "ponytail":
         length = uniform(0.07, 0.19)

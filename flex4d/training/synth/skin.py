@@ -22,7 +22,7 @@ def paint_skin(rng: Rng, canvas: Canvas, look: Look, hair: np.ndarray) -> None:
     """The whole bare body. `hair` is the colour of its hair."""
     tone = shade_of(rng, SKIN_TONES[look.skin], 4)
     blotches = (0.004 if look.stylised else rng.uniform(0.008, 0.025)) * noise(rng, canvas.points, 0.05, 5)
-    canvas.colours[:] = tone + blotches[:, None] * (tone * np.float32([0.6, 1.3, 1.3]))
+    canvas.colours[:] = tone + blotches[:, None] * (tone * np.array([0.6, 1.3, 1.3], np.float32))
     canvas.paint(within(0.007 - np.hypot(canvas.x, canvas.z - 1.02), -canvas.y), 0.6 * tone)
     canvas.gloss[:] = rng.uniform(0.03, 0.3)
     with canvas.only((canvas.z > 1.44) & (canvas.y < -0.03)) as face:
