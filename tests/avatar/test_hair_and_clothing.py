@@ -10,9 +10,11 @@ from flex4d.avatar.pose.kinematics import Motion, Shape
 from flex4d.avatar.refinement.bundle import factorised
 from flex4d.avatar.refinement.clothing import LowRankPrecision, load_clothing, read_clothing
 from flex4d.avatar.refinement.haircut import find_cut
+from flex4d.avatar.refinement.pressing import pressure_matches
+from flex4d.avatar.refinement.template import Template, Topology
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.hair import Cut, Hair
-from flex4d.bodies.human.skeleton import PART
+from flex4d.bodies.human.skeleton import JOINT, PART
 from flex4d.cameras import orbit_camera
 from flex4d.meshes import rasterise
 from flex4d.training.clothing import train_clothing
@@ -64,3 +66,15 @@ def test_the_clothing_prior_leaves_faces_and_fingers_their_shape(tmp_path):
     for clothing in (load_clothing(), read_clothing(train_clothing(tmp_path, people=32))):
         spreads = np.hypot(clothing.sigmas, np.linalg.norm(clothing.modes, axis=1))
         assert spreads[bare].max() < 0.005 and spreads[back] > 0.015 and clothing.mean[back] > 0
+
+
+def test_a_skirt_is_pressed_in_only_where_an_arm_lies_under_it():
+    body = load_body()
+    shape = Shape(np.zeros(body.shape_count))
+    template = Template.expected(Topology.of(shape, 0.5), shape)
+    angles = np.zeros((1, 19, 3))
+    angles[0, JOINT["left_shoulder"] - 1] = 0, 1.6, 0  # it hangs into the hip, and the other is held out
+    vertices = template.posed(Motion(np.zeros((1, 3)), np.eye(3)[None], angles).bones(template.joints)[0])[0]
+    matches = pressure_matches(vertices, template.topology)
+    assert (template.topology.parts[matches.vertices] == PART["skirt"]).sum() > 5
+    assert (vertices[matches.vertices, 0] > 0.08).all() and np.median(matches.directions[:, 0]) > 0.7

@@ -29,12 +29,12 @@ _REST_SPEED = 0.15  # m/s over the skin, likewise
 _ARM, _LEG = ("upper_arm", "forearm", "hand"), ("thigh", "shin", "foot")
 # A probe's bone, the joint that it lies towards and how far, its limb, and its least gap in metres. Flesh and cloth
 # give way, so that is less than the limb's radius.
-_PALM = ("wrist", "middle1", 0.8, _ARM, 0.005)
+_PALM = ("wrist", "middle1", 0.8, _ARM, 0.012)
 _LIMB_PROBES = (
     _PALM,
-    ("wrist", "middle1", 0, _ARM, 0.01),
-    ("elbow", "wrist", 0.5, _ARM, 0.01),
-    ("elbow", "wrist", 0, _ARM, 0),
+    ("wrist", "middle1", 0, _ARM, 0.018),
+    ("elbow", "wrist", 0.5, _ARM, 0.025),
+    ("elbow", "wrist", 0, _ARM, 0.01),
     ("knee", "ankle", 0, _LEG, 0.02),
     ("knee", "ankle", 0.5, _LEG, 0.02),
     ("ankle", "ankle", 0, _LEG, 0.02),

@@ -11,6 +11,7 @@ from flex4d.avatar.pose.solver import REFINING, SETTLING, FrameData, banded_solv
 from flex4d.avatar.pose.tracking import floor_height
 from flex4d.avatar.refinement.bundle import FrameRows, PosedFrame, SurfacePrior, add_rows, joint_step, linearised
 from flex4d.avatar.refinement.matching import Comparison, Matches, Reference, joined
+from flex4d.avatar.refinement.pressing import pressure_matches
 from flex4d.avatar.refinement.template import Template, Topology
 from flex4d.meshes import Lattice, Painted, smooth
 from flex4d.runtime.threads import mapped
@@ -127,6 +128,7 @@ def _measure(
     def match(frame: int) -> Matches:
         comparisons = compared[frame][1]
         parts = [comparison.outline_matches() for comparison in comparisons]
+        parts.append(pressure_matches(compared[frame][0].vertices, template.topology))
         if painted:
             rng = np.random.default_rng([seed, frame])
             parts += [comparison.colour_matches(painted, rng) for comparison in comparisons]

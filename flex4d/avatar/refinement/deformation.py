@@ -7,6 +7,7 @@ from scipy import sparse
 
 from flex4d.avatar.refinement.bundle import conjugate_gradients, factorised, vertex_jacobian
 from flex4d.avatar.refinement.matching import Comparison, Matches, Reference, joined
+from flex4d.avatar.refinement.pressing import pressure_matches
 from flex4d.avatar.refinement.template import Template
 from flex4d.avatar.salience import face_and_hands
 from flex4d.bodies.human import load_body
@@ -43,6 +44,7 @@ class Deformer:
             rng = np.random.default_rng(number)
             comparisons = [Comparison(posed + moves, topology, reference) for reference in references]
             parts = [comparison.outline_matches(comparison.unoccluded()) for comparison in comparisons]
+            parts.append(pressure_matches(posed + moves, topology))
             if with_colours:
                 parts += [comparison.colour_matches(self._painted, rng) for comparison in comparisons]
             moves += self._step(joined(parts), sigma, moves)

@@ -21,6 +21,7 @@ from flex4d.meshes import neighbour_mean, smooth, unit, vertex_normals
 from flex4d.meshes.geometry import vertex_areas
 
 _FLARE = 0.03  # metres by which a skirt widens for each metre that it falls
+_HEM_WIDTH = 0.1  # metres
 _MOST_INSET = 0.04  # metres
 _HEM_STEP, _HEM_ROWS = 0.02, 39  # metres, and how many such rows the legs have
 _LOWEST_HEM = 0.1  # metres
@@ -113,6 +114,11 @@ class Topology:
         opposite = KDTree(np.c_[vertices, -0.3 * normals]).query(np.c_[vertices, 0.3 * normals])[1]
         radii = smooth(np.linalg.norm(vertices[opposite] - vertices, axis=1) / 2, mean, 2)
         least = -np.minimum(0.5 * radii, _MOST_INSET)
+        if skirt:  # its hem moves out and down, whereas the faces that close it would turn the normals there inwards
+            own = pieces == SKIRT
+            droop = (1 - (places[own, 2] - skirt.heights[-1]) / _HEM_WIDTH).clip(0)
+            normals[own] = unit(vertex_normals(vertices[own], Skirt.outer_faces) - np.outer(droop, (0, 0, 1)))
+            least[own] = -_MOST_INSET
         if hair:
             inner = np.flatnonzero(pieces == HAIR)[~Hair.is_outer]
             gaps, nearest = KDTree(places[inner]).query(body.vertices)

@@ -21,6 +21,7 @@ class Skirt:
     """Rings from the waist down to `hem`, a height on the template. A last ring closes the tube from below."""
 
     faces = tube_faces(RINGS + 1, AROUND)
+    outer_faces = tube_faces(RINGS, AROUND)
 
     def __init__(self, body: Body, hem: float) -> None:
         self.heights = np.linspace(body.joints[JOINT["waist"], 2] + _ABOVE_WAIST, hem, RINGS)
