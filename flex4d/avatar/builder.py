@@ -227,7 +227,9 @@ class _Builder:
             if all(len(labels) < 2 for labels in self.body.trusted):
                 label = min(self.body.trusted[self.body.seen[0]])
                 eyes = np.array([self.views.camera(label, frame).position for frame in keys])
-                factor = scale_factor(template.shape, motion, footage.data, eyes, self.views.origin.placed)
+                factor = scale_factor(
+                    template.shape, motion, footage.data, eyes, self.views.origin.placed, template.vertices
+                )
                 motion.pelvis[:] = eyes + factor * (motion.pelvis - eyes)
                 template = template.scaled(factor)
             learnt = {"scale": np.array([template.shape.scale]), "bone_offsets": template.shape.bone_offsets}

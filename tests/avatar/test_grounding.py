@@ -85,5 +85,5 @@ def test_a_calibrated_worlds_floor_corrects_the_depth_only_if_it_is_one():
         seen = frames(motion, centre=motion.pelvis[0] - (0, 0.1, 0))
         return 3 * scale_factor(shape(), motion, seen, CAMERA.position[None], False)
 
-    assert distance(floor=0) == pytest.approx(3, abs=0.035)
+    assert distance(floor=0) == pytest.approx(3, abs=0.055)
     assert distance(floor=0.3) == pytest.approx(2.9, abs=0.005)

@@ -6,7 +6,7 @@ import torch
 from transformers import Dinov2Model
 
 from flex4d.avatar.perception.crop import CELLS
-from flex4d.avatar.perception.network import WEIGHTS, Backbone, load_head
+from flex4d.avatar.perception.network import WEIGHTS, Backbone, load_heads
 from flex4d.bodies.human import load_body
 from flex4d.errors import InputError
 from flex4d.runtime.devices import inference_dtype
@@ -44,7 +44,7 @@ def test_the_backbone_on_every_patch_is_plain_dinov2(backbone):
 
 def test_the_shipped_weights_read_people_they_have_not_seen():
     with drawing(partial(draw_shard, 123, ()), 4, 0, CPU) as examples:
-        scores = train.score(load_head(CPU), examples)
+        scores = train.score(load_heads(CPU), examples)
     assert scores["whole_part_accuracy"] > 0.8 and scores["whole_keypoint_cm"] < 6 and scores["whole_depth_cm"] < 7
     assert scores["head_keypoint_cm"] < 2.5 and scores["hand_keypoint_cm"] < 4
     assert WEIGHTS.stat().st_size < 12e6
@@ -73,7 +73,7 @@ def test_training_that_is_stopped_and_resumed_gives_the_same_weights(tmp_path, m
     assert [train_surface(tmp_path / "parts", minutes=0, **settings) for _ in range(3)] == [None, None, scores]
     whole, parts = (tmp_path / name / "model" / WEIGHTS.name for name in ("whole", "parts"))
     assert whole.read_bytes() == parts.read_bytes() != WEIGHTS.read_bytes()
-    load_head(CPU, whole)
+    load_heads(CPU, whole)
 
 
 def test_other_weights_to_start_from_are_refused(tmp_path):

@@ -1,4 +1,4 @@
-"""The surface network: a small head on frozen DINOv2 that says which part of a body each pixel shows, and how deep.
+"""The surface network: small heads on frozen DINOv2 that say which part of a body each pixel shows, and how deep.
 
 Places and depths are in patches of the crop. Depth is away from the camera, from the mean of what the crop shows.
 """
@@ -76,7 +76,7 @@ class _Block(nn.Module):
 
 
 class Head(nn.Module):
-    def __init__(self, width: int, depth: int) -> None:
+    def __init__(self, width: int = 192, depth: int = 4) -> None:
         super().__init__()
         self.features = nn.Linear(len(_LAYERS) * _WIDTH + _PIXELS, width)
         self.position = nn.Linear(4 * _FREQUENCIES + 2, width)
@@ -117,8 +117,19 @@ class Head(nn.Module):
         )
 
 
-def load_head(device: torch.device, path: Path = WEIGHTS) -> Head:
-    weights = load_file(path)
-    head = Head(len(weights["features.weight"]), sum(name.endswith("qkv.weight") for name in weights))
-    head.load_state_dict(weights)
-    return head.to(device).eval()
+class Heads(nn.Module):
+    """One for the whole subject and one for close-ups."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.whole = Head()
+        self.close_up = Head()
+
+    def forward(self, features: Tensor, places: Tensor, framing: Framing) -> Prediction:
+        return (self.close_up if framing.part else self.whole)(features, places, framing)
+
+
+def load_heads(device: torch.device, path: Path = WEIGHTS) -> Heads:
+    heads = Heads()
+    heads.load_state_dict(load_file(path))
+    return heads.to(device).eval()

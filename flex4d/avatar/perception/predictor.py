@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from flex4d.avatar.perception.crop import CELLS, GRID, PATCH, Crop
 from flex4d.avatar.perception.framing import Framing
 from flex4d.avatar.perception.mirroring import Mirror
-from flex4d.avatar.perception.network import Backbone, Head, Prediction, load_head
+from flex4d.avatar.perception.network import Backbone, Heads, Prediction, load_heads
 from flex4d.bodies.human import load_body
 
 _MATCHES_PER_TOKEN = 2  # dense correspondences that are kept of a crop
@@ -43,8 +43,8 @@ class Predictor:
         """The crops that are best run at once."""
 
     @cached_property
-    def _networks(self) -> tuple[Backbone, Head]:
-        return Backbone(self._device), load_head(self._device)
+    def _networks(self) -> tuple[Backbone, Heads]:
+        return Backbone(self._device), load_heads(self._device)
 
     def predict(self, crops: Sequence[Crop], twice: bool) -> list[CropPrediction]:
         """`twice` predicts from the mirror image too (flip augmentation), where the network knows that."""
@@ -56,16 +56,16 @@ class Predictor:
 
     @torch.no_grad()
     def _predict(self, crops: Sequence[Crop], framing: Framing, twice: bool) -> list[CropPrediction]:
-        backbone, head = self._networks
+        backbone, heads = self._networks
         mirror = Mirror(framing, self._device)
         patches = torch.from_numpy(np.stack([crop.patches for crop in crops])).to(self._device)
         places = torch.from_numpy(np.stack([crop.places for crop in crops])).to(self._device)
 
         def from_mirror_image() -> Prediction:
             flipped, at = mirror.crop(patches, places)
-            return mirror.prediction(head(backbone(flipped, at), at, framing))
+            return mirror.prediction(heads(backbone(flipped, at), at, framing))
 
-        prediction = from_mirror_image() if framing.is_mirrored else head(backbone(patches, places), places, framing)
+        prediction = from_mirror_image() if framing.is_mirrored else heads(backbone(patches, places), places, framing)
         if twice and not framing.is_hand:
             prediction = _fused(prediction, from_mirror_image())
         confidence, parts = prediction.parts.softmax(-1).max(-1)

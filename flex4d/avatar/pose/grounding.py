@@ -24,7 +24,7 @@ _SEEN_QUANTILE, _UNSEEN_QUANTILE = 0.3, 0.85
 _FLOOR_SIGMA = 0.015  # metres between the lowest point and the floor
 _FLOOR_REACH = 0.08  # metres from the lowest point, beyond which a calibrated world's z = 0 is not its floor
 _DEPTH_SIGMA = 0.075  # of the depth at which the subject is expected, in a world that was placed from the video
-_OFF_CENTRE_SIGMA = 0.08  # metres
+_OFF_CENTRE_SIGMA = 0.05  # metres
 _MOST_RESCALING = 0.15  # of that depth, for the floor's sake
 
 
@@ -34,11 +34,15 @@ class Footing(NamedTuple):
     floor: float
     is_floor_seen: bool
     """If not, the person is taken to stand."""
+    floor_sigma: float = _FLOOR_SIGMA
+    """Metres. It grows if the lowest point rises and falls, as a dancer's does."""
 
 
-def find_footing(shape: Shape, poses: Motion, frames: FrameData) -> Footing:
+def find_footing(shape: Shape, poses: Motion, frames: FrameData, dressed: np.ndarray | None = None) -> Footing:
+    """`dressed` (V, 3) is the body at rest with its shoes and clothes, if they are known."""
     body = load_body()
-    rest, rest_joints = shape.rest()
+    bare, rest_joints = shape.rest()
+    rest = bare if dressed is None else dressed[: len(bare)]
     standing_heights = rest_joints[:, 2] - rest[:, 2].min()
     is_axial = body.share("shoulder", "elbow", "wrist") < 0.5
     bones = poses.bones(rest_joints)
@@ -64,7 +68,9 @@ def find_footing(shape: Shape, poses: Motion, frames: FrameData) -> Footing:
             floor = min((joints[joint, 2] - standing_heights[joint] for joint in last_seen), default=floor)
         floors.append(floor)
     if len(contacts) > _LEAST_CONTACTS * len(floors):
-        return Footing(middles, float(np.quantile(contacts, _SEEN_QUANTILE)), True)
+        return Footing(
+            middles, float(np.quantile(contacts, _SEEN_QUANTILE)), True, np.hypot(_FLOOR_SIGMA, np.std(contacts))
+        )
     floors = floors or list(middles[:, 2] - standing_heights[JOINT["pelvis"]])
     return Footing(middles, float(np.quantile(floors, _UNSEEN_QUANTILE)), False)
 
@@ -82,12 +88,14 @@ def depth_axis(rays: np.ndarray) -> np.ndarray:
     return unit(ray * (1, 1, np.interp(abs(ray[2]), (0.5, 0.85), (0, 1))))
 
 
-def scale_factor(shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarray, placed: bool) -> float:
+def scale_factor(
+    shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarray, placed: bool, dressed: np.ndarray | None = None
+) -> float:
     """One camera cannot tell large and far from small and near. This is how much larger and farther the body is.
 
     Its middle is as deep as the centres, and it rests on z = 0 if that can be the floor: least squares weighs the two.
     """
-    footing = find_footing(shape, poses, frames)
+    footing = find_footing(shape, poses, frames, dressed)
     rays = frames.centres - eyes
     axis = depth_axis(rays)
     depth = (rays @ axis).mean()
@@ -99,6 +107,11 @@ def scale_factor(shape: Shape, poses: Motion, frames: FrameData, eyes: np.ndarra
     depth_sigma = _DEPTH_SIGMA if placed else off_centre / depth
     height = eyes[:, 2].mean()
     drop = factor * (height - footing.floor)
-    change = drop * (height - drop) * depth_sigma**2 / ((drop * depth_sigma) ** 2 + _FLOOR_SIGMA**2)
+    change = (
+        drop
+        * (height - drop)
+        * depth_sigma**2
+        / ((drop * depth_sigma) ** 2 + (_FLOOR_SIGMA if placed else footing.floor_sigma) ** 2)
+    )
     is_floor = 1 if placed else np.exp(-(((height - drop) / _FLOOR_REACH) ** 4))
     return float(factor * (1 + np.clip(is_floor * change, -_MOST_RESCALING, _MOST_RESCALING)))

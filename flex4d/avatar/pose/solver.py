@@ -43,7 +43,8 @@ class Objective:
     """The network's dense matches. Without them the motion is too rough to adapt the priors to."""
     silhouettes: bool = False
     network_weight: float = 1
-    posture_weight: float = 1
+    posture_weight: float = 0.4
+    """Less than 1, as people film what a capture studio seldom sees."""
     contact_weight: float = 1
     acceleration: float = 1.5
     """The least that a keypoint is expected to have, in m/s²."""
@@ -60,7 +61,7 @@ class Objective:
 KEYPOINTS = Objective(matches=False, acceleration=10)
 MATCHES = Objective()
 SILHOUETTES = Objective(silhouettes=True)
-REFINING = Objective(network_weight=0.5, acceleration=0.3, slide=0.03, stillness=(0, 2))
+REFINING = Objective(network_weight=0.5, posture_weight=0.15, acceleration=0.3, slide=0.03, stillness=(0, 2))
 """For a caller that adds far finer matches with the pictures."""
 SETTLING = replace(REFINING, stillness=(1, 2))
 

@@ -1,4 +1,4 @@
-"""Train the surface network's head on examples that are drawn as it goes.
+"""Train the surface network's heads on examples that are drawn as it goes.
 
 On a GPU the backbone reads each batch afresh, after augmentation. That would be most of a CPU's time, so there it reads
 each example once, and its features are stored.
@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
-from flex4d.avatar.perception.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Head, load_head
+from flex4d.avatar.perception.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Heads, load_heads
 from flex4d.bodies.human import prepare_body
 from flex4d.bodies.human.bvh import bvh_files
 from flex4d.bodies.human.captures import read_captures
@@ -32,7 +32,6 @@ from flex4d.training.surface.examples import KINDS, SHARD, draw_shard
 from flex4d.training.surface.objective import Errors
 
 HELD_OUT = 40  # people
-_WIDTH, _DEPTH = 288, 6
 _LEARNING_RATE = 2e-3
 _WEIGHT_DECAY = 0.1
 _SHARES = {"whole": 0.5, "head": 0.2, "hand": 0.3}  # of a batch
@@ -67,7 +66,7 @@ def train_surface(
         raise InputError("--examples, --steps and --batch must be at least 1.")
     torch_device = pick_device(device)
     torch.manual_seed(seed)
-    head = _first_head(start_from).to(torch_device).train()
+    heads = _first_heads(start_from).to(torch_device).train()
     files = [] if motion is None else bvh_files(Path(motion))
     motions = read_captures(files)
     people = fingerprint(seed, [file_digest(path) for path in files])
@@ -84,22 +83,23 @@ def train_surface(
             if not output.finished:
                 prepare_body(progress)
                 with drawing(draw, -(-examples // SHARD), workers, torch_device) as replay:
-                    loss = partial(_loss, head, batch)
-                    optimisers = muon_and_adam(head, [head.features, head.blocks, head.neck], _WEIGHT_DECAY)
-                    fit(head, optimisers, loss, replay, schedule, output.scratch / "state.pt", progress)
-                weights = {name: value.half().cpu() for name, value in head.state_dict().items()}
+                    loss = partial(_loss, heads, batch)
+                    hidden = [part for head in heads.children() for part in (head.features, head.blocks, head.neck)]
+                    optimisers = muon_and_adam(heads, hidden, _WEIGHT_DECAY)
+                    fit(heads, optimisers, loss, replay, schedule, output.scratch / "state.pt", progress)
+                weights = {name: value.half().cpu() for name, value in heads.state_dict().items()}
                 save_file(weights, output.work / WEIGHTS.name, {"version": WEIGHTS_VERSION})
                 with drawing(partial(draw_shard, 2 * seed + 1, motions), HELD_OUT, 0, torch_device) as held_out:
-                    scores = score(head, held_out)
+                    scores = score(heads, held_out)
                 write_json(output.work / "scores.json", scores | {"examples": replay.loaded * SHARD})
     except OutOfTime:
         return None
     return json.loads(Path(out, "model", "scores.json").read_text())
 
 
-def _first_head(weights: str | Path | None) -> Head:
+def _first_heads(weights: str | Path | None) -> Heads:
     try:
-        return Head(_WIDTH, _DEPTH) if weights is None else load_head(torch.device("cpu"), Path(weights))
+        return Heads() if weights is None else load_heads(torch.device("cpu"), Path(weights))
     except (OSError, SafetensorError, KeyError, RuntimeError) as error:
         raise InputError(
             f"--start-from {weights} is not this surface network's weights. Give a {WEIGHTS.name}."
@@ -115,26 +115,26 @@ def _with_features(draw: Callable[[int], Shard], index: int) -> Shard:
     return shard
 
 
-def _errors(head: Head, batch: Batch, kind: str) -> Errors:
+def _errors(heads: Heads, batch: Batch, kind: str) -> Errors:
     places = batch["places"]
     if "features" in batch:
         features = batch["features"].to(inference_dtype(places.device)) / _LEVELS
     else:
         features = _backbone(places.device)(batch["patches"], places)
-    return Errors(head(features, places, KINDS[kind]), batch, KINDS[kind])
+    return Errors(heads(features, places, KINDS[kind]), batch, KINDS[kind])
 
 
-def _loss(head: Head, size: int, replay: Replay) -> Tensor:
+def _loss(heads: Heads, size: int, replay: Replay) -> Tensor:
     losses = []
     for kind, framing in KINDS.items():
         batch = thinned(replay.sample(kind, max(round(size * _SHARES[kind]), 1)))
         batch = augmented(batch, framing) if "patches" in batch else batch
-        losses.append(_LOSS_WEIGHTS[kind] * _errors(head, batch, kind).loss())
+        losses.append(_LOSS_WEIGHTS[kind] * _errors(heads, batch, kind).loss())
     return torch.stack(losses).sum()
 
 
 @torch.no_grad()
-def score(head: Head, examples: Replay) -> dict[str, float]:
+def score(heads: Heads, examples: Replay) -> dict[str, float]:
     examples.load(examples.total, wait=True)
-    found = {kind: _errors(head, examples.all(kind), kind).scores() for kind in KINDS}
+    found = {kind: _errors(heads, examples.all(kind), kind).scores() for kind in KINDS}
     return {f"{kind}_{name}": value for kind, scores in found.items() for name, value in scores.items()}
