@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 from flex4d.avatar.builder import fit_person, may_be_person
 from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.pose.grounding import find_footing
-from flex4d.avatar.pose.kinematics import Shape
 from flex4d.avatar.pose.solver import FrameData
 from flex4d.avatar.pose.tracking import spread_over
 from flex4d.bodies.human import prepare_body
@@ -50,13 +49,8 @@ def measure_person(
     times = sample.origin.start + np.take(sample.times, body.seen)
     footing = find_footing(body.shape, poses, FrameData(times, observed, poses.pelvis))
     vertices, joints = body.shape.rest()
-    factor = (height or usual_stature(body.shape)) / np.ptp(vertices[:, 2])
+    factor = (height or HEIGHTS["person"]) / np.ptp(vertices[:, 2])
     # The chest shows in nearly any framing, so a crop of the picture does not move the origin.
     start = body.motion[[0]].bones(joints).joints[0, JOINT["chest"]]
     notes = () if footing.is_floor_seen else ("The feet are out of the picture, so the person was taken to stand.",)
     return Measurement(factor * start, factor * footing.floor, times, factor * footing.middles, notes)
-
-
-def usual_stature(shape: Shape) -> float:
-    """Metres, of a person with these proportions."""
-    return HEIGHTS["person"]

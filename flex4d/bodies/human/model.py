@@ -57,11 +57,6 @@ EXPRESSIONS = (
 )
 
 
-def growth(child: float) -> float:
-    """A person's usual height as a share of an adult's, from their shape's `CHILD` component."""
-    return float(np.interp(child / TEN_YEARS, (0, 1, 2.5), (1, 0.8, 0.52)))
-
-
 @dataclass(frozen=True, eq=False)
 class Body:
     """The template at rest (arms half lowered, feet on z = 0), and how it varies, in standard deviations."""

@@ -5,9 +5,11 @@ from functools import cache
 import numpy as np
 
 from flex4d.bodies.human import STATURE, TRAITS, load_body
-from flex4d.bodies.human.model import BUILD, CHILD, EXPRESSIONS, FACE, HEAD_SIZE, PROPORTIONS, TEN_YEARS, growth
+from flex4d.bodies.human.model import BUILD, CHILD, EXPRESSIONS, FACE, HEAD_SIZE, PROPORTIONS, TEN_YEARS
 from flex4d.training.synth.wardrobe import Look
 
+# How childlike the shape is, with 1 at ten years, and the share of an adult's height that goes with that.
+_GROWTH = (0, 1, 2.5), (1, 0.8, 0.52)
 _STATURES = (1.5, 1.88)  # metres, of adults
 
 
@@ -26,7 +28,7 @@ def random_body(rng: np.random.Generator, look: Look) -> tuple[np.ndarray, np.nd
         shape[BUILD] *= 0.4
         shape[CHILD] = TEN_YEARS * rng.uniform(0.6, 2.2)
     stature = np.clip(body.people_traits[look.person, TRAITS.index("stature")], *_STATURES)
-    scale = float(stature / STATURE * growth(shape[CHILD]))
+    scale = float(stature / STATURE * np.interp(shape[CHILD] / TEN_YEARS, *_GROWTH))
     vertices, joints = body.shaped(shape, scale)
     expression = rng.random(len(EXPRESSIONS)) ** 2 * (rng.random(len(EXPRESSIONS)) < 0.3)
     vertices = vertices + (scale * expression).astype(np.float32) @ body.expressions
