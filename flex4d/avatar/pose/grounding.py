@@ -10,6 +10,7 @@ from flex4d.avatar.pose.solver import FrameData
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.skeleton import JOINT
 from flex4d.meshes import unit
+from flex4d.meshes.geometry import vertex_areas
 
 _SPINE = ("head", "neck", "chest", "ribs", "waist", "pelvis")
 _HEAD_TO_FOOT = [
@@ -44,6 +45,7 @@ def find_footing(shape: Shape, poses: Motion, frames: FrameData, dressed: np.nda
     bare, rest_joints = shape.rest()
     rest = bare if dressed is None else dressed[: len(bare)]
     standing_heights = rest_joints[:, 2] - rest[:, 2].min()
+    areas = vertex_areas(rest, body.faces)
     is_axial = body.share("shoulder", "elbow", "wrist") < 0.5
     bones = poses.bones(rest_joints)
     middles = poses.pelvis.copy()
@@ -57,7 +59,7 @@ def find_footing(shape: Shape, poses: Motion, frames: FrameData, dressed: np.nda
         if not is_skin_seen.any():
             continue
         if not is_joint_seen[JOINT["pelvis"]] and (shown := is_axial & (beyond < 0)).any():
-            middles[frame] = _middle(vertices[shown], _SLICE * shape.scale)
+            middles[frame] = _middle(vertices[shown], areas[shown], _SLICE * shape.scale)
         lowest = vertices[:, 2].argmin()
         floor = vertices[lowest, 2]
         if is_skin_seen[lowest]:
@@ -75,11 +77,10 @@ def find_footing(shape: Shape, poses: Motion, frames: FrameData, dressed: np.nda
     return Footing(middles, float(np.quantile(floors, _UNSEEN_QUANTILE)), False)
 
 
-def _middle(points: np.ndarray, thickness: float) -> np.ndarray:
-    """The centre of the box about a level slice of points (N, 3), halfway up them."""
+def _middle(points: np.ndarray, areas: np.ndarray, thickness: float) -> np.ndarray:
+    """The centroid of a level slice of skin (N, 3), halfway up it."""
     gaps = np.abs(points[:, 2] - (points[:, 2].min() + points[:, 2].max()) / 2)
-    middle = points[gaps <= gaps.min() + thickness]
-    return (middle.min(0) + middle.max(0)) / 2
+    return np.average(points, 0, areas * (gaps <= gaps.min() + thickness))
 
 
 def depth_axis(rays: np.ndarray) -> np.ndarray:
