@@ -2,20 +2,18 @@ from typing import Annotated
 
 from typer import Option
 
-from flex4d.cli import options
-from flex4d.cli.display import progress_bars, say, show_table
+from flex4d.cli import options, training
+from flex4d.cli.display import progress_bars
 
 
 def train_completion(
     out: options.Out,
     examples: Annotated[int, Option(help="Atlases to train on; each takes 150 kB of memory and of disk.")] = 1600,
-    steps: Annotated[int, Option(help="Optimiser steps.")] = 2600,
-    batch: Annotated[int, Option(help="Atlases in a step.")] = 8,
-    minutes: Annotated[float | None, Option(min=0, help="Stop after this long; run again to go on.")] = None,
-    finish_in: Annotated[
-        float | None, Option(min=0.01, help="Minutes to finish in, with fewer steps if need be.")
-    ] = None,
-    workers: Annotated[int, Option(min=0, help="Processes that draw the atlases; 0 draws them in this one.")] = 0,
+    steps: training.Steps = 2200,
+    batch: training.Batch = 8,
+    minutes: training.Minutes = None,
+    finish_in: training.FinishIn = None,
+    workers: training.Workers = 0,
     seed: options.Seed = 0,
     device: options.Device = "auto",
 ) -> None:
@@ -35,8 +33,4 @@ def train_completion(
             device=device,
             progress=progress,
         )
-    if scores is None:
-        say("Stopped at the time limit. Run the same command to go on.")
-        return
-    show_table(("On held-out people", "Mean"), scores.items())
-    say(f"Wrote the weights to {out / 'model'}")
+    training.show_result(scores, out)

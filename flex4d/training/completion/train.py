@@ -31,7 +31,7 @@ def train_completion(
     out: str | Path,
     *,
     examples: int = 1600,
-    steps: int = 2600,
+    steps: int = 2200,
     batch: int = 8,
     minutes: float | None = None,
     finish_in: float | None = None,
