@@ -27,6 +27,7 @@ _PLUG_WIDTH = 0.6  # a standard deviation
 _PLUG_INSET = 1.3  # under the surface, so that none shows through it
 _PLUG_REACH = 20  # from the surface to the middle of the widest trunk or skirt
 _PLUG_SAMPLES, _PLUG_NEIGHBOURS = 400, 24  # Gaussians about the edge, and how many of them a voxel averages
+_PLUG_VOTERS = 8  # Gaussians whose normals say whether a voxel is inside
 _NAMED_SHARE = 0.4  # of a part's area must be left out for it to be named
 # From the trunk outwards, what to call one and both if that part is the first that is left out.
 _LIMBS = (
@@ -111,9 +112,11 @@ class Trim:
         anchors = gaussians.origins
         inward = anchors[edge, None] - gaussians.normals[edge, None] * (voxel * np.arange(_PLUG_REACH))[:, None]
         points = voxel * np.unique(np.rint(inward.reshape(-1, 3) / voxel).astype(np.int32), axis=0)
-        rows = KDTree(anchors).query(points, eps=0.1)[1]
-        depths = ((anchors[rows] - points) * gaussians.normals[rows]).sum(1)
-        is_inside = (depths > _PLUG_INSET * voxel) & np.isin(rows, edge)
+        gaps, near = KDTree(anchors).query(points, _PLUG_VOTERS, eps=0.1)
+        depths = np.vecdot(anchors[near] - points[:, None], gaussians.normals[near])
+        rows = near[:, 0]
+        # Beyond a finger, one normal can face away from a point that is outside. Inside, they all do.
+        is_inside = (depths.sum(1) > gaps.sum(1) / 2) & (depths[:, 0] > _PLUG_INSET * voxel) & np.isin(rows, edge)
         points, rows = points[is_inside], rows[is_inside]
         distances = self.unseen(points, gaussians.interpolation[rows] @ gaussians.weights)
         is_at_end = (distances < 0) & (distances > -_PLUG_THICKNESS * voxel)

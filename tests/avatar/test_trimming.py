@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from flex4d.avatar.pose.kinematics import Shape
 from flex4d.avatar.refinement.sampling import lay_gaussians
@@ -67,3 +68,19 @@ def test_the_edge_is_soft_keeps_its_colour_and_is_not_hollow():
     # From below, the inside of the green chest must not show.
     under = draw(splats, orbit_camera(0, -90, 10, (0, -0.02, cut), width=12, focal=1000))
     assert under[..., 3].min() > 240 and under[..., 1].max() < 40
+
+
+@pytest.mark.parametrize("cut", [0.91, 0.99])
+def test_nothing_floats_beside_a_hand_that_the_frame_cuts(cut):
+    trim, topology, vertices = filmed_between(cut), template().topology, template().vertices
+    lattice = Lattice(topology.faces, len(topology.parts), 2)
+    colours = np.zeros_like(lattice.spread(vertices))
+    gaussians = trim.applied(lay_gaussians(template(), lattice, colours, 6000, trim.kept))
+    points = gaussians.origins + gaussians.means
+    far = points[KDTree(lattice.spread(vertices)).query(points)[0] > 0.02]
+    # The winding number, by Van Oosterom and Strackee's solid angle, is 0 outside a closed surface.
+    for point in far[:: max(len(far) // 300, 1)]:
+        a, b, c = np.moveaxis(vertices[topology.faces] - point, 1, 0)
+        a, b, c = (side / np.linalg.norm(side, axis=1, keepdims=True) for side in (a, b, c))
+        angles = np.arctan2(np.vecdot(a, np.cross(b, c)), 1 + np.vecdot(a, b) + np.vecdot(b, c) + np.vecdot(c, a))
+        assert angles.sum() / (2 * np.pi) > 0.5
