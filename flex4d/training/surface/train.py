@@ -84,7 +84,8 @@ def train_surface(
                 prepare_body(progress)
                 with drawing(draw, -(-examples // SHARD), workers, torch_device) as replay:
                     loss = partial(_loss, heads, batch)
-                    hidden = [part for head in heads.children() for part in (head.features, head.blocks, head.neck)]
+                    both = heads.whole, heads.close_up
+                    hidden = [part for head in both for part in (head.features, head.blocks, head.neck)]
                     optimisers = muon_and_adam(heads, hidden, _WEIGHT_DECAY)
                     fit(heads, optimisers, loss, replay, schedule, output.scratch / "state.pt", progress)
                 weights = {name: value.half().cpu() for name, value in heads.state_dict().items()}
