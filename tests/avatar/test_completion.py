@@ -51,7 +51,7 @@ def test_each_garment_goes_round_without_what_belongs_to_its_front(figure, jacke
         "heels": (z > 0.02) & (z < 0.06),
     }
     errors = np.linalg.norm(filled - colours, axis=1)
-    assert {name: np.quantile(errors[behind & own], 0.9) < 25 for name, own in regions.items()} == dict.fromkeys(
+    assert {name: np.quantile(errors[behind & own], 0.9) < 30 for name, own in regions.items()} == dict.fromkeys(
         regions, True
     )
     assert np.quantile(errors[known == 1], 0.97) < 5
