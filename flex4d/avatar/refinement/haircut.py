@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -76,6 +77,7 @@ def find_cut(shape: Shape, frames: Sequence[tuple[Bones, Iterable[Observation]]]
     chosen = np.unique(np.linspace(0, len(seen) - 1, _MOST_PICTURES).astype(int))
     pictures = [_Picture(rest, *seen[index], shape.scale) for index in chosen]
 
+    @cache
     def cost(cut: Cut) -> float:
         hair = Hair(body, cut)
         shell = hair.drape(rest), hair.weights
