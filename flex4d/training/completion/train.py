@@ -1,6 +1,5 @@
 """Train the completion network on examples that are drawn as it goes."""
 
-import json
 from functools import partial
 from pathlib import Path
 
@@ -9,18 +8,16 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from flex4d.avatar.completion.network import WEIGHTS, CompletionNetwork
-from flex4d.bodies.human import prepare_body
-from flex4d.errors import InputError
 from flex4d.runtime.devices import pick_device
 from flex4d.runtime.progress import Progress, silent
-from flex4d.storage.files import write_json
 from flex4d.storage.keys import Key, code_digest, fingerprint
-from flex4d.storage.outputs import output_folder
+from flex4d.storage.outputs import Output
 from flex4d.training.completion.augment import as_floats, augmented
 from flex4d.training.completion.examples import SHARD, draw_shard
 from flex4d.training.completion.objective import loss, score
 from flex4d.training.muon import muon_and_adam
-from flex4d.training.streaming import OutOfTime, Replay, Schedule, drawing, fit, stored
+from flex4d.training.sitting import check_sizes, run_sitting
+from flex4d.training.streaming import Replay, Schedule, drawing, fit, stored
 
 HELD_OUT = 10  # shards
 _LEARNING_RATE = 4e-3
@@ -46,8 +43,7 @@ def train_completion(
     and in `out`/examples, which keeps it for later runs. `workers` processes draw them, so a script that asks for any
     needs a `__main__` guard.
     """
-    if min(examples, steps, batch) < 1:
-        raise InputError("--examples, --steps and --batch must be at least 1.")
+    check_sizes(examples, steps, batch)
     torch_device = pick_device(device)
     torch.manual_seed(seed)
     network = CompletionNetwork().to(torch_device)
@@ -59,27 +55,15 @@ def train_completion(
     def batch_loss(replay: Replay) -> Tensor:
         return loss(network, augmented(replay.sample("atlas", batch)))
 
-    try:
-        with output_folder(Path(out, "model"), "completion", key) as output:
-            if not output.finished:
-                prepare_body(progress)
-                state = output.scratch / "state.pt"
-                with drawing(draw, -(-examples // SHARD), workers, torch_device) as replay:
-                    fit(
-                        network,
-                        muon_and_adam(network, [network], _WEIGHT_DECAY),
-                        batch_loss,
-                        replay,
-                        schedule,
-                        state,
-                        progress,
-                    )
-                weights = {name: value.half().cpu().contiguous() for name, value in network.state_dict().items()}
-                save_file(weights, output.work / WEIGHTS.name)
-                with drawing(partial(draw_shard, 2 * seed + 1), HELD_OUT, 0, torch_device) as held_out:
-                    held_out.load(held_out.total, wait=True)
-                    scores = score(network, as_floats(held_out.all("atlas")))
-                write_json(output.work / "scores.json", scores | {"examples": replay.loaded * SHARD})
-    except OutOfTime:
-        return None
-    return json.loads(Path(out, "model", "scores.json").read_text())
+    def train(output: Output) -> dict[str, float]:
+        with drawing(draw, -(-examples // SHARD), workers, torch_device) as replay:
+            optimisers = muon_and_adam(network, [network], _WEIGHT_DECAY)
+            fit(network, optimisers, batch_loss, replay, schedule, output.scratch / "state.pt", progress)
+        weights = {name: value.half().cpu().contiguous() for name, value in network.state_dict().items()}
+        save_file(weights, output.work / WEIGHTS.name)
+        with drawing(partial(draw_shard, 2 * seed + 1), HELD_OUT, 0, torch_device) as held_out:
+            held_out.load(held_out.total, wait=True)
+            scores = score(network, as_floats(held_out.all("atlas")))
+        return scores | {"examples": replay.loaded * SHARD}
+
+    return run_sitting(out, "completion", key, train, progress)

@@ -4,7 +4,6 @@ On a GPU the backbone reads each batch afresh, after augmentation. That would be
 each example once, and its features are stored.
 """
 
-import json
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -15,18 +14,17 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from flex4d.avatar.perception.network import WEIGHTS, WEIGHTS_VERSION, Backbone, Heads, load_heads
-from flex4d.bodies.human import prepare_body
 from flex4d.bodies.human.bvh import bvh_files
 from flex4d.bodies.human.captures import read_captures
 from flex4d.errors import InputError
 from flex4d.runtime.devices import inference_dtype, pick_device
 from flex4d.runtime.hub import FEATURES, model_revision
 from flex4d.runtime.progress import Progress, silent
-from flex4d.storage.files import write_json
 from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
-from flex4d.storage.outputs import output_folder
+from flex4d.storage.outputs import Output
 from flex4d.training.muon import muon_and_adam
-from flex4d.training.streaming import Batch, OutOfTime, Replay, Schedule, Shard, drawing, fit, stored
+from flex4d.training.sitting import check_sizes, run_sitting
+from flex4d.training.streaming import Batch, Replay, Schedule, Shard, drawing, fit, stored
 from flex4d.training.surface.augmentation import augmented, thinned
 from flex4d.training.surface.examples import KINDS, SHARD, draw_shard
 from flex4d.training.surface.objective import Errors
@@ -62,8 +60,7 @@ def train_surface(
     kB each on a GPU, and 220 kB on a CPU, where `out`/examples also keeps them for later runs. `workers` processes draw
     them, so a script that asks for any needs a `__main__` guard.
     """
-    if min(examples, steps, batch) < 1:
-        raise InputError("--examples, --steps and --batch must be at least 1.")
+    check_sizes(examples, steps, batch)
     torch_device = pick_device(device)
     torch.manual_seed(seed)
     heads = _first_heads(start_from).to(torch_device).train()
@@ -76,26 +73,22 @@ def train_surface(
         draw = partial(stored, partial(_with_features, draw), Path(out, "examples", fingerprint(people, makers)[:12]))
     request = fingerprint(people, examples, steps, batch, finish_in, start_from and file_digest(Path(start_from)))
     schedule = Schedule(steps, _LEARNING_RATE, minutes, finish_in)
-    try:
-        with output_folder(
-            Path(out, "model"), "surface", Key(request, fingerprint(makers, code_digest(__name__)))
-        ) as output:
-            if not output.finished:
-                prepare_body(progress)
-                with drawing(draw, -(-examples // SHARD), workers, torch_device) as replay:
-                    loss = partial(_loss, heads, batch)
-                    both = heads.whole, heads.close_up
-                    hidden = [part for head in both for part in (head.features, head.blocks, head.neck)]
-                    optimisers = muon_and_adam(heads, hidden, _WEIGHT_DECAY)
-                    fit(heads, optimisers, loss, replay, schedule, output.scratch / "state.pt", progress)
-                weights = {name: value.half().cpu() for name, value in heads.state_dict().items()}
-                save_file(weights, output.work / WEIGHTS.name, {"version": WEIGHTS_VERSION})
-                with drawing(partial(draw_shard, 2 * seed + 1, motions), HELD_OUT, 0, torch_device) as held_out:
-                    scores = score(heads, held_out)
-                write_json(output.work / "scores.json", scores | {"examples": replay.loaded * SHARD})
-    except OutOfTime:
-        return None
-    return json.loads(Path(out, "model", "scores.json").read_text())
+    key = Key(request, fingerprint(makers, code_digest(__name__)))
+
+    def train(output: Output) -> dict[str, float]:
+        with drawing(draw, -(-examples // SHARD), workers, torch_device) as replay:
+            loss = partial(_loss, heads, batch)
+            both = heads.whole, heads.close_up
+            hidden = [part for head in both for part in (head.features, head.blocks, head.neck)]
+            optimisers = muon_and_adam(heads, hidden, _WEIGHT_DECAY)
+            fit(heads, optimisers, loss, replay, schedule, output.scratch / "state.pt", progress)
+        weights = {name: value.half().cpu() for name, value in heads.state_dict().items()}
+        save_file(weights, output.work / WEIGHTS.name, {"version": WEIGHTS_VERSION})
+        with drawing(partial(draw_shard, 2 * seed + 1, motions), HELD_OUT, 0, torch_device) as held_out:
+            scores = score(heads, held_out)
+        return scores | {"examples": replay.loaded * SHARD}
+
+    return run_sitting(out, "surface", key, train, progress)
 
 
 def _first_heads(weights: str | Path | None) -> Heads:
