@@ -39,12 +39,19 @@ class MatteSettings:
     """The user's own matte, in place of the networks."""
     height: float | None = None
     """The subject's height in metres, for a plain video. By default, what is usual for its kind."""
+    focal: float | None = None
+    """A plain video's focal length in millimetres, as on 35 mm film. By default, from the clip or its metadata."""
     moving_camera: bool = False
-    """Accept a camera that travels or zooms."""
+    """Accept a camera whose movement cannot be solved."""
 
     def __post_init__(self) -> None:
         if self.height is not None and not 0.01 <= self.height <= 20:
             raise InputError(f"--height {self.height:g} is not between 0.01 and 20. Give it in metres.")
+        if self.focal is not None and not 8 <= self.focal <= 2000:
+            raise InputError(
+                f"--focal {self.focal:g} is not between 8 and 2000. Give the 35 mm equivalent in millimetres, such "
+                "as 26 for a phone's main camera."
+            )
         if self.subject is not None:
             object.__setattr__(self, "subject", self.subject.strip().lower())
             if not (self.kind or self.point):

@@ -74,7 +74,12 @@ ShDegree = Annotated[int | None, Option("--sh-degree", min=0, max=3, help="How f
 Subject = Annotated[str | None, Option("--subject", help="Whom to cut out: person, dog, ... or a pixel X,Y on them.")]
 Mask = Annotated[Path | None, Option("--mask", help="Your own matte: a video, a picture or a folder of pictures.")]
 Height = Annotated[float | None, Option("--height", help="The subject's height in metres; 1.72 for a person.")]
-MovingCamera = Annotated[bool, Option("--moving-camera", help="Accept a camera that travels; the path will be off.")]
+Focal = Annotated[
+    float | None, Option("--focal", metavar="MM", help="The focal length, 35 mm equivalent; else found from the clip.")
+]
+MovingCamera = Annotated[
+    bool, Option("--moving-camera", help="Accept a camera that cannot be solved; the path will be off.")
+]
 
 Generator = Annotated[settings.GeneratorName | None, Option("--generator", help="proxy, unless there is a checkpoint.")]
 Meshes = Annotated[bool, Option("--meshes", help="Proxy: also write the surface as a .glb for each frame.")]

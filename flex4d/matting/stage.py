@@ -5,20 +5,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from flex4d.avatar.measuring import measure_person
-from flex4d.calibration.placement import place_camera
-from flex4d.calibration.rotation import CameraRotation, estimate_rotation
 from flex4d.errors import InputError
+from flex4d.matting.camera import PlainCamera
 from flex4d.matting.choose import Anchor, choose_subject, nearby_anchors
 from flex4d.matting.classify import classified
 from flex4d.matting.detect import Detector
 from flex4d.matting.follow import clearest, follow
 from flex4d.matting.masks import apply_mask
 from flex4d.matting.segment import Segmenter
-from flex4d.media.pictures import alpha_box, read_picture
+from flex4d.media.pictures import read_picture
 from flex4d.runtime.distributed import main_process_only
 from flex4d.runtime.hub import DETECTOR, FEATURES, SEGMENTER, model_revision
 from flex4d.runtime.progress import Progress
@@ -82,6 +79,8 @@ def masked(views: Views, settings: MatteSettings) -> Views:
     """The views with what the user has said of the subject: its matte, and its kind."""
     if settings.height and views.calibrated:
         raise InputError("--height sizes a plain video, and these cameras already fix the size. Leave it out.")
+    if settings.focal and views.calibrated:
+        raise InputError("--focal is for a plain video, and these cameras already have a focal length. Leave it out.")
     if settings.point:
         x, y = settings.point
         camera = views.camera(views.labels[0], 0)
@@ -98,6 +97,7 @@ def masked(views: Views, settings: MatteSettings) -> Views:
 def _matte(
     views: Views, output: Output, settings: MatteSettings, quality: Quality, device: torch.device, progress: Progress
 ) -> None:
+    camera = None if views.calibrated else PlainCamera(views, settings, progress)
     unmatted = [label for label, track in views.tracks.items() if not track.has_alpha]
     anchors: dict[str, Anchor] = {}
     if unmatted:
@@ -108,7 +108,6 @@ def _matte(
         progress("Finding the subject", 1, 1)
     else:
         kind = classified(views, device, progress).origin.subject
-    rotation = None if views.calibrated else _camera_rotation(views, anchors, settings, progress)
 
     writer = ViewsWriter(output.work, views.cameras, views.times, views.fps)
     written = {(label, frame) for label in views.labels for frame in range(len(views)) if writer.has(label, frame)}
@@ -133,27 +132,11 @@ def _matte(
                     report(label, frame)
 
     origin = keep_source(views, output.work).but(subject=kind)
-    if rotation:
+    if camera:
         label = views.labels[0]
         track = replace(views.tracks[label], read=partial(writer.read, label))
         matted = replace(views, tracks={label: track}, origin=origin)
-        measure = partial(measure_person, scratch=output.scratch, device=device, progress=progress)
-        placed = place_camera(matted, rotation.matrices, settings.height, measure)
-        writer.cameras = placed.cameras
-        origin = placed.origin.but(*rotation.notes)
+        (placed,) = camera.place([matted], output.scratch, device)
+        writer.cameras = placed.views.cameras
+        origin = placed.views.origin
     writer.finish(origin, generated=[label for label, track in views.tracks.items() if not track.real])
-
-
-def _camera_rotation(
-    views: Views, anchors: dict[str, Anchor], settings: MatteSettings, progress: Progress
-) -> CameraRotation:
-    label = views.labels[0]
-    corners = None
-    if anchors:
-        detection = anchors[label].detection
-        corners = np.reshape(detection.corners, (2, 2)) if detection else None
-    elif settings.mask is None:  # it came cut out, so there is no backdrop to track
-        return CameraRotation(np.tile(np.eye(3), (len(views), 1, 1)), ())
-    elif box := alpha_box(views.picture(label, 0)):
-        corners = np.array([box[:2], np.add(box[:2], box[2:])])
-    return estimate_rotation(views, corners, settings.moving_camera, progress)

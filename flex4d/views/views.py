@@ -69,6 +69,8 @@ class Track:
     """Every file that `read` depends on. Without them, `Views.fingerprint` reads the pictures instead."""
     distortion: Distortion = field(default_factory=Distortion)
     """That of the files, which `read` takes out."""
+    whole: Track | None = None
+    """If frames were selected, the track with all that there were."""
 
     @property
     def threads(self) -> int:
@@ -92,7 +94,8 @@ class Track:
             deque(results, 0)
 
     def select(self, frames: Sequence[int]) -> Track:
-        return replace(self, cameras=[self.cameras[i] for i in frames], read=lambda i: self.read(frames[i]))
+        cameras = [self.cameras[i] for i in frames]
+        return replace(self, cameras=cameras, read=lambda i: self.read(frames[i]), whole=self.whole or self)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ def lift(
     subject: options.Subject = None,
     mask: options.Mask = None,
     height: options.Height = None,
+    focal: options.Focal = None,
     moving_camera: options.MovingCamera = False,
     overwrite: options.Overwrite = False,
     device: options.Device = "auto",
@@ -28,7 +29,7 @@ def lift(
     """Turn a video into an actor: matte, generate, fit and export."""
     footage = flex4d.open_views(source, refs=options.labels(refs), start=start, end=end, fps=fps)
     cameras = flex4d.open_rig(rig)
-    matting = MatteSettings(subject=subject, mask=mask, height=height, moving_camera=moving_camera)
+    matting = MatteSettings(subject=subject, mask=mask, height=height, focal=focal, moving_camera=moving_camera)
     generator = make_generator()
     with reporting(out) as (report, progress):
         actor = flex4d.lift(

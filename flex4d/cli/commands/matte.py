@@ -14,6 +14,7 @@ def matte(
     subject: options.Subject = None,
     mask: options.Mask = None,
     height: options.Height = None,
+    focal: options.Focal = None,
     moving_camera: options.MovingCamera = False,
     overwrite: options.Overwrite = False,
     device: options.Device = "auto",
@@ -21,7 +22,7 @@ def matte(
 ) -> None:
     """Cut the subject out, and write a views folder with alpha."""
     footage = flex4d.open_views(source, refs=options.labels(refs), start=start, end=end, fps=fps)
-    matting = MatteSettings(subject=subject, mask=mask, height=height, moving_camera=moving_camera)
+    matting = MatteSettings(subject=subject, mask=mask, height=height, focal=focal, moving_camera=moving_camera)
     with reporting(out) as (report, progress):
         views = flex4d.matte(
             footage, out, matting=matting, quality=quality, device=device, overwrite=overwrite, progress=progress
