@@ -17,11 +17,14 @@ RECORD = Path(STATE, "output.json")
 ACTOR_MANIFEST = "actor.json"
 VIEWS_MANIFEST = "transforms.json"
 AVATAR_FOLDER = "avatar"
+SUBJECTS_FOLDER = "subjects"
 
 _FILE_MANAGER_FILES = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
-_AVATAR_FILES = r"avatar/(avatar|residuals/\d+)\.safetensors"
+_ANY_SUBJECT = rf"({SUBJECTS_FOLDER}/\d+/)?"
+_AVATAR_FILES = rf"{_ANY_SUBJECT}avatar/(avatar|residuals/\d+)\.safetensors"
 _VIEWS_FILES = (
-    rf"{_AVATAR_FILES}|transforms\.json|sound\.flac|images/[^/]+/\d+\.png|points/\d+\.safetensors|meshes/frame_\d+\.glb"
+    rf"{_AVATAR_FILES}|{_ANY_SUBJECT}"
+    r"(transforms\.json|sound\.flac|images/[^/]+/\d+\.png|points/\d+\.safetensors|meshes/frame_\d+\.glb)"
 )
 _ACTOR_FILES = (
     r"actor\.json|gaussians\.safetensors|preview\.mp4|sound\.flac|ply/frame_\d+\.ply|splat/frame_\d+\.splat"

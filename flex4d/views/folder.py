@@ -16,7 +16,7 @@ from flex4d.errors import InputError
 from flex4d.media.pictures import PICTURE_ENDINGS
 from flex4d.media.soundtrack import Soundtrack
 from flex4d.storage.files import read_json
-from flex4d.storage.records import AVATAR_FOLDER
+from flex4d.storage.records import AVATAR_FOLDER, SUBJECTS_FOLDER, VIEWS_MANIFEST
 from flex4d.views.clocks import mean_rate
 from flex4d.views.tracks import picture_track, synchronised, undistorted, video_clocks, video_track
 from flex4d.views.views import Origin, Track, Views
@@ -94,9 +94,28 @@ def points_file(folder: Path, frame: int) -> Path:
     return folder / "points" / f"{frame:06d}.safetensors"
 
 
+def subject_folder(folder: Path, index: int) -> Path:
+    """Where a result of several subjects keeps one of them. `index` counts from 0, and the names from 1."""
+    return folder / SUBJECTS_FOLDER / str(index + 1)
+
+
 def read_views_folder(folder: Path) -> Views:
+    """The views of all that was filmed, with those of each subject if there are several."""
+    views = _read(folder)
+    count = sum(path.parent.name.isdecimal() for path in folder.glob(f"{SUBJECTS_FOLDER}/*/{VIEWS_MANIFEST}"))
+    subjects = tuple(_read(subject_folder(folder, index)) for index in range(count))
+    for index, subject in enumerate(subjects):
+        if subject.labels != views.labels or len(subject) != len(views):
+            raise InputError(
+                f"{subject_folder(folder, index)} has other cameras or frames than {folder}. Give every subject the "
+                "same camera labels and frames."
+            )
+    return replace(views, subjects=subjects)
+
+
+def _read(folder: Path) -> Views:
     """Entries without a camera label, as in a plain nerfstudio folder, are each a camera of one still frame."""
-    source = folder / "transforms.json"
+    source = folder / VIEWS_MANIFEST
     transforms = read_json(source, Transforms)
     groups = defaultdict(list)
     for index, entry in enumerate(transforms.frames + transforms.references):

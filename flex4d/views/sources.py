@@ -122,4 +122,5 @@ def _trimmed(views: Views, start: float | None, end: float | None, fps: float | 
     kept = np.unique(frames[nearest_frames(times[frames], ticks)])
     thinned = views.select(frames=kept.tolist())
     note = f"--fps {fps:g} kept {len(kept)} of {len(frames)} frames."
-    return replace(thinned, fps=float(fps), origin=thinned.origin.but(note))
+    subjects = tuple(replace(subject, fps=float(fps)) for subject in thinned.subjects)
+    return replace(thinned, fps=float(fps), origin=thinned.origin.but(note), subjects=subjects)

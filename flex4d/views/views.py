@@ -116,6 +116,8 @@ class Views:
     sound: Soundtrack | None = None
     avatar_folder: Path | None = None
     """That of the avatar from which the generated views were drawn."""
+    subjects: Sequence[Views] = ()
+    """If there are several, each one alone, the main one first: the same labels and times, its own alpha and origin."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -135,7 +137,8 @@ class Views:
 
     @property
     def files(self) -> list[Path]:
-        return [path for track in self.tracks.values() for path in track.files]
+        own = [path for track in self.tracks.values() for path in track.files]
+        return own + [path for subject in self.subjects for path in subject.files]
 
     @property
     def has_alpha(self) -> bool:
@@ -161,8 +164,9 @@ class Views:
         if missing := [label for label in labels or () if label not in self.tracks]:
             raise InputError(f"There is no camera {missing[0]!r}. The cameras are {', '.join(self.tracks)}.")
         tracks = {label: self.tracks[label] for label in labels or self.tracks}
+        subjects = tuple(subject.select(labels, frames) for subject in self.subjects)
         if frames is None:
-            return replace(self, tracks=tracks)
+            return replace(self, tracks=tracks, subjects=subjects)
         first = self.times[frames[0]]
         return replace(
             self,
@@ -171,6 +175,7 @@ class Views:
             origin=self.origin.but(start=self.origin.start + first),
             point_files=[self.point_files[i] for i in frames] if self.point_files else (),
             source_times=self.source_times or [self.origin.start + time for time in self.times],
+            subjects=subjects,
         )
 
     def cameras_at(self, source_times: Sequence[float]) -> dict[str, Sequence[Camera]]:
@@ -189,6 +194,8 @@ class Views:
                 digest.update(camera.numbers.tobytes() + (b"" if track.files else track.read(frame).tobytes()))
         avatar_files = sorted(self.avatar_folder.rglob("[!.]*.safetensors")) if self.avatar_folder else []
         digest.update(repr([file_digest(path) for path in (*self.point_files, *avatar_files)]).encode())
+        for subject in self.subjects:
+            digest.update(subject.fingerprint().encode())
         return digest.hexdigest()
 
 

@@ -49,6 +49,23 @@ def test_what_is_written_is_read_back(tmp_path_factory, labels, gaps, seed):
         assert (views.points(frame).normals == frame).all()
 
 
+def test_each_subject_is_read_and_selected_with_the_rest(tmp_path):
+    write_views(tmp_path)
+    assert not open_views(tmp_path).subjects
+    pictures = [write_views(tmp_path / "subjects" / name, seed=int(name))[1] for name in "12"]
+    views = open_views(tmp_path, refs=["b"], fps=5)
+    for subject, own in zip(views.subjects, pictures, strict=True):
+        assert (subject.labels, subject.times, subject.fps) == (["b"], [0, 0.2], 5)
+        assert np.array_equal(subject.picture("b", 1), own["b", 2])
+    assert tmp_path / "subjects/2/images/b/000002.png" in views.files
+    before = views.fingerprint()
+    write_views(tmp_path / "subjects/2", seed=3)
+    assert open_views(tmp_path, refs=["b"], fps=5).fingerprint() != before
+    write_views(tmp_path / "subjects/2", times=(0, 0.1))
+    with pytest.raises(InputError, match="other cameras or frames"):
+        open_views(tmp_path)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows(tmp_path, encoding):
     write_views(tmp_path)
