@@ -5,10 +5,12 @@ from pathlib import Path
 from time import perf_counter
 from typing import Protocol
 
+from flex4d.runtime.distributed import main_process_only
 from flex4d.runtime.progress import Progress, notify
 from flex4d.runtime.resources import Needs, check_disk, check_memory
 from flex4d.storage.keys import Key, fingerprint
-from flex4d.storage.outputs import Output, output_folder
+from flex4d.storage.outputs import Output, output_folder, publish_early
+from flex4d.storage.records import CHECK_FILE
 from flex4d.views import Views, open_views
 
 _LONG_RUN_SECONDS = 30  # from here on, a run says what it will take
@@ -60,13 +62,19 @@ def run_stages(
         if output.finished:
             return
         if not output.is_repair:
-            _check_needs(sum((stage.needs(views) for stage in stages), Needs()), out, output.work)
+            _check_needs(stages, views, out, output.work)
         seconds = {}
         for name, stage in earlier.items():
             started = perf_counter()
             folder = (output.work if keep else output.scratch) / name
+            expected_subjects = len(views.subjects)
             views = _run_nested(stage, views, folder, overwrite, progress)
             seconds[stage.name] = perf_counter() - started
+            with main_process_only() as is_main:
+                if is_main and (folder / CHECK_FILE).exists():
+                    notify(f"Check the matte in {publish_early(out, folder / CHECK_FILE)} while the rest runs.")
+            if len(views.subjects) > expected_subjects and not output.is_repair:
+                _check_needs(stages, views, out, output.work)
         last.run(views, output, seconds, progress)
 
 
@@ -83,7 +91,8 @@ def _key(views: Views, stages: Sequence[Stage]) -> Key:
     return Key(fingerprint(views.fingerprint(), *jobs), fingerprint(*methods))
 
 
-def _check_needs(needs: Needs, out: Path, work: Path) -> None:
+def _check_needs(stages: Sequence[Stage], views: Views, out: Path, work: Path) -> None:
+    needs = sum((stage.needs(views) for stage in stages), Needs())
     check_disk(out, needs.disk, work)
     check_memory(needs.memory)
     if needs.seconds >= _LONG_RUN_SECONDS:

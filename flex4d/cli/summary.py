@@ -35,12 +35,12 @@ class Report:
         name = shlex.quote(str(self._out))
         step = f"fit {name}" if views.origin.generator else f"lift {name}"
         contents = f"{len(views)} frames at {views.fps:.5g} fps from {len(views.labels)} camera(s)"
-        self.show(contents, *_origin_lines(views.origin), f"Next: flex4d {step} --out actor")
+        self.show(contents, *_origin_lines(views.origin), *self._check_lines(), f"Next: flex4d {step} --out actor")
 
     def show_actor(self, actor: Actor) -> None:
         folder = self._out
         say(*self._headline(f"{len(actor.frame_times())} frames at {actor.fps:.5g} fps, {actor.count:,} Gaussians"))
-        lines = _origin_lines(actor.origin)
+        lines = _origin_lines(actor.origin) + self._check_lines()
         if self._is_new:
             seconds = json.loads((folder / "actor.json").read_bytes())["seconds"]
             lines.append("  Time: " + ", ".join(f"{stage} {time:.0f} s" for stage, time in seconds.items()) + ".")
@@ -49,6 +49,12 @@ class Report:
             f"Next: flex4d view {shlex.quote(str(folder))}",
             f"      or play {folder / 'preview.mp4'}, or drop {folder / 'ply'} on SuperSplat.",
         )
+
+    def _check_lines(self) -> list[str]:
+        from flex4d.storage.records import CHECK_FILE
+
+        path = self._out / CHECK_FILE
+        return [f"  Check the matte in {path}."] if path.exists() else []
 
     def _headline(self, contents: str) -> list[str]:
         from flex4d.storage.records import folder_status

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from flex4d.errors import InputError
-from flex4d.matting.camera import PlainCamera
+from flex4d.matting.camera import PlacedSubject, PlainCamera
+from flex4d.matting.check import write_check
 from flex4d.matting.choose import Anchor, choose_subject, nearby_anchors
 from flex4d.matting.classify import classified
 from flex4d.matting.detect import Detector
@@ -132,11 +134,13 @@ def _matte(
                     report(label, frame)
 
     origin = keep_source(views, output.work).but(subject=kind)
+    label = views.labels[0]
+    track = replace(views.tracks[label], read=partial(writer.read, label))
+    matted = replace(views, tracks={label: track}, origin=origin)
+    placed = PlacedSubject(matted, np.zeros(0, int), np.zeros((0, 0, 3)))
     if camera:
-        label = views.labels[0]
-        track = replace(views.tracks[label], read=partial(writer.read, label))
-        matted = replace(views, tracks={label: track}, origin=origin)
         (placed,) = camera.place([matted], output.scratch, device)
         writer.cameras = placed.views.cameras
         origin = placed.views.origin
+    origin = origin.but(*write_check(views, [placed], output.work))
     writer.finish(origin, generated=[label for label, track in views.tracks.items() if not track.real])

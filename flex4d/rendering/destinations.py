@@ -11,7 +11,7 @@ from flex4d.splats.actor import MODEL_FILE, Actor
 from flex4d.storage.files import write_bytes
 from flex4d.storage.keys import file_digest
 from flex4d.storage.outputs import check_unowned
-from flex4d.storage.records import ACTOR_MANIFEST, AVATAR_FOLDER, STATE
+from flex4d.storage.records import ACTOR_MANIFEST, AVATAR_FOLDER, CHECK_FILE, STATE, SUBJECTS_FOLDER
 
 _ACTOR_PARTS = (
     MODEL_FILE,
@@ -23,6 +23,8 @@ _ACTOR_PARTS = (
     "input",
     "views",
     AVATAR_FOLDER,
+    SUBJECTS_FOLDER,
+    CHECK_FILE,
     STATE,
 )
 

@@ -34,6 +34,7 @@ from flex4d.storage.records import (
 
 _WORK = Path(STATE, "work")
 _SCRATCH = Path(STATE, "scratch")
+_EARLY = Path(STATE, "early")  # holds a twin of each file that was shown before its result was complete
 _MANIFESTS = (ACTOR_MANIFEST, VIEWS_MANIFEST)
 _NOUNS = {"actor": "a finished actor", "views": "views", "export": "an export", "frames": "rendered frames"}
 
@@ -99,6 +100,34 @@ def output_folder(
     distributed.barrier()
 
 
+def publish_early(folder: Path, source: Path) -> Path:
+    """Add a file to the top of the result that is being built in a claimed folder, and give a path to open it by now.
+
+    That is its final path, unless the folder's old result, which stays whole, has a file there.
+    """
+    pending = folder / _WORK / source.name
+    final = folder / source.name
+    _link(source, pending)
+    if final.exists():
+        return final if _is_twin(final, source) else pending
+    _link(source, folder / _EARLY / source.name)
+    _link(source, final)
+    return final
+
+
+def _is_twin(path: Path, other: Path) -> bool:
+    return path.is_file() and file_digest(path) == file_digest(other)
+
+
+def _withdraw_early(folder: Path) -> None:
+    """Take away what an interrupted run published early, so that it is not mistaken for the user's."""
+    for twin in (folder / _EARLY).glob("*"):
+        record = read_record(folder)
+        if not (record and twin.name in record.files) and _is_twin(folder / twin.name, twin):
+            (folder / twin.name).unlink()
+    _remove(folder / _EARLY)
+
+
 def check_unowned(path: Path) -> None:
     """Refuse a path that is, or lies in, a part of another output folder, such as an actor's views."""
     target = path.resolve()
@@ -129,6 +158,7 @@ def _claimed(claim: _Claim) -> Iterator[tuple[bool, bool]]:
     try:
         with lock:
             _publish(folder)
+            _withdraw_early(folder)
             status = folder_status(folder)
             if status and _is_current(claim, status):
                 if status.missing:
@@ -286,6 +316,7 @@ def _publish(folder: Path) -> None:
                 _move_in(path, folder / path.name)
         (state / "key").unlink(missing_ok=True)
         _remove(folder / _SCRATCH)
+        _remove(folder / _EARLY)
         (ready / RECORD).replace(folder / RECORD)
     _remove(ready)
 

@@ -18,17 +18,18 @@ ACTOR_MANIFEST = "actor.json"
 VIEWS_MANIFEST = "transforms.json"
 AVATAR_FOLDER = "avatar"
 SUBJECTS_FOLDER = "subjects"
+CHECK_FILE = "check.jpg"
 
 _FILE_MANAGER_FILES = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
 _ANY_SUBJECT = rf"({SUBJECTS_FOLDER}/\d+/)?"
 _AVATAR_FILES = rf"{_ANY_SUBJECT}avatar/(avatar|residuals/\d+)\.safetensors"
 _VIEWS_FILES = (
     rf"{_AVATAR_FILES}|{_ANY_SUBJECT}"
-    r"(transforms\.json|sound\.flac|images/[^/]+/\d+\.png|points/\d+\.safetensors|meshes/frame_\d+\.glb)"
+    r"(transforms\.json|check\.jpg|sound\.flac|images/[^/]+/\d+\.png|points/\d+\.safetensors|meshes/frame_\d+\.glb)"
 )
 _ACTOR_FILES = (
     r"actor\.json|gaussians\.safetensors|preview\.mp4|sound\.flac|ply/frame_\d+\.ply|splat/frame_\d+\.splat"
-    rf"|{_AVATAR_FILES}|(input|views)/({_VIEWS_FILES})"
+    rf"|check\.jpg|{_AVATAR_FILES}|(input|views)/({_VIEWS_FILES})"
 )
 # For each kind of folder: its manifest, a key that only flex4d writes there, and the names of its files.
 _LAYOUTS = {

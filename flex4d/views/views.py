@@ -50,6 +50,11 @@ class Origin(BaseModel):
         """Actors get passed on, and a path can name the user."""
         return source and PureWindowsPath(source).name  # which splits at either kind of slash
 
+    def middles(self, times: Sequence[float]) -> np.ndarray:
+        """[N, 3]: where the `path` is at some of the views' times."""
+        known, *axes = np.transpose(self.path)
+        return np.stack([np.interp(np.add(times, self.start), known, axis) for axis in axes], 1)
+
     def but(self, *notes: str, **changes: object) -> Origin:
         return self.model_copy(update={"notes": (*self.notes, *notes), **changes})
 
