@@ -1,1 +1,1 @@
-"""The camera of a plain video: how it turns, and where it stands."""
+"""The camera of a plain video: its lens, its path, and the world that it stands in."""

@@ -19,7 +19,8 @@ def inside_bars(views: Views) -> Views:
             return track
         box = left, top, width, height
         cameras = [camera.cropped(*box) for camera in track.cameras]
-        return replace(track, cameras=cameras, read=lambda frame: crop(track.read(frame), box).copy())
+        whole = track.whole and cropped(track.whole)
+        return replace(track, cameras=cameras, read=lambda frame: crop(track.read(frame), box).copy(), whole=whole)
 
     tracks = {label: cropped(track) if track.real else track for label, track in views.tracks.items()}
     return replace(views, tracks=tracks, origin=views.origin.but(bars=(0, 0)))

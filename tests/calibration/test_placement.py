@@ -1,4 +1,4 @@
-"""Placement and rotation, on pictures drawn from a known world."""
+"""Placing a subject, on pictures drawn from a known world."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -7,16 +7,13 @@ import cv2
 import numpy as np
 import pytest
 from clips import numbered, write_clip
-from scipy.spatial.transform import Rotation
 
 from flex4d import InputError, MatteSettings, generate, matte, open_views
 from flex4d.calibration.placement import locate_subject
-from flex4d.calibration.rotation import estimate_rotation
 from flex4d.cameras import orbit_camera
 from flex4d.matting import classify
 from flex4d.matting.edges import cut_out
 from flex4d.media.pictures import alpha_box
-from flex4d.runtime.progress import silent
 from flex4d.views import Track, Views
 
 LENS = orbit_camera(0, 0, 5, (0, 0, 1.2), width=320, height=240, focal=320)
@@ -74,44 +71,6 @@ def test_a_walker_stays_inside_every_view_and_a_late_entry_is_blank(tmp_path):
 def test_a_lone_calibrated_camera_takes_its_depth_from_the_rig():
     views = replace(plain_video([card(0, 1, 0, 1)], True), calibrated=True)
     assert locate_subject(views, np.array([0, 1, 0.9])).centres[0] == pytest.approx((0, 1, 0.5), abs=0.02)
-
-
-def wall(seed):
-    noise = np.random.default_rng(seed).integers(0, 256, (9, 12, 3), np.uint8)
-    fine = np.random.default_rng(seed).integers(0, 256, (60, 80, 3), np.uint8)
-    layers = [cv2.resize(layer, (320, 240), interpolation=cv2.INTER_CUBIC) for layer in (noise, fine)]
-    return cv2.cvtColor(cv2.addWeighted(layers[0], 0.7, layers[1], 0.3, 0), cv2.COLOR_RGB2RGBA)
-
-
-def seen_through(matrix):
-    return cv2.warpPerspective(
-        wall(0), LENS.K @ matrix @ np.linalg.inv(LENS.K), (320, 240), borderMode=cv2.BORDER_REFLECT
-    )
-
-
-def test_drift_is_measured_though_the_subject_moves():
-    turns = Rotation.from_rotvec(np.outer(np.linspace(0, 1, 10), (1, -2, 0.5)), degrees=True)
-    pictures = [seen_through(turn.as_matrix().T) for turn in turns]
-    for frame, picture in enumerate(pictures):
-        picture[60:200, 100 + 8 * frame : 160 + 8 * frame] = wall(1)[:140, :60]
-    found = estimate_rotation(plain_video(pictures), None, False, silent)
-    assert np.degrees((Rotation.from_matrix(found.matrices) * turns.inv()).magnitude()).max() < 0.1
-
-
-def test_a_subject_on_a_plain_backdrop_is_not_taken_for_camera_motion():
-    pictures = np.full((10, 240, 320, 4), 255, np.uint8)
-    for frame, picture in enumerate(pictures):
-        picture[20:220, 20 + 15 * frame : 120 + 15 * frame] = wall(1)[:200, :100]
-    assert (estimate_rotation(plain_video(pictures), None, False, silent).matrices == np.eye(3)).all()
-
-
-def test_a_cut_or_a_travelling_camera_is_named():
-    with pytest.raises(InputError, match=r"cut at 0\.30 s"):
-        estimate_rotation(plain_video([wall(0)] * 3 + [wall(1)] * 3), None, True, silent)
-    dolly = plain_video([seen_through(np.diag([zoom, zoom, 1])) for zoom in np.linspace(1, 1.25, 12)])
-    with pytest.raises(InputError, match="camera moves"):
-        estimate_rotation(dolly, None, False, silent)
-    assert "not reliable" in estimate_rotation(dolly, None, True, silent).notes[0]
 
 
 def test_edges_are_soft_true_and_free_of_the_backdrop():
