@@ -1,5 +1,6 @@
 """The public functions that make views and actors. Each chains some of the stages."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -105,7 +106,7 @@ def fit(
     *,
     quality: Quality = "standard",
     sh_degree: int | None = None,
-    subject: str | None = None,
+    subject: str | Sequence[str] | None = None,
     device: str | torch.device = "auto",
     seed: int = 0,
     overwrite: bool = False,

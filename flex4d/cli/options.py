@@ -1,7 +1,5 @@
 """Arguments and options that several commands share."""
 
-import re
-from fractions import Fraction
 from pathlib import Path
 from typing import Annotated
 
@@ -9,24 +7,12 @@ from typer import Argument, BadParameter, Option
 
 from flex4d import settings
 
-_CLOCK = re.compile(r"(?:(?:(\d+):(?=[0-5]?\d:))?(\d+):)([0-5]?\d(?:\.\d*)?)")  # [H:]MM:SS[.f]
 _DIFFUSION = "Diffusion model options"
 
 
-def _number(text: str) -> float | None:
-    """A finite decimal or ratio."""
-    try:
-        return float(Fraction(text))
-    except ValueError, ArithmeticError:
-        return None
-
-
 def seconds(text: str) -> float:
-    if clock := _CLOCK.fullmatch(text):
-        hours, minutes, rest = (float(part or 0) for part in clock.groups())
-        return 3600 * hours + 60 * minutes + rest
-    value = _number(text)
-    if value is None or value < 0:
+    value = settings.parse_seconds(text)
+    if value is None:
         raise BadParameter(
             f"{text} is not a time. Give seconds from 0, as 90.5, or a clock time, as 1:30.5 or 0:01:30.5."
         )
@@ -34,7 +20,7 @@ def seconds(text: str) -> float:
 
 
 def rate(text: str) -> float:
-    value = _number(text)
+    value = settings.parse_number(text)
     if value is None or value <= 0:
         raise BadParameter(f"{text} is not a frame rate. Give a number above 0, as 29.97 or 30000/1001.")
     return value
@@ -71,9 +57,19 @@ Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed
 Overwrite = Annotated[bool, Option("--overwrite", help="Make the result again, and replace what is there.")]
 ShDegree = Annotated[int | None, Option("--sh-degree", min=0, max=3, help="How freely colour varies with the view.")]
 
-Subject = Annotated[str | None, Option("--subject", help="Whom to cut out: person, dog, ... or a pixel X,Y on them.")]
+Subject = Annotated[
+    list[str] | None,
+    Option("--subject", help="Whom to cut out: person, dog, ball, ..., a pixel X,Y on them, or all. Repeat for more."),
+]
+Add = Annotated[
+    list[str] | None, Option("--add", metavar="X,Y@TIME", help="Add what is at this pixel to the matte. Repeatable.")
+]
+Remove = Annotated[
+    list[str] | None,
+    Option("--remove", metavar="X,Y@TIME", help="Take what is at this pixel out of the matte. Repeatable."),
+]
 Mask = Annotated[Path | None, Option("--mask", help="Your own matte: a video, a picture or a folder of pictures.")]
-Height = Annotated[float | None, Option("--height", help="The subject's height in metres; 1.72 for a person.")]
+Height = Annotated[float | None, Option("--height", help="The first subject's height in metres; 1.72 for a person.")]
 Focal = Annotated[
     float | None, Option("--focal", metavar="MM", help="The focal length, 35 mm equivalent; else found from the clip.")
 ]

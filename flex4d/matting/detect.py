@@ -1,8 +1,9 @@
-"""Finding people and animals with DETR."""
+"""Finding people, animals and props with DETR."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from flex4d.runtime.hub import DETECTOR, reading
 
 _SIDE = 640  # pixels along the longer side of the network's input
 _MIN_SCORE = 0.5
+_KINDS = {"sports ball": "ball", "tennis racket": "racket"}  # our names for COCO's
+_DUPLICATE_IOU = 0.8  # between a box and a surer one, or the box round two surer ones
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,24 @@ def box_iou(a: Sequence[float], b: Sequence[float]) -> float:
     return float(intersection / union)
 
 
+def distinct(detections: Sequence[Detection]) -> list[Detection]:
+    """Without those that repeat a surer one of their kind, or that take two who stand close for one."""
+    kept: list[Detection] = []
+    for detection in sorted(detections, key=lambda d: -d.score):
+        surer = [d.corners for d in kept if d.kind == detection.kind]
+        pairs = [(*np.minimum(a[:2], b[:2]), *np.maximum(a[2:], b[2:])) for a, b in combinations(surer, 2)]
+        if all(box_iou(detection.corners, corners) < _DUPLICATE_IOU for corners in (*surer, *pairs)):
+            kept.append(detection)
+    return kept
+
+
 class Detector:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._model = Detr(Weights.load(DETECTOR, device))
         with reading(DETECTOR) as folder:
-            self._names = json.loads((folder / "config.json").read_bytes())["id2label"]
+            names = json.loads((folder / "config.json").read_bytes())["id2label"]
+        self._names = {number: _KINDS.get(name, name) for number, name in names.items()}
 
     @torch.inference_mode()
     def __call__(self, picture: np.ndarray) -> list[Detection]:

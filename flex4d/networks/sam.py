@@ -24,6 +24,12 @@ class Memory(NamedTuple):
     pointer: Tensor  # [256]
 
 
+class Prediction(NamedTuple):
+    logits: Tensor  # [side / 4, side / 4]
+    memory: Memory
+    embedding: Tensor  # the picture's, from which `revised` makes another memory
+
+
 class Sam:
     """Takes uint8 pictures [side, side, 3] on the weights' device, and gives logits [side / 4, side / 4]."""
 
@@ -41,21 +47,36 @@ class Sam:
         self._rope = torch.view_as_complex(sines(grid, _WIDTH // 4).flip(-1).flatten(1, 2)).to(weights.device)
         self._upscalers = [_as_linear(weights[f"mask_decoder.upscale_conv{index}"]) for index in (1, 2)]
 
-    def prompted(self, rgb: Tensor, points: Tensor, labels: list[int]) -> tuple[Tensor, Memory]:
-        """Points [N, 2] run from 0 to 1. A label is 1 on the object, and 2 and 3 for a box's corners."""
-        weights = self.weights
-        *fine, x = self._graphs(self._encode, rgb)
-        prompts = _fourier(weights["prompt_encoder.shared_embedding"], points + 0.5 / self._side)
-        prompts = prompts + weights["prompt_encoder.point_embed.weight"].tensor[labels]
-        logits, pointer, is_present = self._decode(x + weights["no_memory_embedding"].tensor, fine, prompts)
-        return logits, Memory(self._encode_memory(x, (self._upsampled(logits) > 0).float(), is_present), pointer)
+    def prompted(self, rgb: Tensor, points: Tensor, labels: list[int]) -> Prediction:
+        """Points [N, 2] run from 0 to 1. A label is 0 off the object, 1 on it, and 2 and 3 for a box's corners."""
+        x, fine, prompts = self._prompt(rgb, points, labels)
+        logits, pointer, is_present = self._decode(x + self.weights["no_memory_embedding"].tensor, fine, prompts)
+        features = self._encode_memory(x, (self._upsampled(logits) > 0).float(), is_present)
+        return Prediction(logits, Memory(features, pointer), x)
 
-    def tracked(self, rgb: Tensor, memories: list[Memory], steps: int) -> tuple[Tensor, Memory]:
+    def proposals(self, rgb: Tensor, points: Tensor, labels: list[int]) -> tuple[Tensor, Tensor]:
+        """Three masks that the prompt may mean, such as a sleeve, a shirt and a person, with their predicted IoUs."""
+        x, fine, prompts = self._prompt(rgb, points, labels)
+        masks, ious, _ = self._masks(x + self.weights["no_memory_embedding"].tensor, fine, prompts)
+        return masks[1:], ious[0, 1:].float().sigmoid()
+
+    def tracked(self, rgb: Tensor, memories: list[Memory], steps: int) -> Prediction:
         """The prompted picture's memory comes first, `steps` pictures ago, and then the others from the latest back."""
         ages = torch.tensor([steps, *range(1, len(memories))]).to(rgb.device)
         past = map(torch.stack, zip(*memories, strict=True))
-        logits, *memory = self._graphs(self._track, *self._graphs(self._encode, rgb), *past, ages)
-        return logits, Memory(*memory)
+        *fine, x = self._graphs(self._encode, rgb)
+        logits, *memory = self._graphs(self._track, *fine, x, *past, ages)
+        return Prediction(logits, Memory(*memory), x)
+
+    def revised(self, prediction: Prediction, logits: Tensor) -> Memory:
+        """The memory that a picture would have left, had these been its logits."""
+        mask = self._upsampled(logits).sigmoid()
+        return prediction.memory._replace(features=self._encode_memory(prediction.embedding, mask, logits.max() > 0))
+
+    def _prompt(self, rgb: Tensor, points: Tensor, labels: list[int]) -> tuple[Tensor, list[Tensor], Tensor]:
+        *fine, x = self._graphs(self._encode, rgb)
+        prompts = _fourier(self.weights["prompt_encoder.shared_embedding"], points + 0.5 / self._side)
+        return x, fine, prompts + self.weights["prompt_encoder.point_embed.weight"].tensor[labels]
 
     def _encode(self, rgb: Tensor) -> tuple[Tensor, ...]:
         finest, fine, x = self._encoder(rgb[None])
@@ -96,8 +117,8 @@ class Sam:
         pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
         return torch.view_as_real(pairs * self._rope).flatten(-2).to(x.dtype)
 
-    def _decode(self, x: Tensor, fine: list[Tensor], prompts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits, the object's pointer, and whether it is present."""
+    def _masks(self, x: Tensor, fine: list[Tensor], prompts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The decoder's four masks, the logits of their predicted IoUs, and its output tokens."""
         weights = self.weights
         decoder = self.weights["mask_decoder"]
         outputs = [decoder[f"{name}.weight"].tensor for name in ("obj_score_token", "iou_token", "mask_tokens")]
@@ -109,14 +130,20 @@ class Sam:
         x = F.gelu(_pixel_shuffle(self._upscalers[1].linear(x)) + fine[0])
         filters = torch.cat([_mlp(decoder[f"output_hypernetworks_mlps.{i}"], tokens[2 + i, None]) for i in range(4)])
         masks = (x[0].float() @ filters.float().T).movedim(-1, 0)
-        best = 1 + _mlp(decoder["iou_prediction_head"], tokens[1:2])[:, 1:].argmax(1)
+        return masks, _mlp(decoder["iou_prediction_head"], tokens[1:2]), tokens
+
+    def _decode(self, x: Tensor, fine: list[Tensor], prompts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits, the object's pointer, and whether it is present."""
+        weights = self.weights
+        masks, ious, tokens = self._masks(x, fine, prompts)
+        best = 1 + ious[:, 1:].argmax(1)
         if len(prompts) > 1:  # a box leaves no doubt about what is meant, so the first mask stands if it is stable
             stable = (masks[0] > _STABILITY_OFFSET).sum() >= _MIN_STABILITY * (masks[0] > -_STABILITY_OFFSET).sum()
             best = best * ~stable
             token = tokens[2:3]
         else:
             token = tokens.index_select(0, 2 + best)
-        is_present = _mlp(decoder["pred_obj_score_head"], tokens[:1]) > 0
+        is_present = _mlp(weights["mask_decoder.pred_obj_score_head"], tokens[:1]) > 0
         pointer = _mlp(weights["object_pointer_proj"], token).where(is_present, weights["no_object_pointer"].tensor)
         return masks.index_select(0, best)[0].masked_fill(~is_present, _ABSENT), pointer[0], is_present
 

@@ -65,8 +65,8 @@ def test_sam_segments_and_tracks_as_transformers_does(pictures):
         for sam, error in ours:
             found = [sam.prompted(pictures[0], points, labels)]
             for index in range(1, count):
-                found.append(sam.tracked(pictures[index], [memory for _, memory in found[:1] + found[:0:-1]], index))
-            assert max((logits - other).abs().mean() for (logits, _), other in zip(found, wanted, strict=True)) < error
+                found.append(sam.tracked(pictures[index], [past.memory for past in found[:1] + found[:0:-1]], index))
+            assert max((own.logits - other).abs().mean() for own, other in zip(found, wanted, strict=True)) < error
 
 
 @pytest.mark.parametrize("damage", ["cut off", "another model"])

@@ -16,6 +16,8 @@ def lift(
     end: options.End = None,
     fps: options.Fps = None,
     subject: options.Subject = None,
+    add: options.Add = None,
+    remove: options.Remove = None,
     mask: options.Mask = None,
     height: options.Height = None,
     focal: options.Focal = None,
@@ -29,7 +31,15 @@ def lift(
     """Turn a video into an actor: matte, generate, fit and export."""
     footage = flex4d.open_views(source, refs=options.labels(refs), start=start, end=end, fps=fps)
     cameras = flex4d.open_rig(rig)
-    matting = MatteSettings(subject=subject, mask=mask, height=height, focal=focal, moving_camera=moving_camera)
+    matting = MatteSettings(
+        subject=subject,
+        add=add or (),
+        remove=remove or (),
+        mask=mask,
+        height=height,
+        focal=focal,
+        moving_camera=moving_camera,
+    )
     generator = make_generator()
     with reporting(out) as (report, progress):
         actor = flex4d.lift(

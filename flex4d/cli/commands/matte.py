@@ -12,6 +12,8 @@ def matte(
     end: options.End = None,
     fps: options.Fps = None,
     subject: options.Subject = None,
+    add: options.Add = None,
+    remove: options.Remove = None,
     mask: options.Mask = None,
     height: options.Height = None,
     focal: options.Focal = None,
@@ -22,7 +24,15 @@ def matte(
 ) -> None:
     """Cut the subject out, and write a views folder with alpha."""
     footage = flex4d.open_views(source, refs=options.labels(refs), start=start, end=end, fps=fps)
-    matting = MatteSettings(subject=subject, mask=mask, height=height, focal=focal, moving_camera=moving_camera)
+    matting = MatteSettings(
+        subject=subject,
+        add=add or (),
+        remove=remove or (),
+        mask=mask,
+        height=height,
+        focal=focal,
+        moving_camera=moving_camera,
+    )
     with reporting(out) as (report, progress):
         views = flex4d.matte(
             footage, out, matting=matting, quality=quality, device=device, overwrite=overwrite, progress=progress

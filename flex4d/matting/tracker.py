@@ -1,0 +1,152 @@
+"""Tracking one object from a frame to the next.
+
+The segmenter sees a crop around the object, and only every so often. Optical flow carries its answer to the frames
+between, and where the picture has not changed the answer is held, so that the outline does not crawl.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from flex4d.matting.detect import Detection
+from flex4d.matting.logits import GRID, MAX_LOGIT, NEAR_LOGIT, Mask, on_grid
+from flex4d.matting.segment import Segmenter
+from flex4d.media.flow import optical_flow, warp
+from flex4d.media.pictures import Box, crop, resize
+from flex4d.views import Track
+
+_STABILITY_OFFSET = 1.5  # logits
+_MIN_STABILITY = 0.9  # SAM's stability score: the share of a mask that survives a stricter threshold
+_OUTLIER_ERROR = 30  # levels of 255 between a frame and the previous one, warped
+_MAX_OUTLIERS = 0.03  # share of the pixels near the subject, for the flow to stand in for the segmenter
+_STABILISATION = 0.85  # weight of the previous frame's logits where nothing has changed
+_STILL_CHANGE = 5  # levels of 255
+_CROP_PADDING = 0.25  # share of the subject's longer side
+_MIN_CROP_SIDE = 64  # pixels
+_MIN_CROP_MARGIN = 0.05  # share of the subject's longer side
+_MAX_CROP_AREA = 2.2  # × that of a fresh crop
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """Where one camera sees an object: a detection, a pixel on it, or both; or a pixel and its very mask."""
+
+    frame: int
+    detection: Detection | None
+    point: tuple[float, float] | None = None
+    mask: Mask | None = None
+
+    @property
+    def kind(self) -> str | None:
+        return self.detection.kind if self.detection else None
+
+
+@dataclass(frozen=True)
+class MaskState(Mask):
+    """Where an object is in one frame, with what it takes to find it in the next."""
+
+    grey: np.ndarray
+    segmented_at: float
+    """The time of the last frame that the segmenter saw."""
+
+
+def start(picture: np.ndarray, time: float, anchor: Anchor, segmenter: Segmenter) -> MaskState:
+    def segment(box: Box, corners: np.ndarray | None) -> np.ndarray:
+        prompts = [None if p is None else np.subtract(p, box[:2]) / box[2:] for p in (corners, anchor.point)]
+        return on_grid(segmenter.start(crop(picture, box), *prompts))
+
+    whole = whole_box(picture)
+    if anchor.detection:
+        corners: np.ndarray | None = np.reshape(anchor.detection.corners, (2, 2))
+    else:
+        corners = (anchor.mask or Mask(whole, segment(whole, None))).corners
+    box = whole if corners is None else crop_around(corners, whole)
+    logits = segment(box, corners)
+    if anchor.mask:
+        logits = anchor.mask.resampled(box)
+        segmenter.revise(logits)
+    return MaskState(box, logits, grey_crop(picture, box), time)
+
+
+def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> Anchor:
+    """The first anchor whose outline the segmenter is sure of, or else the surest: it copies that one's mistakes."""
+    tried = []
+    for anchor in anchors:
+        logits = start(track.read(anchor.frame), 0, anchor, segmenter).logits
+        stability = (logits > _STABILITY_OFFSET).sum() / (1 + (logits > -_STABILITY_OFFSET).sum())
+        tried.append((stability, anchor))
+        if stability > _MIN_STABILITY:
+            break
+    return max(tried, key=lambda pair: pair[0])[1]
+
+
+def advance(before: MaskState, picture: np.ndarray, time: float, segmenter: Segmenter, interval: float) -> MaskState:
+    whole = whole_box(picture)
+    box = before.box
+    grey = grey_crop(picture, box)
+    corners = before.corners
+    if corners is not None and abs(time - before.segmented_at) < interval:
+        flow = optical_flow(grey, before.grey)
+        warped = warp(before.logits, flow)
+        is_near = (warped > NEAR_LOGIT) | (before.logits > NEAR_LOGIT)
+        photometric_error = cv2.absdiff(warp(before.grey, flow), grey)[is_near]
+        if (photometric_error > _OUTLIER_ERROR).mean() < _MAX_OUTLIERS and not _touches(box, warped, whole):
+            return MaskState(box, _stabilised(warped, grey, before, 1), grey, before.segmented_at)
+    box = whole if corners is None else _reframed(box, corners, whole)
+    logits = on_grid(segmenter.step(crop(picture, box)))
+    if box != whole and (logits.max() <= 0 or _touches(box, logits, whole)):  # it has outrun the crop
+        box = whole
+        logits = on_grid(segmenter.step(picture, again=True))
+    if box == whole and (corners := Mask(box, logits).corners) is not None:
+        closer = crop_around(corners, whole)
+        if closer[2] * closer[3] < 0.5 * box[2] * box[3]:
+            box = closer
+            logits = on_grid(segmenter.step(crop(picture, closer), again=True))
+    if box != before.box:
+        return MaskState(box, logits, grey_crop(picture, box), time)
+    if logits.max() > 0:
+        logits = _stabilised(logits, grey, before, _STABILISATION)
+    return MaskState(box, logits, grey, time)
+
+
+def _stabilised(logits: np.ndarray, grey: np.ndarray, before: MaskState, strength: float) -> np.ndarray:
+    """The logits, drawn towards the previous frame's wherever the picture is unchanged and the two nearly agree."""
+    change = cv2.absdiff(*(cv2.blur(g.astype(np.float32), (3, 3)) for g in (grey, before.grey)))
+    stillness = np.exp(-np.square(cv2.blur(cv2.dilate(change, np.ones((5, 5))), (5, 5)) / _STILL_CHANGE))
+    gap = before.logits - logits
+    return logits + strength * stillness * gap * np.exp(-np.square(gap / MAX_LOGIT))
+
+
+def whole_box(picture: np.ndarray) -> Box:
+    return 0, 0, picture.shape[1], picture.shape[0]
+
+
+def grey_crop(picture: np.ndarray, box: Box) -> np.ndarray:
+    return resize(cv2.cvtColor(crop(picture, box), cv2.COLOR_RGBA2GRAY), GRID, GRID)
+
+
+def crop_around(corners: np.ndarray, whole: Box) -> Box:
+    """A crop with room to move, at most twice as long as it is wide: the segmenter stretches it to a square."""
+    size = corners[1] - corners[0]
+    size = size + _CROP_PADDING * size.max()
+    size = np.minimum(np.maximum(size, max(size.max() / 2, _MIN_CROP_SIDE)), whole[2:]).astype(int)
+    left, top = np.clip(corners.mean(0) - size / 2, 0, whole[2:] - size).astype(int).tolist()
+    return left, top, int(size[0]), int(size[1])
+
+
+def _reframed(box: Box, corners: np.ndarray, whole: Box) -> Box:
+    """The same crop for as long as it serves, since a new one makes the segmenter's outline jump."""
+    margin = _MIN_CROP_MARGIN * (corners[1] - corners[0]).max()
+    low, high = np.maximum(corners[0] - margin, 0), np.minimum(corners[1] + margin, whole[2:])
+    fresh = crop_around(corners, whole)
+    fits = (low >= box[:2]).all() and (high <= np.add(box[:2], box[2:])).all()
+    return box if fits and box[2] * box[3] < _MAX_CROP_AREA * fresh[2] * fresh[3] else fresh
+
+
+def _touches(box: Box, logits: np.ndarray, whole: Box) -> bool:
+    """Whether the subject reaches an edge of the crop that is not an edge of the picture."""
+    edges = logits[:, 1], logits[1], logits[:, -2], logits[-2]
+    is_inner = box[0] > 0, box[1] > 0, box[0] + box[2] < whole[2], box[1] + box[3] < whole[3]
+    return any(inner and edge.max() > 0 for edge, inner in zip(edges, is_inner, strict=True))
