@@ -1,13 +1,14 @@
 """Giving each pixel to one object alone, where several trackers claim it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import combinations
+from itertools import permutations
 
 import numpy as np
 
 from flex4d.matting.logits import MAX_LOGIT, Mask, despeckled
 
 _SAME_OBJECT_SHARE = 0.7  # of each of two masks that the other covers
+_CONTINUITY_LEAD = 0.4  # share of those pixels that one had a frame earlier, beyond the other's share
 _SHARPNESS = 4  # logits that a contested pixel keeps for each by which it leads
 
 
@@ -45,9 +46,10 @@ def _strayed(masks: Mapping[int, Mask], before: Mapping[int, Mask]) -> set[int]:
         return masks[index].share_in(before[index]) if index in before else 1
 
     return {
-        min(b, a, key=continuity)
-        for a, b in combinations(sorted(masks), 2)
+        a
+        for a, b in permutations(masks, 2)
         if min(masks[a].share_in(masks[b]), masks[b].share_in(masks[a])) > _SAME_OBJECT_SHARE
+        and continuity(b) - continuity(a) > _CONTINUITY_LEAD
     }
 
 
