@@ -41,3 +41,8 @@ def on(picture, grey):
 
 def psnr(a, b, grey=1):
     return -10 * np.log10(np.square(on(a, grey) - on(b, grey)).mean())
+
+
+def stored(folder):
+    paths = [path for path in folder.rglob("*") if path.is_file() and not {".flex4d", "actor.json"} & set(path.parts)]
+    return {path.relative_to(folder): path.read_bytes() for path in paths}

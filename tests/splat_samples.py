@@ -29,9 +29,10 @@ def random_gaussians(count=400, degree=1, seed=0, seconds=0.4):
     )
 
 
-def save_actor(folder, gaussians, frames=5, fps=10.0):
+def save_actor(folder, gaussians, frames=5, fps=10.0, subjects=()):
     part = folder / "part.safetensors"
     save_part(part, gaussians)
-    write_model(folder / MODEL_FILE, [part], Header(fps=fps, times=[frame / fps for frame in range(frames)]))
+    header = Header(fps=fps, times=[frame / fps for frame in range(frames)], subjects=subjects)
+    write_model(folder / MODEL_FILE, [part], header)
     part.unlink()
     return Actor(folder)

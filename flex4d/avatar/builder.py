@@ -15,6 +15,7 @@ from flex4d.avatar.binding import BoundGaussians
 from flex4d.avatar.clip import Clip, Moment
 from flex4d.avatar.coverage import distance_unseen
 from flex4d.avatar.model import AVATAR_FILE, Avatar, Residual, residual_file
+from flex4d.avatar.occlusion import OccludedObservations
 from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.perception.predictor import Predictor
 from flex4d.avatar.pose.grounding import scale_factor
@@ -87,7 +88,7 @@ def build_avatar(
 ) -> Avatar | None:
     """Write an avatar's folder. None if the subject is not a person whose body can be made out."""
     if not (folder / AVATAR_FILE).exists() or not all(residual_file(folder, f).exists() for f in range(len(views))):
-        observations = Observations(views, scratch / "observations")
+        observations = OccludedObservations(views, scratch / "observations")
         body = fit_person(observations, centres, quality, device, progress)
         if body is None:
             return None

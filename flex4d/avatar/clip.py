@@ -1,21 +1,22 @@
 """The clip that an avatar is fitted to: its pictures and observations, read a few frames at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
+from flex4d.avatar.occlusion import OccludedObservations, unhidden
 from flex4d.avatar.perception.crop import close_up_box
 from flex4d.avatar.perception.framing import HEAD
-from flex4d.avatar.perception.observations import Observations
+from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.pose.solver import FrameData
 from flex4d.avatar.refinement.alignment import Footage
 from flex4d.avatar.refinement.appearance import Picture
 from flex4d.avatar.refinement.matching import Comparison, Reference
 from flex4d.avatar.refinement.template import Template
 from flex4d.bodies.skinning import Bones
-from flex4d.media.pictures import crop
+from flex4d.media.pictures import Box, crop
 from flex4d.runtime.threads import mapped
 
 _COLOUR_SCALE = 1.75  # the side of the pictures that give the colours, over that of those that are aligned
@@ -43,7 +44,7 @@ class Moment:
 
 @dataclass(frozen=True)
 class Clip:
-    observations: Observations
+    observations: OccludedObservations
     trusted: list[set[str]]  # for each frame, the cameras whose observations are
     centres: np.ndarray  # (T, 3)
     side: int  # pixels along the subject, in the pictures that are aligned
@@ -59,6 +60,7 @@ class Clip:
         pictures = []
         for label, reference in [*references.items(), *self._heads(frame, references)]:
             unoccluded = Comparison(vertices, template.topology, reference).unoccluded()
+            unoccluded &= unhidden(reference.silhouette)
             pictures.append((label, Picture(reference.camera, reference.pixels, unoccluded, bones, displacements)))
         return Moment(vertices, displacements, references, pictures)
 
@@ -70,14 +72,16 @@ class Clip:
                 box = close_up_box(HEAD, close_up.camera, camera)
                 side = round(_HEAD_SCALE * self.side)
                 if box and min(1, side / max(box[2:])) * camera.fx > _FINER * references[label].camera.fx:
-                    picture = crop(observations.views.picture(label, frame), box)
-                    yield label, Reference.at(picture, camera.cropped(*box), side, observation)
+                    yield label, self._reference(label, frame, side, observation, box)
 
     def _references(self, frame: int, side: int) -> dict[str, Reference]:
-        observations = self.observations
-        return {
-            label: Reference.at(
-                observations.views.picture(label, frame), observations.corrected(label, frame), side, seen
-            )
-            for label, seen in observations[frame].items()
-        }
+        return {label: self._reference(label, frame, side, seen) for label, seen in self.observations[frame].items()}
+
+    def _reference(self, label: str, frame: int, side: int, seen: Observation, box: Box | None = None) -> Reference:
+        picture = self.observations.views.picture(label, frame)
+        camera = self.observations.corrected(label, frame)
+        if box:
+            picture = crop(picture, box)
+            camera = camera.cropped(*box)
+        reference = Reference.at(picture, camera, side, seen)
+        return replace(reference, silhouette=self.observations.masked(reference.silhouette, label, frame))

@@ -84,6 +84,12 @@ class Camera:
         """The camera of a part of the picture. The part may reach outside it."""
         return Camera(self.camera_to_world, self.fx, self.fy, self.cx - left, self.cy - top, int(width), int(height))
 
+    def homography_to(self, target: Camera) -> np.ndarray:
+        """[3, 3] to another camera at the same place, for OpenCV, whose pixel centres lie at whole numbers."""
+        half = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+        to_target = target.world_to_camera[:3, :3] @ self.camera_to_world[:3, :3]
+        return np.linalg.inv(half) @ target.K @ to_target @ np.linalg.inv(self.K) @ half
+
     def moved(self, transform: np.ndarray) -> Camera:
         """The camera after a rigid [4, 4] move of the world."""
         return replace(self, camera_to_world=transform @ self.camera_to_world)

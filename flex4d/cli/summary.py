@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,12 +35,16 @@ class Report:
         name = shlex.quote(str(self._out))
         step = f"fit {name}" if views.origin.generator else f"lift {name}"
         contents = f"{len(views)} frames at {views.fps:.5g} fps from {len(views.labels)} camera(s)"
-        self.show(contents, *_origin_lines(views.origin), *self._check_lines(), f"Next: flex4d {step} --out actor")
+        lines = _origin_lines(views.origin, [subject.origin for subject in views.subjects]) + self._check_lines()
+        self.show(contents, *lines, f"Next: flex4d {step} --out actor")
 
     def show_actor(self, actor: Actor) -> None:
         folder = self._out
         say(*self._headline(f"{len(actor.frame_times())} frames at {actor.fps:.5g} fps, {actor.count:,} Gaussians"))
-        lines = _origin_lines(actor.origin) + self._check_lines()
+        lines = _origin_lines(actor.origin, actor.subjects) + self._check_lines()
+        changed = self._before.changed if self._before and actor.subjects else []
+        if any(name.startswith("input/images/") for name in changed):
+            lines.append("  Your changes in input/images/ were not used. Mend each subject in input/subjects/.")
         if self._is_new:
             seconds = json.loads((folder / "actor.json").read_bytes())["seconds"]
             lines.append("  Time: " + ", ".join(f"{stage} {time:.0f} s" for stage, time in seconds.items()) + ".")
@@ -89,8 +93,16 @@ def _first_and_count(names: list[str]) -> str:
     return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
 
 
-def _origin_lines(origin: Origin) -> list[str]:
-    lines = [f"  Subject: {origin.subject}."] if origin.subject else []
+def _origin_lines(origin: Origin, subjects: Sequence[Origin]) -> list[str]:
+    lines = [f"Subject: {origin.subject}."] if origin.subject and not subjects else []
+    for number, subject in enumerate(subjects, 1):
+        lines.append(f"Subject {number}: {subject.subject or 'of no known kind'}{_method_of(subject)}.")
+        lines += [f"  {note}" for note in subject.notes if note not in origin.notes]
     if origin.generator:
-        lines.append(f"  Views: made by {_GENERATORS.get(origin.generator, origin.generator)} ({origin.method}).")
-    return lines + [f"  {note}" for note in origin.notes]
+        generator = _GENERATORS.get(origin.generator, origin.generator)
+        lines.append(f"Views: made by {generator}{'' if subjects else _method_of(origin)}.")
+    return [f"  {line}" for line in (*lines, *origin.notes)]
+
+
+def _method_of(origin: Origin) -> str:
+    return f" ({origin.method})" if origin.method else ""

@@ -19,7 +19,7 @@ from flex4d.splats.actor import Actor, ActorSource, open_actor
 from flex4d.splats.formats import FORMATS
 from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
 from flex4d.storage.outputs import output_folder
-from flex4d.storage.records import AVATAR_FOLDER, STATE
+from flex4d.storage.records import STATE
 from flex4d.viewer.site import Site
 
 
@@ -71,15 +71,15 @@ def export(
     check_target(out, actor, scene.path if scene else None)
     times = timing.within(actor, actor.frame_times(fps))
     scene_key = scene and scene.key()
-    avatar = _avatar_of(actor) if format == "bvh" else None
-    model = avatar.folder / AVATAR_FILE if avatar else actor.path
-    job = fingerprint(
-        "export", file_digest(model), actor.origin.start, format, sh_degree, times, scene_key, background, offline
-    )
+    avatars = _avatars_of(actor) if format == "bvh" else {}
+    models = {name: file_digest(avatar.folder / AVATAR_FILE) for name, avatar in avatars.items()}
+    model = models or file_digest(actor.path)
+    job = fingerprint("export", model, actor.origin.start, format, sh_degree, times, scene_key, background, offline)
     with output_folder(out, "export", Key(job, code_digest(__name__)), overwrite=overwrite) as output:
-        if not output.finished and avatar:
-            moments = np.add(times, actor.origin.start - avatar.start).tolist()
-            write_bvh(output.work / "motion.bvh", avatar, moments, fps or actor.fps)
+        if not output.finished and avatars:
+            for name, avatar in avatars.items():
+                moments = np.add(times, actor.origin.start - avatar.start).tolist()
+                write_bvh(output.work / name, avatar, moments, fps or actor.fps)
         elif not output.finished and format == "web":
             Site(actor, timing, scene, background, offline, sh_degree).write(output.work, progress)
         elif not output.finished:
@@ -89,11 +89,15 @@ def export(
     return Exported(out, len(times), fps or actor.fps, size)
 
 
-def _avatar_of(actor: Actor) -> Avatar:
-    folder = actor.path.parent / AVATAR_FOLDER
-    if not (folder / AVATAR_FILE).exists():
+def _avatars_of(actor: Actor) -> dict[str, Avatar]:
+    """By the name of each one's file. After the first person's, the names have the subjects' numbers."""
+    folders = actor.avatar_folders()
+    if not folders:
         raise InputError(
             f"{actor.path.parent} has no avatar, and so no skeleton. Only a person gets one, from `flex4d lift` with "
             "the proxy generator; lift the clip again if an earlier version made this actor."
         )
-    return Avatar.open(folder)
+    return {
+        "motion.bvh" if index == min(folders) else f"motion_{index + 1}.bvh": Avatar.open(folder)
+        for index, folder in folders.items()
+    }

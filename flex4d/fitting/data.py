@@ -9,14 +9,16 @@ import numpy as np
 import torch
 
 from flex4d.cameras import Camera
-from flex4d.media.pictures import Box, alpha_box, crop, grown, premultiplied, resize
+from flex4d.media.pictures import Box, alpha_box, crop, grown, premultiplied, resize, union
 from flex4d.runtime.simd import BLOCK
 from flex4d.splats.raster import rasterise
 from flex4d.splats.splats import Splats
 from flex4d.views import Views
+from flex4d.views.occlusion import is_partly_hidden
 
 _BLANK_SIDE = 96  # pixels
 _MIN_ALPHA = 25  # of 255, to count towards the subject's box
+_SOLID_ALPHA = 250
 _MIN_OCCLUDER = 0.025  # of the subject's length: narrower differences are a misfit of the outline, or a true gap
 UNKNOWN = 255, 0, 0, 0
 """Marks a pixel that says nothing of the subject. No true pixel is brighter than its alpha."""
@@ -44,6 +46,11 @@ class Target:
     def picture(self) -> np.ndarray:
         return np.ascontiguousarray(self.pixels.transpose(1, 2, 0))
 
+    @property
+    def known(self) -> np.ndarray:
+        """bool [height, width]."""
+        return is_known(self.pixels[0] / 255, self.pixels[3] / 255)
+
 
 def _in_blocks(start: int, length: int, whole: int) -> tuple[int, int]:
     """A range of pixels, grown to whole blocks; or cut to them, if the picture has no room."""
@@ -70,10 +77,24 @@ def load_target(views: Views, index: int, frame: int, side: int) -> Target:
     picture = views.picture(label, frame)
     whole = views.camera(label, frame)
     found = alpha_box(picture, _MIN_ALPHA)
+    hidden = views.tracks[label].hidden(frame) if found else None
+    if found and hidden is not None and not (views.avatar_folder or views.point_files):
+        found = _with_occluder(found, picture, hidden)
     box, camera = _framing(found, whole, side)
     resized = resize(premultiplied(crop(picture, box)), camera.width, camera.height)
     pixels = np.ascontiguousarray(resized.transpose(2, 0, 1))
+    if hidden is not None:
+        _mark_unknown(pixels, resize(255 * crop(hidden, box).astype(np.uint8), camera.width, camera.height) > 0)
     return Target(index, camera, whole, pixels, found is None, views.tracks[label].real)
+
+
+def _with_occluder(box: Box, picture: np.ndarray, hidden: np.ndarray) -> Box:
+    """A hull is carved by all that lies outside the crop, so that must take in what may hide more of the subject."""
+    return union([box, cv2.boundingRect(hidden.astype(np.uint8))]) if is_partly_hidden(picture, hidden) else box
+
+
+def _mark_unknown(pixels: np.ndarray, mask: np.ndarray) -> None:
+    pixels[:, mask & (pixels[3] < _SOLID_ALPHA)] = np.array(UNKNOWN)[:, None]
 
 
 def drawn_pixels(splats: Splats, camera: Camera) -> np.ndarray:
@@ -114,5 +135,4 @@ def mark_occluded(positions: np.ndarray, target: Target, narrowest: float = _MIN
     missing = cv2.morphologyEx(covered, cv2.MORPH_CLOSE, disc(_MIN_OCCLUDER / 2)) & (target.pixels[3] < 128)
     patches = cv2.morphologyEx(missing, cv2.MORPH_OPEN, disc(narrowest))
     if patches.any():
-        occluded = (cv2.dilate(patches, disc(2 * narrowest)) > 0) & (target.pixels[3] < 250)
-        target.pixels[:, occluded] = np.array(UNKNOWN)[:, None]
+        _mark_unknown(target.pixels, cv2.dilate(patches, disc(2 * narrowest)) > 0)

@@ -20,19 +20,21 @@ from flex4d.fitting.trainer import fit_window, warm_up
 from flex4d.fitting.windows import OVERLAP, Window, schedule, split_clip
 from flex4d.rendering.stage import write_preview
 from flex4d.runtime import distributed
-from flex4d.runtime.progress import Progress
+from flex4d.runtime.progress import Progress, for_subject
 from flex4d.runtime.resources import Needs, check_memory, free_host_memory
 from flex4d.runtime.threads import prefetched
 from flex4d.settings import Quality
 from flex4d.splats import columns
-from flex4d.splats.actor import MODEL_FILE, VERSION, Actor, Header, load_part, save_part, write_model
+from flex4d.splats.actor import MODEL_FILE, VERSION, Actor, Header, avatar_folder, load_part, save_part, write_model
 from flex4d.splats.formats import sequence_bytes_per_splat
 from flex4d.storage.files import write_bytes, write_json
 from flex4d.storage.keys import Key, code_digest, fingerprint
 from flex4d.storage.outputs import Output
-from flex4d.storage.records import ACTOR_MANIFEST, AVATAR_FOLDER, list_files
+from flex4d.storage.records import ACTOR_MANIFEST, list_files
 from flex4d.views import Views
 from flex4d.views.bars import inside_bars
+from flex4d.views.folder import subject_folder
+from flex4d.views.occlusion import with_occlusion
 from flex4d.views.provenance import keep_source
 
 _FORMATS = ("ply", "splat")
@@ -60,6 +62,9 @@ class FitStage:
         return Key(fingerprint(self.name, self.plan, self.seed), code_digest(__name__))
 
     def needs(self, views: Views) -> Needs:
+        return sum(map(self._needs_of, views.subjects or [views]), Needs())
+
+    def _needs_of(self, views: Views) -> Needs:
         plan = self.plan
         # After earlier stages, the views may carry an avatar that these do not have yet.
         recipe = FROM_AVATAR if self.recorded else pick_recipe(views)
@@ -83,11 +88,14 @@ class FitStage:
         with distributed.main_process_only() as is_main:
             if not is_main:
                 return
-            header = Header(fps=views.fps, times=list(views.times), origin=keep_source(views, output.work))
+            origin = keep_source(views, output.work)
+            subjects = [subject.origin for subject in views.subjects]
+            header = Header(fps=views.fps, times=list(views.times), origin=origin, subjects=subjects)
             if parts:
                 write_model(output.work / MODEL_FILE, parts, header)
-            if views.avatar_folder:
-                _copy_missing(views.avatar_folder, output.work / AVATAR_FOLDER)
+            for index, subject in enumerate(views.subjects or [views]):
+                if subject.avatar_folder:
+                    _copy_missing(subject.avatar_folder, avatar_folder(output.work, index))
             actor = Actor(output.work)
             fitted = perf_counter()
             for format in _FORMATS:
@@ -97,14 +105,22 @@ class FitStage:
             self._write_manifest(actor, {**seconds, "fit": fitted - started, "export": perf_counter() - fitted})
 
     def _fit(self, views: Views, scratch: Path, progress: Progress) -> list[Path]:
+        """Each subject is fitted alone, with the whole plan. Gives all their parts in order of time."""
         warm_up(self.device, progress)
-        parts = fit_clip(inside_bars(views), self.plan, scratch, self.device, self.seed, progress)
-        if parts:
-            return parts
-        raise InputError(
-            "The cameras' silhouettes have nothing in common. Check the alpha, and that the poses "
-            "are camera-to-world with OpenGL axes."
-        )
+        subjects = with_occlusion(views.subjects) or [views]
+        parts = []
+        for index, subject in enumerate(subjects):
+            folder = subject_folder(scratch, index)
+            folder.mkdir(parents=True, exist_ok=True)
+            report = for_subject(progress, index, len(subjects))
+            own = fit_clip(inside_bars(subject), self.plan, folder, self.device, self.seed, report)
+            if not own:
+                raise InputError(
+                    f"The cameras' silhouettes {f'of subject {index + 1} ' if views.subjects else ''}have nothing in "
+                    "common. Check the alpha, and that the poses are camera-to-world with OpenGL axes."
+                )
+            parts += own
+        return sorted(parts, key=lambda part: float(load_part(part).times.median())) if views.subjects else parts
 
     def _write_manifest(self, actor: Actor, seconds: Mapping[str, float]) -> None:
         settings = {"quality": self.quality, "seed": self.seed, **self.recorded, **vars(self.plan)}
@@ -119,6 +135,8 @@ class FitStage:
             "versions": {name: version(name) for name in ("flex4d", "torch", "numba", "gsplat")},
             "seconds": {stage: round(value, 2) for stage, value in seconds.items()},
         }
+        if actor.subjects:
+            manifest["subjects"] = [{"kind": origin.subject, "method": origin.method} for origin in actor.subjects]
         write_json(actor.path.with_name(ACTOR_MANIFEST), manifest)
 
 

@@ -17,7 +17,10 @@ from flex4d.views import Views, ViewsWriter
 @dataclass(frozen=True, kw_only=True)
 class Job:
     references: Views
-    """Calibrated and matted, unless the background is to be kept. A frame without the subject is transparent."""
+    """Calibrated and matted, unless the background is to be kept. A frame without the subject is transparent.
+
+    Each of several subjects is a job of its own, and a track's `hidden` tells where the others are in front.
+    """
     targets: Mapping[str, Sequence[Camera]]
     """The cameras to draw, one for each frame. The references are not among them."""
     centres: np.ndarray
@@ -29,6 +32,8 @@ class Job:
     device: torch.device
     quality: Quality = "standard"
     seed: int = 0
+    is_alone: bool = True
+    """False for one of several subjects, which need not be where the targets converge."""
 
 
 class Generator(Protocol):

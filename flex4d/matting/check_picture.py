@@ -13,7 +13,7 @@ from flex4d.cameras import Camera
 from flex4d.matting.camera import PlacedSubject
 from flex4d.matting.check_doubts import Doubt
 from flex4d.media.encode import Colour, over
-from flex4d.media.pictures import Box, alpha_box, crop, grown, resize
+from flex4d.media.pictures import Box, alpha_box, crop, grown, resize, union
 from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
@@ -118,10 +118,8 @@ def _skeletons(
 def _enclosing(boxes: Sequence[Box], camera: Camera) -> Box:
     if not boxes:
         return 0, 0, camera.width, camera.height
-    corners = np.array(boxes).reshape(-1, 2, 2).cumsum(1).reshape(-1, 2)
-    left, top = corners.min(0).tolist()
-    width, height = np.ptp(corners, axis=0).tolist()
-    return grown((left, top, width, height), max(width, height) // 12, camera.width, camera.height)
+    box = union(boxes)
+    return grown(box, max(box[2:]) // 12, camera.width, camera.height)
 
 
 def _side_view(subjects: Sequence[PlacedSubject], camera: Camera, frame: int, width: int) -> np.ndarray:

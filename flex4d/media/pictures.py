@@ -100,6 +100,14 @@ def grown(box: Box, margin: int, width: int, height: int) -> Box:
     return left, top, min(box[0] + box[2] + margin, width) - left, min(box[1] + box[3] + margin, height) - top
 
 
+def union(boxes: Iterable[Box]) -> Box:
+    """The box around one or more."""
+    corners = np.array(list(boxes)).reshape(-1, 2, 2).cumsum(1).reshape(-1, 2)
+    left, top = corners.min(0).tolist()
+    width, height = np.ptp(corners, axis=0).tolist()
+    return left, top, width, height
+
+
 def crop(picture: np.ndarray, box: Box) -> np.ndarray:
     return picture[box[1] : box[1] + box[3], box[0] : box[0] + box[2]]
 

@@ -11,6 +11,11 @@ def silent(stage: str, done: int, total: int) -> None:
     """Report nothing."""
 
 
+def for_subject(progress: Progress, index: int, count: int) -> Progress:
+    """Progress whose stages say which subject they are working on, if there are several."""
+    return progress if count < 2 else lambda stage, done, total: progress(f"{stage} (subject {index + 1})", done, total)
+
+
 def notify(line: str | None) -> None:
     """Tell the user something before or during a run, through the "flex4d" logger."""
     if line:

@@ -19,8 +19,9 @@ from flex4d.settings import MAX_FRAMES
 from flex4d.splats.gaussians import Gaussians, concatenate, shapes
 from flex4d.splats.splats import Splats
 from flex4d.storage.files import atomic, validate, write_bytes
-from flex4d.storage.records import VIEWS_MANIFEST
+from flex4d.storage.records import AVATAR_FOLDER, VIEWS_MANIFEST
 from flex4d.views import Origin, open_views
+from flex4d.views.folder import subject_folder
 from flex4d.views.provenance import soundtrack_of
 from flex4d.views.views import nearest_frames
 
@@ -41,6 +42,7 @@ class Header(BaseModel):
     fps: float = Field(ge=1e-3, le=1e5)
     times: list[float] = Field(min_length=1, max_length=MAX_FRAMES)
     origin: Origin = Origin()
+    subjects: list[Origin] = Field(default_factory=list, exclude_if=lambda subjects: not subjects)
 
     @field_validator("format_version")
     @classmethod
@@ -80,6 +82,8 @@ class Actor:
         self.sh_degree = math.isqrt(coefficients) - 1
         self.fps = header.fps
         self.origin = header.origin
+        self.subjects: Sequence[Origin] = header.subjects
+        """If there are several, the origin of each."""
         self.times: Sequence[float] = header.times
         """The moments that were filmed, in seconds."""
         spans = (self._read_block(index)[1:] for index in range(math.ceil(self.count / _BLOCK)))
@@ -105,6 +109,11 @@ class Actor:
         if self.origin.source_digest is None and (folder / "input" / VIEWS_MANIFEST).is_file():
             return soundtrack_of(open_views(folder / "input"))
         return Soundtrack.kept_in(folder, self.origin.start)
+
+    def avatar_folders(self) -> dict[int, Path]:
+        """Those of the subjects that have an avatar, by each one's index."""
+        folders = (avatar_folder(self.path.parent, index) for index in range(len(self.subjects) or 1))
+        return {index: folder for index, folder in enumerate(folders) if folder.is_dir()}
 
     def blocks_at(self, time: float) -> tuple[int, ...]:
         """The numbers of one or more blocks that hold all that is visible at a time."""
@@ -167,6 +176,11 @@ class Actor:
             raise self._damaged("it holds numbers that are not finite")
         births, deaths = block.lifetimes()
         return block, births.numpy(), deaths.numpy()
+
+
+def avatar_folder(folder: Path, index: int) -> Path:
+    """Where an actor folder keeps a subject's avatar. The main subject's is at the top, as a lone one's is."""
+    return (subject_folder(folder, index) if index else folder) / AVATAR_FOLDER
 
 
 def save_part(path: Path, gaussians: Gaussians) -> None:

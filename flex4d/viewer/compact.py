@@ -29,6 +29,7 @@ MAX_TEXELS = 4096 * 8192
 _GZIP_LEVEL = 6
 _STEPS_PER_FRAME = 32  # of quantised time
 _STEPS_PER_RADIUS = 2048  # of quantised position
+_MAX_RADIUS = 1.4  # metres: a group that is spread wider has no coarser detail than one person
 
 
 def write_compact(
@@ -63,7 +64,7 @@ def _blocks(actor: Actor, span: tuple[float, float]) -> Iterator[Gaussians]:
 def _quantised(block: Gaussians, radius: float, fps: float) -> list[tuple[np.ndarray, float]]:
     """Integer columns and their steps, in the order of the player's texture."""
     time_step = 1 / (_STEPS_PER_FRAME * fps)
-    position_step = radius / _STEPS_PER_RADIUS
+    position_step = min(radius, _MAX_RADIUS) / _STEPS_PER_RADIUS
     times = (block.times / time_step).round() * time_step
     block = block._replace(means=block.means + block.velocities * (times - block.times)[:, None], times=times)
     block = block.select(torch.from_numpy(spatial_order(block.means.numpy()).astype(np.int64)))

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from flex4d.media.pictures import crop
 from flex4d.views.views import Track, Views
 
@@ -19,8 +21,15 @@ def inside_bars(views: Views) -> Views:
             return track
         box = left, top, width, height
         cameras = [camera.cropped(*box) for camera in track.cameras]
-        whole = track.whole and cropped(track.whole)
-        return replace(track, cameras=cameras, read=lambda frame: crop(track.read(frame), box).copy(), whole=whole)
+
+        def read(frame: int) -> np.ndarray:
+            return crop(track.read(frame), box).copy()
+
+        def hidden(frame: int) -> np.ndarray | None:
+            mask = track.hidden(frame)
+            return None if mask is None else crop(mask, box)
+
+        return replace(track, cameras=cameras, read=read, hidden=hidden, whole=track.whole and cropped(track.whole))
 
     tracks = {label: cropped(track) if track.real else track for label, track in views.tracks.items()}
     return replace(views, tracks=tracks, origin=views.origin.but(bars=(0, 0)))

@@ -59,6 +59,10 @@ class Origin(BaseModel):
         return self.model_copy(update={"notes": (*self.notes, *notes), **changes})
 
 
+def _nothing_hidden(frame: int) -> None:
+    return None
+
+
 @dataclass(frozen=True)
 class Track:
     """What one camera saw."""
@@ -76,6 +80,8 @@ class Track:
     """That of the files, which `read` takes out."""
     whole: Track | None = None
     """If frames were selected, the track with all that there were."""
+    hidden: Callable[[int], np.ndarray | None] = _nothing_hidden
+    """A frame's pixels in which another subject may be in front of this one, if any: bool [height, width]."""
 
     @property
     def threads(self) -> int:
@@ -100,7 +106,13 @@ class Track:
 
     def select(self, frames: Sequence[int]) -> Track:
         cameras = [self.cameras[i] for i in frames]
-        return replace(self, cameras=cameras, read=lambda i: self.read(frames[i]), whole=self.whole or self)
+        return replace(
+            self,
+            cameras=cameras,
+            read=lambda i: self.read(frames[i]),
+            hidden=lambda i: self.hidden(frames[i]),
+            whole=self.whole or self,
+        )
 
 
 @dataclass(frozen=True)

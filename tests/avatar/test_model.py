@@ -132,3 +132,17 @@ def test_the_bvh_has_the_joints_paths_in_centimetres_with_y_up(tmp_path, seed):
         written = np.array([paths[MIXAMO_NAMES[name]][frame] for name in ALL_JOINTS])
         assert written == pytest.approx(100 * np.c_[x, z, -y], abs=0.2)
     assert paths["LeftForeArm"].shape == (8, 3) and read_bvh(tmp_path / "out/motion.bvh").fps == pytest.approx(20)
+
+
+def test_each_person_gets_a_bvh_and_the_first_is_named_as_a_lone_one_is(tmp_path):
+    subjects = [{"subject": kind} for kind in ("dog", "person", "person")]
+    actor = save_actor(tmp_path / "actor", random_gaussians(), frames=6, subjects=subjects)
+    for number in (2, 3):
+        write_avatar(tmp_path / f"actor/subjects/{number}/avatar", seed=number)
+    export(actor, tmp_path / "out", format="bvh")
+    body = load_body()
+    for name, seed in (("motion.bvh", 2), ("motion_3.bvh", 3)):
+        rotations, pelvis = pose_at(0.2, seed)
+        x, y, z = body.pose(body.joints, rotations.as_matrix(), pelvis).joints[JOINTS.index("left_wrist")]
+        hand = bvh_joints((tmp_path / "out" / name).read_text())["LeftHand"][2]
+        assert hand == pytest.approx((100 * x, 100 * z, -100 * y), abs=0.2)

@@ -12,7 +12,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from figures import capture, psnr, trace
+from figures import capture, psnr, stored, trace
 from PIL import Image
 from plyfile import PlyData
 from sounds import pitches, with_tone
@@ -49,11 +49,6 @@ def cut_outs(folder, frames):
     for frame in range(frames):
         Image.fromarray(trace(orbit_camera(0, 0, 3, width=64), frame / 30)).save(folder / f"{frame}.png")
     return folder
-
-
-def stored(folder):
-    paths = [path for path in folder.rglob("*") if path.is_file() and not {".flex4d", "actor.json"} & set(path.parts)]
-    return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
 def flex4d_command(*arguments, **options):

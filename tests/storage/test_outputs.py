@@ -10,7 +10,7 @@ from flex4d import InputError
 from flex4d.storage import keys
 from flex4d.storage.files import write_bytes
 from flex4d.storage.keys import Key
-from flex4d.storage.outputs import output_folder
+from flex4d.storage.outputs import output_folder, publish_early
 
 OLD = {"actor.json": b"old", "ply/0.ply": b"old", "ply/1.ply": b"old", "gone/a": b"old"}
 NEW = {"actor.json": b"new", "ply/0.ply": b"new", "extra": b"new"}
@@ -36,6 +36,22 @@ def test_a_finished_actor_is_reused_or_replaced_only_when_asked(tmp_path):
     assert contents(tmp_path) == OLD
     run(tmp_path, NEW, overwrite=True)
     assert contents(tmp_path) == NEW and not (tmp_path / "gone").exists()
+
+
+def test_a_file_is_published_early_unless_the_old_result_has_one(tmp_path):
+    def interrupted(data):
+        with pytest.raises(KeyboardInterrupt), output_folder(tmp_path, "actor", Key("job"), overwrite=True) as output:
+            write_bytes(output.scratch / "check.jpg", data)
+            assert publish_early(tmp_path, output.scratch / "check.jpg").read_bytes() == data
+            raise KeyboardInterrupt
+
+    interrupted(b"first")
+    assert contents(tmp_path) == {"check.jpg": b"first"}
+    run(tmp_path, OLD)
+    assert contents(tmp_path) == OLD
+    run(tmp_path, OLD | {"check.jpg": b"old"}, overwrite=True)
+    interrupted(b"second")
+    assert contents(tmp_path) == OLD | {"check.jpg": b"old"}
 
 
 def test_a_rerun_makes_only_what_is_missing_and_overwrite_makes_all(tmp_path):

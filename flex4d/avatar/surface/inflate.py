@@ -19,6 +19,7 @@ _CELLS = 128  # along the silhouette's longer side
 _DEPTHS = 96  # samples along each ray at which the other cameras are asked
 _MIN_ALPHA = 80  # generous, so that a thin tail stays in one piece
 _MAX_SNAP = 0.7  # pixels that a rim vertex may move to reach the outline
+_FULLNESS = {"ball": 2**0.5}  # by kind: a disc swells to only 0.71 of a sphere's depth
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,8 @@ class Inflated:
         camera = photos[0].silhouette.camera
         depths = _upright_plane(camera, balloon.pixels, self._centres[frame])
         depths, fullness = _carved(balloon, camera, depths, self._reach, [photo.silhouette for photo in photos[1:]])
+        if len(photos) == 1:
+            fullness = _FULLNESS.get(self._views.origin.subject or "", 1)
         vertices = balloon.placed(camera, depths, fullness)
         faces = balloon.faces
         lattice = Lattice(faces, len(vertices), self._detail)

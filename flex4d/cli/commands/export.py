@@ -50,6 +50,7 @@ def export(
     if format == "web":
         report.show(f"the player ({size})", "Copy that folder to any static web host.")
     elif format == "bvh":
-        report.show(f"motion.bvh, {result.frames} frames at {result.fps:.5g} a second")
+        names = ", ".join(sorted(path.name for path in result.folder.glob("*.bvh")))
+        report.show(f"{names}, {result.frames} frames at {result.fps:.5g} a second")
     else:
         report.show(f"{result.frames} {format} frames ({size})", f"Play them at {result.fps:.5g} a second.")

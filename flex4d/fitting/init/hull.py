@@ -77,7 +77,7 @@ def _surface(targets: Sequence[Target]) -> tuple[np.ndarray, np.ndarray] | None:
     radius = 0.65 * max(max(c.width / c.fx, c.height / c.fy) * np.linalg.norm(c.position - centre) for c in cameras)
     masks = np.zeros((len(targets), max(c.height for c in cameras), max(c.width for c in cameras)), bool)
     for mask, target in zip(masks, targets, strict=True):
-        mask[: target.camera.height, : target.camera.width] = target.pixels[3] > _MASK_ALPHA
+        mask[: target.camera.height, : target.camera.width] = (target.pixels[3] > _MASK_ALPHA) | ~target.known
     matrices = np.array([camera.K @ camera.world_to_camera[:3] for camera in cameras])
     frames = np.array(
         [
@@ -119,7 +119,8 @@ def hull_points(frames: dict[int, list[Target]], frame: int, times: Sequence[flo
     summed = np.tile((0.5e-6, 0.5e-6, 0.5e-6, 1e-6), (len(positions), 1))
     for target in targets[:_COLOUR_CAMERAS]:
         pixels, weights = visibility(positions, normals, target.camera)
-        summed += sample(target.pixels.transpose(1, 2, 0), pixels) * (weights[:, None] ** 3 + 1e-4)
+        weights = (weights**3 + 1e-4) * sample(target.known, pixels)
+        summed += sample(target.pixels.transpose(1, 2, 0), pixels) * weights[:, None]
     pairs = [
         (Snapshot(now.camera, now.picture, times[frame]), Snapshot(other.camera, other.picture, times[neighbour]))
         for now in targets[:_FLOW_CAMERAS]

@@ -16,6 +16,7 @@ from flex4d.avatar.surface.inflate import Inflated
 from flex4d.avatar.surface.mesh import Surface
 from flex4d.cameras import convergence
 from flex4d.generation.protocol import Job
+from flex4d.generation.proxy.amodal import completed
 from flex4d.meshes import Lattice
 from flex4d.runtime import distributed
 from flex4d.runtime.progress import Progress, track
@@ -93,7 +94,7 @@ class ProxyGenerator:
                     submit(out.write, label, frame, draw(splats, cameras[frame]))
 
     def _draw_inflated(self, job: Job, out: ViewsWriter, frames: list[int], progress: Progress) -> None:
-        subject = Inflated(job.references, job.centres, job.reach, _DETAIL[job.quality])
+        subject = Inflated(completed(job.references, job.centres), job.centres, job.reach, _DETAIL[job.quality])
 
         def make(frame: int) -> None:
             surface = subject.surface(frame)
@@ -133,7 +134,7 @@ def _surface_of(avatar: Avatar, time: float, detail: int) -> Surface:
 
 def _subject_centres(job: Job) -> np.ndarray:
     """The subject's centres. One camera cannot give depth, so then they average the depth at which the rig looks."""
-    if len(job.references.labels) > 1 or len(job.targets) < 2:
+    if len(job.references.labels) > 1 or len(job.targets) < 2 or not job.is_alone:
         return job.centres
     (cameras,) = job.references.cameras.values()
     rays = []
