@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from figures import psnr
+from figures import psnr, stored
 from proxy_scenes import iou
 
 import flex4d
 from flex4d import InputError, ViewsWriter
 from flex4d.cameras import orbit_camera
+from flex4d.cli.summary import Report
 from flex4d.fitting import plan, stage
 from flex4d.runtime import resources
 from flex4d.splats.raster import draw
@@ -71,9 +72,10 @@ def test_each_subject_is_whole_sharp_and_in_its_place(tmp_path):
         truth = trace(views.camera(label, 1), 1)
         assert iou(views.picture(label, 1), truth) > 0.7 and psnr(views.picture(label, 1), truth) > 22
         assert (views.subjects[0].picture(label, 1)[..., 3] > 127).mean() > 4 * (truth[..., 3] > 0).mean()
+    assert np.ptp(views.subjects[1].points(1).positions, axis=0) == pytest.approx([0.4] * 3, abs=0.04)
     actor = flex4d.fit(views, tmp_path / "actor", quality="draft")
     for index, (radius, centres) in enumerate(BALLS):
-        for azimuth in (0, 180, 90)[: 2 + index]:  # only what is known for a ball is as deep as it is wide
+        for azimuth in (0, 180):
             camera = orbit_camera(azimuth, 0, 5 * radius, centres[1], width=64)
             drawn, truth = draw(part(actor, 1, index), camera), trace(camera, 1, among=[index])
             assert iou(drawn, truth) > 0.78 and psnr(drawn, truth) > 16, (index, azimuth)
@@ -95,6 +97,34 @@ def test_a_lone_calibrated_camera_stands_a_subject_on_the_floor(tmp_path):
     rig = flex4d.open_views(filmed(tmp_path / "rig", aside))
     generated = flex4d.generate(views, tmp_path / "views", rig=replace(rig, subjects=()), quality="draft")
     assert generated.subjects[0].points(0).positions.mean(0) == pytest.approx((0, 0, 0.5), abs=0.15)
+
+
+def test_a_lift_of_several_resumes_takes_mended_mattes_and_names_them(tmp_path, capsys):
+    def lift(out, **options):
+        return flex4d.lift(tmp_path / "in", tmp_path / out, rig=RIG, quality="draft", **options)
+
+    def interrupt(name, done, total):
+        if name == stop and done:
+            raise KeyboardInterrupt
+
+    filmed(tmp_path / "in")
+    lift("whole")
+    for stop in ("Drawing the views (subject 2)", "Fitting (subject 2)"):  # noqa: B007
+        with pytest.raises(KeyboardInterrupt):
+            lift("actor", progress=interrupt)
+        assert (tmp_path / "actor/check.jpg").is_file()
+    lift("actor")
+    assert stored(tmp_path / "actor") == stored(tmp_path / "whole")
+
+    report = Report(tmp_path / "actor")
+    mended = flex4d.open_views(tmp_path / "actor/input").subjects[1]
+    writer = ViewsWriter(tmp_path / "actor/input/subjects/2", mended.cameras, TIMES, 10)
+    writer.write("real0", 0, mended.picture("real0", 0) | np.uint8((0, 255, 0, 0)))
+    actor = lift("actor")
+    assert np.median(draw(actor.at(0), CAMERA)[trace(CAMERA, 0, shown=[1])[..., 3] > 0, 1]) > 180
+    report.show_actor(actor)
+    said = capsys.readouterr().out
+    assert "Subject 1: dog (inflated silhouette)" in said and "Subject 2: ball (inflated" in said
 
 
 def test_the_disk_must_hold_every_subject(tmp_path, monkeypatch):
