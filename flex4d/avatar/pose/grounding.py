@@ -98,9 +98,9 @@ def scale_factor(
     """
     footing = find_footing(shape, poses, frames, dressed)
     rays = frames.centres - eyes
-    axis = depth_axis(rays)
-    depth = (rays @ axis).mean()
-    factor = depth / ((footing.middles - eyes) @ axis).mean()
+    axes = np.array([depth_axis(ray[None]) for ray in rays])  # each frame's own, as the camera may go round
+    depth = np.vecdot(rays, axes).mean()
+    factor = depth / np.vecdot(footing.middles - eyes, axes).mean()
     if not footing.is_floor_seen:
         return float(factor)
     # A pelvis is seldom just where cameras converge, but it goes round that place as the subject turns.
