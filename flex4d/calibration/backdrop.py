@@ -21,8 +21,9 @@ from flex4d.views.views import nearest_frames
 
 # As shares of the longer side, by which corners miss where a camera in one place would put them:
 _TRAVEL_PARALLAX = 0.018  # a tenth of them, for the camera to be solved as one that travels...
-_MOST_PARALLAX = 0.02  # ...and half of them, for it to be unsolved if that fails
-_LEAST_INLIERS = 0.4  # share of a frame's corners that a travelling camera's solution must explain
+_MOST_PARALLAX = 0.02  # ...and half of them, for it to be unsolved if that fails...
+_ZOOM_PARALLAX = 0.008  # ...unless a zoom brings them this close, which a step forwards would not
+_LEAST_INLIERS = 0.2  # share of a frame's lasting corners that a travelling camera's solution must explain
 _LEAST_SOLVED = 0.3  # share of the frames, likewise
 _LEAST_TURN = 3  # degrees, from which a turn says something of the focal length
 _EDGE_FRAMES = 5  # whose straight edges are read, if the camera moves
@@ -78,7 +79,9 @@ class Backdrop:
         self._progress(_SOLVING, 0, 0)
         corners = self._without(subjects)
         panorama = fit_panorama(corners, prior.length)
-        seems_to_travel = panorama.parallax(0.9) > _TRAVEL_PARALLAX
+        # If most corners never stir, the others are on something that passes a tripod.
+        is_fixed = not (panorama.turn or np.ptp(panorama.zooms))
+        seems_to_travel = panorama.parallax(0.5 if is_fixed else 0.9) > _TRAVEL_PARALLAX
         zooms = panorama.zooms[self._frames]
         count = _EDGE_FRAMES if seems_to_travel or panorama.turn > _LEAST_TURN else 1
 
@@ -112,7 +115,10 @@ class Backdrop:
         return corners.before(ends)
 
     def _in_place(self, corners: Corners, panorama: Panorama, focal: Focal) -> CameraPath:
-        moves = self._is_broken or panorama.parallax(0.5) > _MOST_PARALLAX
+        moves = self._is_broken or (
+            panorama.parallax(0.5) > _ZOOM_PARALLAX
+            and follow_rays(corners, focal.length, may_zoom=False).parallax(0.5) > _MOST_PARALLAX
+        )
         may_zoom = bool(np.ptp(panorama.zooms)) and not moves
         if panorama.turn > _LEAST_TURN and not moves:
             keys = corners.select(corners.key_frames())

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MAX_ERROR = 2.0  # pixels, at the size at which corners are tracked
 _MIN_INLIERS = 12
+_LASTING_KEYS = 3  # key frames that show a corner, for it to be expected among the points
 
 
 class Structure(NamedTuple):
@@ -31,7 +32,7 @@ class Structure(NamedTuple):
     positions: np.ndarray
     """[frames, 3], likewise."""
     inliers: np.ndarray
-    """[frames]: the share of its corners that lie where these put them."""
+    """[frames]: the share of its lasting corners that lie where these put them."""
 
 
 def find_structure(corners: Corners, frames: list[int], prior: Focal, scratch: Path) -> Structure | None:
@@ -49,7 +50,9 @@ def find_structure(corners: Corners, frames: list[int], prior: Focal, scratch: P
             focal = Focal(*found["focal"].tolist())
             points = np.full((corners.count, 3), np.nan)
             points[found["ids"]] = found["points"]
-    poses = [_resect(points[corners.ids[frame]], corners.places[frame], focal.length) for frame in frames]
+    is_lasting = np.bincount(ids, minlength=corners.count) >= min(_LASTING_KEYS, len(keys))
+    lasting = corners.before(np.where(is_lasting, len(corners), 0))
+    poses = [_resect(points[lasting.ids[frame]], lasting.places[frame], focal.length) for frame in frames]
     return Structure(focal, points[np.isfinite(points[:, 0])], *map(np.array, zip(*poses, strict=True)))
 
 
@@ -67,9 +70,10 @@ def _resect(points: np.ndarray, places: np.ndarray, focal: float) -> tuple[np.nd
     if is_known.sum() >= _MIN_INLIERS:
         pairs = points[is_known], SIDE * places[is_known].astype(float)
         lens = np.diag([SIDE * focal, SIDE * focal, 1])
-        is_found, turn, shift, inliers = cv2.solvePnPRansac(
-            *pairs, lens, None, reprojectionError=_MAX_ERROR, flags=cv2.SOLVEPNP_SQPNP
-        )
+        search = cv2.UsacParams()
+        search.threshold = _MAX_ERROR
+        search.confidence = 0.9999
+        is_found, _, turn, shift, inliers = cv2.solvePnPRansac(*pairs, lens, None, params=search)
         if is_found and len(inliers) >= _MIN_INLIERS:
             turn, shift = cv2.solvePnPRefineLM(*(rows[inliers.ravel()] for rows in pairs), lens, None, turn, shift)
             rotation = cv2.Rodrigues(turn)[0].T

@@ -75,17 +75,23 @@ def find_scale(positions: np.ndarray, floor: Floor, subject: Measurement, times:
         from_floor, sigma = 0.2 / reach, 1
     scales = from_floor * np.exp(_SCALES)
     costs = 2 * np.log1p(np.square(_SCALES / sigma) / 3)  # Student's t
-    sample_times = np.take(times, subject.frames)
-    seconds = np.ptp(sample_times)
-    lags = 2 ** np.arange(int(np.log2(max(len(eyes) - 1, 1))) + 1)
-    for lag in lags[lags < len(eyes)]:
-        moves = eyes[lag:] - eyes[:-lag]
-        is_known = np.isfinite(moves[:, 0])
-        slides = (subject.soles[lag:] - subject.soles[:-lag])[is_known, :, :2]
-        slides = slides + scales[:, None, None, None] * moves[is_known, None, :2]
-        misses = np.square(slides / _SLIDE_SIGMA).sum(-1).min(-1)
-        costs += _SLIDE_WEIGHT * seconds * (misses / (misses + 4)).sum(-1) / len(moves)
+    costs += sliding_costs(eyes, subject.soles, np.take(times, subject.frames), scales)
     return float(scales[costs.argmin()])
+
+
+def sliding_costs(eyes: np.ndarray, soles: np.ndarray, times: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """How unlikely each scale [S] of the camera's positions [N, 3] is, as it makes soles [N, K, 3] slide.
+
+    The soles count from the camera. One of them should be where it was a moment ago, or long ago for one who stands.
+    """
+    costs = np.zeros(len(scales))
+    for lag in 2 ** np.arange((len(eyes) - 1).bit_length()):
+        moves = eyes[lag:] - eyes[:-lag]
+        for move, slides in zip(moves, soles[lag:] - soles[:-lag], strict=True):
+            if np.isfinite(move[0]):
+                misses = np.square((slides + scales[:, None, None] * move)[..., :2] / _SLIDE_SIGMA).sum(-1).min(-1)
+                costs += _SLIDE_WEIGHT * np.ptp(times) / len(moves) * misses / (misses + 4)
+    return costs
 
 
 def footstep_velocities(subject: Measurement, times: np.ndarray) -> np.ndarray | None:

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from flex4d.avatar.coverage import distance_unseen
-from flex4d.avatar.pose.kinematics import Motion, Shape
+from flex4d.avatar.pose.kinematics import Motion, Shape, keypoints_of
+from flex4d.avatar.pose.priors import soles
 from flex4d.avatar.pose.solver import FrameData
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.skeleton import JOINT
+from flex4d.calibration.travel import sliding_costs
 from flex4d.meshes import unit
 from flex4d.meshes.geometry import vertex_areas
 
@@ -27,6 +29,8 @@ _FLOOR_REACH = 0.08  # metres from the lowest point, beyond which a calibrated w
 _DEPTH_SIGMA = 0.075  # of the depth at which the subject is expected, in a world that was placed from the video
 _OFF_CENTRE_SIGMA = 0.05  # metres
 _MOST_RESCALING = 0.15  # of that depth, for the floor's sake
+_FOOTING_SIGMA = 0.03  # of the logarithm of the size that these give
+_RESCALINGS = np.arange(-200, 201) / 2000  # likewise, that are tried
 
 
 class Footing(NamedTuple):
@@ -115,4 +119,8 @@ def scale_factor(
         / ((drop * depth_sigma) ** 2 + (_FLOOR_SIGMA if placed else footing.floor_sigma) ** 2)
     )
     is_floor = 1 if placed else np.exp(-(((height - drop) / _FLOOR_REACH) ** 4))
-    return float(factor * (1 + np.clip(is_floor * change, -_MOST_RESCALING, _MOST_RESCALING)))
+    factor *= 1 + np.clip(is_floor * change, -_MOST_RESCALING, _MOST_RESCALING)
+    # A camera that travels sees planted feet from several places, which tells their distance better still.
+    feet = factor * (keypoints_of(shape, poses)[:, soles()] - eyes[:, None])
+    costs = sliding_costs(eyes, feet, frames.times, np.exp(-_RESCALINGS)) + np.square(_RESCALINGS / _FOOTING_SIGMA) / 2
+    return float(factor * np.exp(_RESCALINGS[costs.argmin()]))
