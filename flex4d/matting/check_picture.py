@@ -18,12 +18,14 @@ from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
 _PANEL_SIDE = 512  # pixels, of the video's longer side
+_MAX_ZOOM = 2  # of a small video
 _MIN_PANEL_WIDTH = 360
 _LOWER_PANEL_HEIGHT = 300
 _LINE_HEIGHT = 20  # of text
 _SHEET_WIDTH = 2200  # at most
 _GAP = 4  # pixels round a frame's column, which are red if it is doubtful
 _TICK_SPACING = 56  # pixels between the labels of an axis, at least
+_AXIS_WIDTH, _AXIS_HEIGHT = 34, 16  # pixels that are darkened behind the labels
 _JPEG_QUALITY = 88
 _TINT = 0.35  # the opacity of a subject's colour over the video
 _SIDE_MARGIN = 0.6  # metres round what the side view shows
@@ -76,7 +78,7 @@ def _column(
 def _overlay(picture: np.ndarray, mattes: Sequence[np.ndarray], doubts: Sequence[Doubt]) -> np.ndarray:
     """The whole frame, with its own pixel coordinates along the edges."""
     height, width, _ = picture.shape
-    scale = _PANEL_SIDE / max(width, height)
+    scale = min(_PANEL_SIDE / max(width, height), _MAX_ZOOM)
     size = max(round(width * scale), 1), max(round(height * scale), 1)
     panel = np.ascontiguousarray(over(resize(picture, *size), _BACKDROP)[..., :3])
     for index, matte in enumerate(mattes):
@@ -86,6 +88,8 @@ def _overlay(picture: np.ndarray, mattes: Sequence[np.ndarray], doubts: Sequence
         cv2.drawContours(panel, contours, -1, _colour(index))
         if len(mattes) > 1 and mask.any():
             _write(panel, str(index + 1), np.argwhere(mask).mean(0)[::-1], size=0.6)
+    panel[:_AXIS_HEIGHT] //= 3
+    panel[_AXIS_HEIGHT:, :_AXIS_WIDTH] //= 3
     step = _round_step(_TICK_SPACING / scale)
     for x in range(step, width, step):
         _write(panel, str(x), (x * scale - 12, 12))
@@ -192,7 +196,7 @@ def _colour(subject: int) -> Colour:
 
 
 def _blank(width: int, height: int, colour: Colour) -> np.ndarray:
-    return np.full((height, width, 3), colour, np.uint8)
+    return cv2.rectangle(np.empty((height, width, 3), np.uint8), (0, 0), (width, height), colour, cv2.FILLED)
 
 
 def _centred(panel: np.ndarray, width: int, height: int, colour: Colour = _BACKDROP) -> np.ndarray:

@@ -13,7 +13,7 @@ from flex4d.views.occlusion import is_partly_hidden
 
 _MATCH_SIDE = 64  # cells along the subject, when two frames are aligned
 _SEARCH = 0.6  # of the subject's length, by which it may be off the place that its path gives
-_TRAVEL_COST = 0.02  # of the subject's area for each length that it is off, so that of two like shifts the shorter wins
+_TRAVEL_COST = 0.3  # of the subject's energy for each length that it is off, as whatever is hidden costs nothing
 _BRIDGE = 0.12  # of the subject's length: the radius of the closing that spans what no frame shows
 _KEPT_PICTURES = 4
 
