@@ -68,7 +68,7 @@ def find_vanishing(grey: np.ndarray, subjects: np.ndarray, prior: Focal) -> Vani
     axes = _axes(best.x[:3])
     length = prior.length * np.exp(best.x[3])
     is_real = edges.significance(axes, length) > _LEAST_SIGNIFICANCE
-    if not is_real[1]:
+    if not (is_real[1] or is_real.sum() > 1):  # two level directions give the vertical too
         return None
     precision = best.jac.T @ best.jac + 1e-9 * np.eye(4)
     variances = np.diag(np.linalg.inv(precision[:3, :3]))[:2]
