@@ -8,7 +8,7 @@ ARG TORCHVISION=0.29.2
 FROM nvidia/cuda:${CUDA}-devel-ubuntu22.04 AS toolkit
 
 # PyTorch's wheels bring the CUDA libraries, so only the stage that compiles gsplat needs the toolkit.
-FROM python:3.15-slim-bookworm AS torch
+FROM python:3.14-slim-bookworm AS torch
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 # torch.compile and Triton call the compiler at run time. Debian drops old versions, so a pin would break the build.
 # hadolint ignore=DL3008
