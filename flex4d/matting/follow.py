@@ -16,7 +16,6 @@ from flex4d.matting.overlap import without_overlap
 from flex4d.matting.segment import Segmenter
 from flex4d.matting.tracker import Anchor, MaskState, advance, start
 from flex4d.runtime.threads import prefetched
-from flex4d.settings import PROPS
 from flex4d.storage.files import write_bytes
 from flex4d.views import Track
 
@@ -50,7 +49,7 @@ class Trackers:
         self._anchors = anchors
         self._exclusive = exclusive
         self._segmenters = {index: clip.segmenter.fork() for index in anchors}
-        self._props = {index for index, anchor in anchors.items() if anchor.kind in (None, *PROPS)}
+        self._props = {index for index, anchor in anchors.items() if anchor.is_prop}
         self._states: dict[int, MaskState] = {}
 
     def step(self, frame: int, picture: np.ndarray, known: Mapping[int, Mask]) -> dict[int, Mask]:
@@ -60,7 +59,8 @@ class Trackers:
         for index, anchor in self._anchors.items():
             segmenter = self._segmenters[index]
             if index in self._states:
-                states[index] = advance(self._states[index], picture, time, segmenter, self._clip.interval)
+                before = self._states[index]
+                states[index] = advance(before, picture, time, segmenter, self._clip.interval, is_prop=anchor.is_prop)
             elif anchor.frame == frame:
                 states[index] = start(picture, time, anchor, segmenter)
         masks = {**known, **states}

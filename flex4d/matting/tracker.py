@@ -15,6 +15,7 @@ from flex4d.matting.logits import GRID, MAX_LOGIT, NEAR_LOGIT, Mask, on_grid
 from flex4d.matting.segment import Segmenter
 from flex4d.media.flow import optical_flow, warp
 from flex4d.media.pictures import Box, crop, resize
+from flex4d.settings import PROPS
 from flex4d.views import Track
 
 _STABILITY_OFFSET = 1.5  # logits
@@ -25,6 +26,9 @@ _STABILISATION = 0.85  # weight of the previous frame's logits where nothing has
 _STILL_CHANGE = 5  # levels of 255
 _CROP_PADDING = 0.25  # share of the subject's longer side
 _MIN_CROP_SIDE = 64  # pixels
+_PROP_CROP_SIDE = 5  # × its longer side: a ball can move several times its size between frames
+_PROP_CROP_SHARE = 0.55  # of the picture's shorter side, at most
+_MAX_PROP_DRIFT = 0.1  # share of its crop's side
 _MIN_CROP_MARGIN = 0.05  # share of the subject's longer side
 _MAX_CROP_AREA = 2.2  # × that of a fresh crop
 
@@ -41,6 +45,11 @@ class Anchor:
     @property
     def kind(self) -> str | None:
         return self.detection.kind if self.detection else None
+
+    @property
+    def is_prop(self) -> bool:
+        """Not known to be a person or an animal."""
+        return self.kind in (None, *PROPS)
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,7 @@ def start(picture: np.ndarray, time: float, anchor: Anchor, segmenter: Segmenter
         corners: np.ndarray | None = np.reshape(anchor.detection.corners, (2, 2))
     else:
         corners = (anchor.mask or Mask(whole, segment(whole, None))).corners
-    box = whole if corners is None else crop_around(corners, whole)
+    box = whole if corners is None else crop_around(corners, whole, is_prop=anchor.is_prop)
     logits = segment(box, corners)
     if anchor.mask:
         logits = anchor.mask.resampled(box)
@@ -82,7 +91,9 @@ def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> A
     return max(tried, key=lambda pair: pair[0])[1]
 
 
-def advance(before: MaskState, picture: np.ndarray, time: float, segmenter: Segmenter, interval: float) -> MaskState:
+def advance(
+    before: MaskState, picture: np.ndarray, time: float, segmenter: Segmenter, interval: float, *, is_prop: bool
+) -> MaskState:
     whole = whole_box(picture)
     box = before.box
     grey = grey_crop(picture, box)
@@ -94,13 +105,13 @@ def advance(before: MaskState, picture: np.ndarray, time: float, segmenter: Segm
         photometric_error = cv2.absdiff(warp(before.grey, flow), grey)[is_near]
         if (photometric_error > _OUTLIER_ERROR).mean() < _MAX_OUTLIERS and not _touches(box, warped, whole):
             return MaskState(box, _stabilised(warped, grey, before, 1), grey, before.segmented_at)
-    box = whole if corners is None else _reframed(box, corners, whole)
+    box = whole if corners is None else _reframed(box, corners, whole, is_prop=is_prop)
     logits = on_grid(segmenter.step(crop(picture, box)))
     if box != whole and (logits.max() <= 0 or _touches(box, logits, whole)):  # it has outrun the crop
         box = whole
         logits = on_grid(segmenter.step(picture, again=True))
     if box == whole and (corners := Mask(box, logits).corners) is not None:
-        closer = crop_around(corners, whole)
+        closer = crop_around(corners, whole, is_prop=is_prop)
         if closer[2] * closer[3] < 0.5 * box[2] * box[3]:
             box = closer
             logits = on_grid(segmenter.step(crop(picture, closer), again=True))
@@ -127,22 +138,33 @@ def grey_crop(picture: np.ndarray, box: Box) -> np.ndarray:
     return resize(cv2.cvtColor(crop(picture, box), cv2.COLOR_RGBA2GRAY), GRID, GRID)
 
 
-def crop_around(corners: np.ndarray, whole: Box) -> Box:
+def crop_around(corners: np.ndarray, whole: Box, *, is_prop: bool = False) -> Box:
     """A crop with room to move, at most twice as long as it is wide: the segmenter stretches it to a square."""
     size = corners[1] - corners[0]
+    room = min(_PROP_CROP_SIDE * size.max(), _PROP_CROP_SHARE * min(whole[2:])) if is_prop else 0
     size = size + _CROP_PADDING * size.max()
-    size = np.minimum(np.maximum(size, max(size.max() / 2, _MIN_CROP_SIDE)), whole[2:]).astype(int)
+    size = np.minimum(np.maximum(size, max(size.max() / 2, _MIN_CROP_SIDE, room)), whole[2:]).astype(int)
     left, top = np.clip(corners.mean(0) - size / 2, 0, whole[2:] - size).astype(int).tolist()
     return left, top, int(size[0]), int(size[1])
 
 
-def _reframed(box: Box, corners: np.ndarray, whole: Box) -> Box:
+def _reframed(box: Box, corners: np.ndarray, whole: Box, *, is_prop: bool) -> Box:
     """The same crop for as long as it serves, since a new one makes the segmenter's outline jump."""
     margin = _MIN_CROP_MARGIN * (corners[1] - corners[0]).max()
     low, high = np.maximum(corners[0] - margin, 0), np.minimum(corners[1] + margin, whole[2:])
-    fresh = crop_around(corners, whole)
+    fresh = crop_around(corners, whole, is_prop=is_prop)
     fits = (low >= box[:2]).all() and (high <= np.add(box[:2], box[2:])).all()
-    return box if fits and box[2] * box[3] < _MAX_CROP_AREA * fresh[2] * fresh[3] else fresh
+    return (
+        box
+        if fits
+        and not (is_prop and _is_off_centre(box, fresh))
+        and box[2] * box[3] < _MAX_CROP_AREA * fresh[2] * fresh[3]
+        else fresh
+    )
+
+
+def _is_off_centre(box: Box, fresh: Box) -> bool:
+    return bool(np.abs(np.subtract(box[:2], fresh[:2])).max() > _MAX_PROP_DRIFT * max(fresh[2:]))
 
 
 def _touches(box: Box, logits: np.ndarray, whole: Box) -> bool:
