@@ -1,13 +1,11 @@
 """The options that choose and set up the generator, which `generate` and `lift` share."""
 
-import inspect
-from annotationlib import Format
 from collections.abc import Callable
-from functools import partial, wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import flex4d
 from flex4d.cli import options
+from flex4d.cli.option_groups import with_options
 from flex4d.settings import DiffusionSettings
 
 if TYPE_CHECKING:
@@ -43,17 +41,4 @@ def _make_generator(
     return flex4d.pick_generator(generator, diffusion, meshes)
 
 
-def with_generator_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command these options, in place of its first parameter, which is a `MakeGenerator`."""
-    _, *own = inspect.signature(command).parameters.values()
-    shared = inspect.signature(_make_generator, annotation_format=Format.FORWARDREF).parameters
-    parameters = [*own, *shared.values()]
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        chosen = {name: given.pop(name) for name in shared}
-        command(partial(_make_generator, **chosen), **given)
-
-    vars(run)["__signature__"] = inspect.Signature(parameters)
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+with_generator_options = with_options(_make_generator)

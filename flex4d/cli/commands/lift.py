@@ -1,12 +1,14 @@
 import flex4d
 from flex4d.cli import options
 from flex4d.cli.generator_options import MakeGenerator, with_generator_options
+from flex4d.cli.option_groups import MakeMatting, with_matting_options
 from flex4d.cli.summary import reporting
-from flex4d.settings import MatteSettings
 
 
 @with_generator_options
+@with_matting_options
 def lift(
+    make_matting: MakeMatting,
     make_generator: MakeGenerator,
     source: options.Input,
     out: options.Out,
@@ -15,13 +17,6 @@ def lift(
     start: options.Start = None,
     end: options.End = None,
     fps: options.Fps = None,
-    subject: options.Subject = None,
-    add: options.Add = None,
-    remove: options.Remove = None,
-    mask: options.Mask = None,
-    height: options.Height = None,
-    focal: options.Focal = None,
-    moving_camera: options.MovingCamera = False,
     overwrite: options.Overwrite = False,
     device: options.Device = "auto",
     seed: options.Seed = 0,
@@ -31,15 +26,7 @@ def lift(
     """Turn a video into an actor: matte, generate, fit and export."""
     footage = flex4d.open_views(source, refs=options.labels(refs), start=start, end=end, fps=fps)
     cameras = flex4d.open_rig(rig)
-    matting = MatteSettings(
-        subject=subject,
-        add=add or (),
-        remove=remove or (),
-        mask=mask,
-        height=height,
-        focal=focal,
-        moving_camera=moving_camera,
-    )
+    matting = make_matting()
     generator = make_generator()
     with reporting(out) as (report, progress):
         actor = flex4d.lift(
