@@ -10,7 +10,7 @@ from flex4d.matting.choose import choose_subjects, nearby_anchors, without
 from flex4d.matting.follow import Clip
 from flex4d.matting.lookalikes import lookalikes, move_as_one
 from flex4d.matting.tracker import Anchor, clearest
-from flex4d.settings import HEIGHTS, MAX_SUBJECTS
+from flex4d.settings import HEIGHTS, MAX_SUBJECTS, PROPS
 
 _MAX_LOOKALIKES = 2  # in one camera: each takes as long to track as a subject
 _MAX_NAMED = 3  # who were left out; more are a crowd
@@ -26,8 +26,8 @@ class Cast:
     notes: list[str]
 
 
-def find_cast(candidates: Candidates, clips: Mapping[str, Clip], asked: Sequence[str]) -> Cast:
-    """`asked` holds the values of `--subject`."""
+def find_cast(candidates: Candidates, clips: Mapping[str, Clip], asked: Sequence[str], added: Sequence[Anchor]) -> Cast:
+    """`asked` holds the values of `--subject`, and `added` the pixels of `--add`."""
     first = candidates.views.labels[0]
     named = [subject for subject in asked if subject != "all"]
     leads = choose_subjects(candidates, first, asked, clips[first].segmenter)
@@ -52,7 +52,10 @@ def find_cast(candidates: Candidates, clips: Mapping[str, Clip], asked: Sequence
         notes.append(
             f"Left out as a reflection: {_listed(Counter(a.kind for a in reflections))}. If not, use {option}."
         )
-    notes += _left_out(candidates, first, [*leads, *reflections], named, is_all="all" in asked)
+    props = [
+        Anchor(a.frame, d) for a in added for d in candidates(first, a.frame, PROPS) if a.point and d.holds(a.point)
+    ]
+    notes += _left_out(candidates, first, [*leads, *reflections, *props], named, is_all="all" in asked)
     return Cast(kinds, anchors, notes)
 
 

@@ -53,7 +53,7 @@ def _at(
     point: tuple[float, float], detections: Sequence[Detection], picture: np.ndarray, segmenter: Segmenter
 ) -> Detection | None:
     """The smallest detection whose outline holds the pixel, or else the one that comes close."""
-    around = [d for d in detections if (np.abs(point - d.middle) <= d.size / 2).all()]
+    around = [d for d in detections if d.holds(point)]
     logits = {}
     for detection in sorted(around, key=lambda d: d.size.prod()):
         logits[detection] = start(picture, 0, Anchor(0, detection), segmenter).logit_at(point)

@@ -10,7 +10,7 @@ from flex4d.errors import InputError
 from flex4d.matting.follow import Clip
 from flex4d.matting.logits import Mask, MaskStore, despeckled, on_grid
 from flex4d.matting.lookalikes import colours
-from flex4d.matting.tracker import Anchor, crop_around, whole_box
+from flex4d.matting.tracker import Anchor, crop_around, touches, whole_box
 from flex4d.media.pictures import Box, crop
 from flex4d.settings import Correction
 from flex4d.views import Views
@@ -19,6 +19,8 @@ from flex4d.views.views import nearest_frames
 _MAX_REMOVED_SHARE = 0.5  # of a subject; a proposal that takes more is the subject itself
 _MAX_STRAYED_LIKENESS = 0.5  # of a mask's colours to those at its anchor, when it has gone over to something else
 _MIN_PATCH_IOU = 0.8  # × the best predicted IoU, for a proposal to be taken for its size
+_CLOSE_UP = 0.3  # share of the subject's crop, in which small things get a second look
+_MAX_GROWTH = 3  # × a patch's area at its anchor, beyond which it may have spread over the subject
 _NEAR = 0.5  # share of a subject's longer side, within which a patch may be a part of it
 _SEAM = 0.012  # share of the crop's longer side: how far a patch's outline and the subject's may differ
 _MAX_GRID = 1024  # logits along a side
@@ -91,14 +93,20 @@ def _nearest(point: tuple[float, float], masks: Mapping[int, Mask], *, adds: boo
 
 
 def _proposals(correction: Correction, subject: Mask, clip: Clip, frame: int) -> list[tuple[Mask, float]]:
-    """What the pixel may mean, each with its predicted IoU."""
+    """What the pixel may mean, each with its predicted IoU: seen with the subject, and seen from close by."""
     point = correction.point
     picture = clip.track.read(frame)
-    box = whole_box(picture)
+    wide = whole = whole_box(picture)
     if (corners := subject.corners) is not None:
-        box = crop_around(np.array([np.minimum(corners[0], point), np.maximum(corners[1], point)]), box)
-    logits, ious = clip.segmenter.proposals(crop(picture, box), np.subtract(point, box[:2]) / box[2:])
-    proposals = [(Mask(box, on_grid(one)), iou) for one, iou in zip(logits, ious, strict=True) if one.max() > 0]
+        wide = crop_around(np.array([np.minimum(corners[0], point), np.maximum(corners[1], point)]), whole)
+    reach = _CLOSE_UP * max(wide[2:]) / 2
+    close = crop_around(np.array([np.subtract(point, reach), np.add(point, reach)]), whole)
+    proposals = []
+    for box in (wide, close):
+        logits, ious = clip.segmenter.proposals(crop(picture, box), np.subtract(point, box[:2]) / box[2:])
+        for mask, iou in zip((Mask(box, on_grid(one)) for one in logits), ious, strict=True):
+            if mask.area and (box is wide or not touches(box, mask.logits, whole)):
+                proposals.append((mask, iou))
     if not proposals:
         raise InputError(f"{correction.option} points at nothing with an outline. Point at the middle of the thing.")
     return proposals
@@ -117,9 +125,19 @@ def mended(subjects: Mapping[int, Mask], patches: Sequence[Patch], masks: Mappin
     for index, subject in subjects.items():
         shown = [(patches[i], mask) for i, mask in masks.items() if mask.area]
         gained = [mask for patch, mask in shown if patch.adds and patch.subject == index]
-        lost = [mask for patch, mask in shown if patch.adds != (patch.subject == index)]
+        lost = [
+            mask
+            for patch, mask in shown
+            if patch.adds != (patch.subject == index) and not _has_spread(patch, mask, subject)
+        ]
         result[index] = _combined(subject, gained, lost) if gained or lost else subject
     return result
+
+
+def _has_spread(patch: Patch, mask: Mask, subject: Mask) -> bool:
+    """The segmenter is apt to take a part for the whole, a few frames on."""
+    first = patch.anchor.mask or mask
+    return mask.area > _MAX_GROWTH * first.area and subject.share_in(mask) > _MAX_REMOVED_SHARE
 
 
 def _combined(subject: Mask, gained: Sequence[Mask], lost: Sequence[Mask]) -> Mask:

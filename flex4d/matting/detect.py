@@ -34,6 +34,9 @@ class Detection:
     def size(self) -> np.ndarray:
         return np.subtract(self.corners[2:], self.corners[:2])
 
+    def holds(self, point: tuple[float, float]) -> bool:
+        return bool((np.abs(point - self.middle) <= self.size / 2).all())
+
 
 def box_iou(a: Sequence[float], b: Sequence[float]) -> float:
     """Intersection over union of two boxes, each as left, top, right and bottom."""

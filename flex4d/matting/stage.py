@@ -20,6 +20,7 @@ from flex4d.matting.follow import Clip, follow
 from flex4d.matting.logits import Mask, MaskStore
 from flex4d.matting.masks import apply_mask
 from flex4d.matting.segment import Segmenter
+from flex4d.matting.tracker import Anchor
 from flex4d.matting.writer import MatteWriter
 from flex4d.media.pictures import read_picture
 from flex4d.runtime.distributed import main_process_only
@@ -139,21 +140,23 @@ def _matte(
 ) -> None:
     camera = None if views.calibrated else PlainCamera(views, settings, progress)
     unmatted = [label for label, track in views.tracks.items() if not track.has_alpha]
+    corrections = {correction: frame_of(correction, views) for correction in settings.corrections}
     if unmatted:
         progress("Finding the subject", 0, 0)
         side, interval = for_quality(_EFFORT, quality)
         segmenter = Segmenter(side, device)
         clips = {label: Clip(views.tracks[label], views.times, segmenter, interval) for label in unmatted}
-        cast = find_cast(Candidates(views.select(unmatted), Detector(device)), clips, settings.subjects)
+        added = [Anchor(frame, None, c.point) for c, frame in corrections.items() if c.adds]
+        cast = find_cast(Candidates(views.select(unmatted), Detector(device)), clips, settings.subjects, added)
         progress("Finding the subject", 1, 1)
     else:
-        cast = Cast([classified(own, device, progress).origin.subject for own in views.subjects or [views]], {}, [])
+        cast = Cast([classified(one, device, progress).origin.subject for one in views.subjects or [views]], {}, [])
 
     mattes = MatteWriter(output.work, views, len(cast.kinds), progress)
     for label in views.labels:
         if label in cast.anchors:
-            corrections = {c: frame_of(c, views) for c in settings.corrections if label == views.labels[0]}
-            _cut_out(label, clips[label], cast, corrections, mattes, output.scratch / label, progress)
+            own = corrections if label == views.labels[0] else {}
+            _cut_out(label, clips[label], cast, own, mattes, output.scratch / label, progress)
         else:
             mattes.copy(label)
 

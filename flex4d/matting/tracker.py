@@ -103,11 +103,11 @@ def advance(
         warped = warp(before.logits, flow)
         is_near = (warped > NEAR_LOGIT) | (before.logits > NEAR_LOGIT)
         photometric_error = cv2.absdiff(warp(before.grey, flow), grey)[is_near]
-        if (photometric_error > _OUTLIER_ERROR).mean() < _MAX_OUTLIERS and not _touches(box, warped, whole):
+        if (photometric_error > _OUTLIER_ERROR).mean() < _MAX_OUTLIERS and not touches(box, warped, whole):
             return MaskState(box, _stabilised(warped, grey, before, 1), grey, before.segmented_at)
     box = whole if corners is None else _reframed(box, corners, whole, is_prop=is_prop)
     logits = on_grid(segmenter.step(crop(picture, box)))
-    if box != whole and (logits.max() <= 0 or _touches(box, logits, whole)):  # it has outrun the crop
+    if box != whole and (logits.max() <= 0 or touches(box, logits, whole)):  # it has outrun the crop
         box = whole
         logits = on_grid(segmenter.step(picture, again=True))
     if box == whole and (corners := Mask(box, logits).corners) is not None:
@@ -167,7 +167,7 @@ def _is_off_centre(box: Box, fresh: Box) -> bool:
     return bool(np.abs(np.subtract(box[:2], fresh[:2])).max() > _MAX_PROP_DRIFT * max(fresh[2:]))
 
 
-def _touches(box: Box, logits: np.ndarray, whole: Box) -> bool:
+def touches(box: Box, logits: np.ndarray, whole: Box) -> bool:
     """Whether the subject reaches an edge of the crop that is not an edge of the picture."""
     edges = logits[:, 1], logits[1], logits[:, -2], logits[-2]
     is_inner = box[0] > 0, box[1] > 0, box[0] + box[2] < whole[2], box[1] + box[3] < whole[3]

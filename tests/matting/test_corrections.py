@@ -1,5 +1,6 @@
 """`--add` and `--remove`."""
 
+import numpy as np
 import pytest
 from discs import BLACK, BLUE, GREEN, RED, film, shows, use_stand_ins
 from typer.testing import CliRunner
@@ -8,6 +9,9 @@ import flex4d
 from flex4d import InputError, MatteSettings, matte, open_views
 from flex4d.cli import app
 from flex4d.matting import follow
+from flex4d.matting.corrections import Patch, mended
+from flex4d.matting.logits import Mask
+from flex4d.matting.tracker import Anchor
 
 
 @pytest.fixture
@@ -26,6 +30,14 @@ def test_what_is_removed_stays_out_and_the_subject_stays_in(tmp_path, monkeypatc
     use_stand_ins(monkeypatch, {RED: BLACK})
     assert shows(matte(walk, tmp_path), walk, RED, BLACK)
     assert shows(matte(walk, tmp_path, matting=MatteSettings(remove=["100,60@0.3"])), walk, RED)
+
+
+def test_a_removed_patch_that_spreads_over_the_subject_is_ignored():
+    subject = Mask((0, 0, 64, 64), np.full((64, 64), 8, np.float32))
+    corner = Mask((0, 0, 16, 16), subject.logits)
+    patches = [Patch(Anchor(0, None, (8, 8), corner), 0, adds=False)]
+    areas = [mended({0: subject}, patches, {0: mask})[0].area for mask in (corner, subject)]
+    assert areas == pytest.approx([64**2 - 16**2, 64**2], abs=20)
 
 
 def test_an_interrupted_run_resumes_and_each_patch_joins_the_nearest_subject(tmp_path, monkeypatch):
