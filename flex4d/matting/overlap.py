@@ -1,14 +1,13 @@
 """Giving each pixel to one object alone, where several trackers claim it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import permutations
+from itertools import combinations
 
 import numpy as np
 
 from flex4d.matting.logits import MAX_LOGIT, Mask, despeckled
 
 _SAME_OBJECT_SHARE = 0.7  # of each of two masks that the other covers
-_CONTINUITY_LEAD = 0.4  # share of those pixels that one had a frame earlier, beyond the other's share
 _SHARPNESS = 4  # logits that a contested pixel keeps for each by which it leads
 
 
@@ -43,14 +42,20 @@ def _strayed(masks: Mapping[int, Mask], before: Mapping[int, Mask]) -> set[int]:
     """Trackers that have jumped to another's object, as one may while its own is hidden."""
 
     def continuity(index: int) -> float:
-        return masks[index].share_in(before[index]) if index in before else 1
+        """In place and in size. The size tells when both move fast."""
+        now, then = masks[index], before[index]
+        return now.share_in(then) + min(now.area, then.area) / max(now.area, then.area)
 
-    return {
-        a
-        for a, b in permutations(masks, 2)
-        if min(masks[a].share_in(masks[b]), masks[b].share_in(masks[a])) > _SAME_OBJECT_SHARE
-        and continuity(b) - continuity(a) > _CONTINUITY_LEAD
-    }
+    def are_on_one(a: int, b: int) -> bool:
+        """Not so if both have taken the two objects together, as the area shows."""
+        if min(masks[a].share_in(masks[b]), masks[b].share_in(masks[a])) < _SAME_OBJECT_SHARE:
+            return False
+        area = min(masks[a].area, masks[b].area)
+        smaller, larger = sorted((before[a].area, before[b].area))
+        return not smaller or area < larger + smaller / 2
+
+    pairs = combinations(sorted(masks.keys() & before), 2)
+    return {min(b, a, key=continuity) for a, b in pairs if are_on_one(a, b)}
 
 
 def separate(cutouts: Sequence[np.ndarray]) -> np.ndarray:
