@@ -1,6 +1,5 @@
 """Where the subject is in calibrated views."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from flex4d.calibration.silhouettes import (
     silhouettes_of,
     unprojected,
 )
-from flex4d.cameras import Camera
 from flex4d.cameras.camera import nearest_to_rays
 from flex4d.cameras.paths import smoothed, steady_path
 from flex4d.views import Views
@@ -80,7 +78,9 @@ def _monocular_middles(views: Views, silhouettes: dict[str, Silhouettes], hint: 
     (label, silhouette), *others = silhouettes.items()
     cameras = views.tracks[label].cameras
     if views.origin.path:
-        return unprojected(cameras, silhouette.middles, _depths_on_path(views, cameras))
+        middles = views.origin.middles(views.times)
+        depths = np.array([camera.project(middle)[2] for camera, middle in zip(cameras, middles, strict=True)])
+        return unprojected(cameras, silhouette.middles, depths)
     first = silhouette.seen[0]
     camera = cameras[first]
     depths = relative_depths(cameras, silhouette, views.times)
@@ -101,9 +101,3 @@ def _monocular_middles(views: Views, silhouettes: dict[str, Silhouettes], hint: 
     else:
         depth = depth_from_size(cameras, silhouette, depths, views.origin.subject, None)
     return unprojected(cameras, silhouette.middles, depth * depths)
-
-
-def _depths_on_path(views: Views, cameras: Sequence[Camera]) -> np.ndarray:
-    times, *axes = np.transpose(views.origin.path)
-    middles = np.stack([np.interp(np.add(views.times, views.origin.start), times, axis) for axis in axes], 1)
-    return np.array([camera.project(middle)[2] for camera, middle in zip(cameras, middles, strict=True)])

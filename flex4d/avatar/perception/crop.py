@@ -50,7 +50,7 @@ def crop_subject(picture: np.ndarray, camera: Camera, up: np.ndarray = _WORLD_UP
     if len(rows) < _MIN_SAMPLES:
         return None
     aimed = _holding(source, np.c_[columns, rows] * 2 + 0.5, up)
-    pixels = cv2.warpPerspective(pixels, _homography(source, aimed), (_SIDE, _SIDE))
+    pixels = cv2.warpPerspective(pixels, source.homography_to(aimed), (_SIDE, _SIDE))
     coverage = cv2.resize(pixels[..., 3], (GRID, GRID), interpolation=cv2.INTER_AREA).astype(np.float32)
     priority = coverage + 0.1 * cv2.GaussianBlur(coverage, (0, 0), 1.5)  # the subject first, then what is near it
     kept = np.argsort(-priority.ravel(), kind="stable")[: WHOLE.tokens]
@@ -76,7 +76,7 @@ def crop_close_up(
         return None
     window = _window(framing, aimed)
     pixels, source = _shrunk(picture, camera, box, 1.1 * focal / camera.fx)
-    pixels = cv2.warpPerspective(pixels, _homography(source, window), (window.width, window.height))
+    pixels = cv2.warpPerspective(pixels, source.homography_to(window), (window.width, window.height))
     rows, columns = np.divmod(np.arange(framing.tokens), count)
     patches = _patches(pixels, _backdrop(camera, window), rows, columns)
     found = Crop(framing, aimed, patches, np.c_[columns, rows] + first)
@@ -154,10 +154,3 @@ def _holding(camera: Camera, pixels: np.ndarray, up: np.ndarray) -> Camera:
     focal = min(PATCH * np.sqrt(_AREA / area), (_SIDE - PATCH) / (high - low).max())
     cx, cy = _SIDE / 2 - focal * (low + high) / 2
     return Camera(camera_to_world, focal, focal, cx, cy, _SIDE, _SIDE)
-
-
-def _homography(source: Camera, target: Camera) -> np.ndarray:
-    """Between two cameras at one place, for OpenCV, whose pixel centres lie at whole numbers."""
-    half = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
-    source_to_target = target.world_to_camera[:3, :3] @ source.camera_to_world[:3, :3]
-    return np.linalg.inv(half) @ target.K @ source_to_target @ np.linalg.inv(source.K) @ half
