@@ -162,7 +162,10 @@ def _matte(
 
     origin = keep_source(views, output.work)
     origins = [origin.but(*cast.notes, subject=cast.kinds[0])]
-    origins += [origin.but(subject=kind, notes=()) for kind in cast.kinds[1:]]
+    for index, kind in enumerate(cast.kinds[1:], 1):  # one that was matted before keeps its own path
+        origins.append(
+            origin.but(subject=kind, notes=(), path=views.subjects[index].origin.path if views.subjects else ())
+        )
     subjects = mattes.subjects(origins)
     if camera:
         placed = camera.place(subjects, output.scratch, device)

@@ -24,6 +24,7 @@ _NEARLY_SEEN = 0.05  # metres beyond a picture, at a scale of 1, within which th
 _LEAST_CONTACTS = 0.25  # the share of the frames that must show the lowest point, for these alone to give the floor
 # Over the frames. A jump lifts the lowest point, and a crouch lowers the floor that a standing person would have.
 _SEEN_QUANTILE, _UNSEEN_QUANTILE = 0.3, 0.85
+_RUNNING_QUANTILE = 0.05  # for someone whom the camera follows, who may be in the air most of the time
 _FLOOR_SIGMA = 0.015  # metres between the lowest point and the floor
 _FLOOR_REACH = 0.08  # metres from the lowest point, beyond which a calibrated world's z = 0 is not its floor
 _DEPTH_SIGMA = 0.075  # of the depth at which the subject is expected, in a world that was placed from the video
@@ -43,7 +44,9 @@ class Footing(NamedTuple):
     """Metres. It grows if the lowest point rises and falls, as a dancer's does."""
 
 
-def find_footing(shape: Shape, poses: Motion, frames: FrameData, dressed: np.ndarray | None = None) -> Footing:
+def find_footing(
+    shape: Shape, poses: Motion, frames: FrameData, dressed: np.ndarray | None = None, quantile: float = _SEEN_QUANTILE
+) -> Footing:
     """`dressed` (V, 3) is the body at rest with its shoes and clothes, if they are known."""
     body = load_body()
     bare, rest_joints = shape.rest()
@@ -74,9 +77,7 @@ def find_footing(shape: Shape, poses: Motion, frames: FrameData, dressed: np.nda
             floor = min((joints[joint, 2] - standing_heights[joint] for joint in last_seen), default=floor)
         floors.append(floor)
     if len(contacts) > _LEAST_CONTACTS * len(floors):
-        return Footing(
-            middles, float(np.quantile(contacts, _SEEN_QUANTILE)), True, np.hypot(_FLOOR_SIGMA, np.std(contacts))
-        )
+        return Footing(middles, float(np.quantile(contacts, quantile)), True, np.hypot(_FLOOR_SIGMA, np.std(contacts)))
     floors = floors or list(middles[:, 2] - standing_heights[JOINT["pelvis"]])
     return Footing(middles, float(np.quantile(floors, _UNSEEN_QUANTILE)), False)
 
@@ -100,7 +101,8 @@ def scale_factor(
 
     Its middle is as deep as the centres, and it rests on z = 0 if that can be the floor: least squares weighs the two.
     """
-    footing = find_footing(shape, poses, frames, dressed)
+    travels = placed and np.ptp(eyes, axis=0).any()
+    footing = find_footing(shape, poses, frames, dressed, _RUNNING_QUANTILE if travels else _SEEN_QUANTILE)
     rays = frames.centres - eyes
     axes = np.array([depth_axis(ray[None]) for ray in rays])  # each frame's own, as the camera may go round
     depth = np.vecdot(rays, axes).mean()
