@@ -18,7 +18,6 @@ _SPINE = ("head", "neck", "chest", "ribs", "waist", "pelvis")
 _HEAD_TO_FOOT = [
     [JOINT[name] for name in (*_SPINE, f"{side}_hip", f"{side}_knee", f"{side}_ankle")] for side in ("left", "right")
 ]
-_SLICE = 0.05  # metres above and below the middle of what shows, at a scale of 1
 _UPRIGHT_COSINE = 0.5  # between the trunk and the vertical
 _NEARLY_SEEN = 0.05  # metres beyond a picture, at a scale of 1, within which the fit still knows a point
 _LEAST_CONTACTS = 0.25  # the share of the frames that must show the lowest point, for these alone to give the floor
@@ -36,7 +35,7 @@ _RESCALINGS = np.arange(-200, 201) / 2000  # likewise, that are tried
 
 class Footing(NamedTuple):
     middles: np.ndarray
-    """(T, 3) the pelvis, or where that is out of the picture, the middle of what is in it, but for the arms."""
+    """(T, 3) the pelvis, or where that is out of the picture, the centroid of the skin in it, less the arms."""
     floor: float
     is_floor_seen: bool
     """If not, the person is taken to stand."""
@@ -66,7 +65,7 @@ def find_footing(
         if not is_skin_seen.any():
             continue
         if not is_joint_seen[JOINT["pelvis"]] and (shown := is_axial & (beyond < 0)).any():
-            middles[frame] = _middle(vertices[shown], areas[shown], _SLICE * shape.scale)
+            middles[frame] = np.average(vertices[shown], 0, areas[shown])
         lowest = vertices[:, 2].argmin()
         floor = vertices[lowest, 2]
         if is_skin_seen[lowest]:
@@ -80,12 +79,6 @@ def find_footing(
         return Footing(middles, float(np.quantile(contacts, quantile)), True, np.hypot(_FLOOR_SIGMA, np.std(contacts)))
     floors = floors or list(middles[:, 2] - standing_heights[JOINT["pelvis"]])
     return Footing(middles, float(np.quantile(floors, _UNSEEN_QUANTILE)), False)
-
-
-def _middle(points: np.ndarray, areas: np.ndarray, thickness: float) -> np.ndarray:
-    """The centroid of a level slice of skin (N, 3), halfway up it."""
-    gaps = np.abs(points[:, 2] - (points[:, 2].min() + points[:, 2].max()) / 2)
-    return np.average(points, 0, areas * (gaps <= gaps.min() + thickness))
 
 
 def depth_axis(rays: np.ndarray) -> np.ndarray:

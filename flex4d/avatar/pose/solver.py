@@ -43,8 +43,7 @@ class Objective:
     """The network's dense matches. Without them the motion is too rough to adapt the priors to."""
     silhouettes: bool = False
     network_weight: float = 1
-    posture_weight: float = 0.4
-    """Less than 1, as people film what a capture studio seldom sees."""
+    posture_weight: float = 1
     contact_weight: float = 1
     acceleration: float = 1.5
     """The least that a keypoint is expected to have, in m/s²."""
@@ -61,7 +60,7 @@ class Objective:
 KEYPOINTS = Objective(matches=False, acceleration=10)
 MATCHES = Objective()
 SILHOUETTES = Objective(silhouettes=True)
-REFINING = Objective(network_weight=0.5, posture_weight=0.15, acceleration=0.3, slide=0.03, stillness=(0, 2))
+REFINING = Objective(network_weight=0.5, posture_weight=0.375, acceleration=0.3, slide=0.03, stillness=(0, 2))
 """For a caller that adds far finer matches with the pictures."""
 SETTLING = replace(REFINING, stillness=(1, 2))
 
