@@ -87,3 +87,17 @@ def test_a_calibrated_worlds_floor_corrects_the_depth_only_if_it_is_one():
 
     assert distance(floor=0) == pytest.approx(3, abs=0.055)
     assert distance(floor=0.3) == pytest.approx(2.9, abs=0.005)
+
+
+def test_a_camera_that_goes_round_sizes_the_body_so_that_it_stands_still():
+    true = posed()[[0] * 8]
+    true.pelvis[:, 2] += 0.04  # on a mat, so that the floor alone would make it 3% too large
+    cameras = [orbit_camera(45 * step, 10, 3, (0, 0, 1), width=200, focal=240) for step in range(8)]
+    vertices = skin(true)
+    pictures = [draw(vertices, load_body().faces, np.full(vertices.shape, 200.0), camera) for camera in cameras]
+    seen = [
+        {"input": SimpleNamespace(silhouette=Silhouette.of(*pair, 200))} for pair in zip(pictures, cameras, strict=True)
+    ]
+    eyes = np.array([camera.position for camera in cameras])
+    data = FrameData(np.arange(8) / 2, seen, eyes + 1.03 * (true.pelvis - eyes))
+    assert scale_factor(shape(), true, data, eyes, True) == pytest.approx(1, abs=0.004)

@@ -134,3 +134,9 @@ def test_the_disk_must_hold_every_subject(tmp_path, monkeypatch):
     flex4d.generate(views.subjects[0], tmp_path / "one", rig=RIG, quality="draft")
     with pytest.raises(InputError, match="disk"):
         flex4d.generate(views, tmp_path / "both", rig=RIG, quality="draft")
+
+
+def test_a_second_matte_keeps_each_subjects_own_path(tmp_path):
+    views = flex4d.matte(filmed(tmp_path / "in"), tmp_path / "out")
+    for subject, (_, centres) in zip(views.subjects, BALLS, strict=True):
+        assert subject.origin.middles(TIMES) == pytest.approx(np.array(centres))
