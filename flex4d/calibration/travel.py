@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from flex4d.calibration.measurement import Measurement
+from flex4d.cameras.paths import smoothed
 from flex4d.meshes import unit
 
 _PLANE_TRIALS = 400
@@ -20,8 +20,9 @@ _FLOOR_SIGMA, _PLAIN_FLOOR_SIGMA, _UNSEEN_FEET_SIGMA = 0.02, 0.15, 0.08
 _SLIDE_SIGMA = 0.05  # metres by which a planted sole seems to move
 _SLIDE_WEIGHT = 3  # independent measurements of it in a second
 _SCALES = np.linspace(-2, 2, 801)  # logarithms, from the floor's
-_CONTACT_HEIGHT = 0.03  # metres above the floor at which a sole is half as likely to be planted
-_STRIDE_SECONDS = 0.3  # over which a camera's velocity is averaged
+_CONTACT_HEIGHT = 0.12  # metres above the lowest at which a sole is half as likely to be planted
+_STRIDE_SECONDS = 0.6  # either side of a moment, over which a camera's velocity is found
+_SPEED_SIGMA = 0.5  # m/s by which a planted sole seems to move
 _LONGEST_STEP = 0.3  # seconds between frames, beyond which a sole cannot be followed
 
 
@@ -103,14 +104,17 @@ def footstep_velocities(subject: Measurement, times: np.ndarray) -> np.ndarray |
     gaps = np.diff(sample_times)
     if not (subject.has_body and subject.is_floor_seen and len(gaps) > 1 and np.median(gaps) < _LONGEST_STEP):
         return None
-    heights = subject.soles[..., 2] - subject.lowest[:, 2:]
-    contact = 1 / (1 + np.square(heights / _CONTACT_HEIGHT)) ** 2
-    weights = (contact[1:] * contact[:-1])[..., None] * (gaps < _LONGEST_STEP)[:, None, None] + 1e-6
+    contact = 1 / (1 + np.square((subject.soles[..., 2] - subject.lowest[:, 2:]) / _CONTACT_HEIGHT))
+    weights = contact[1:] * contact[:-1] * (gaps < _LONGEST_STEP)[:, None] + 1e-6
     velocities = -np.diff(subject.soles, axis=0) / gaps[:, None, None] * (1, 1, 0)
+    middles = sample_times[1:] - gaps / 2
 
-    def averaged(values: np.ndarray) -> np.ndarray:
-        return gaussian_filter1d(values.sum(1), _STRIDE_SECONDS / np.median(gaps), axis=0, mode="constant")
+    def commonest(time: float) -> np.ndarray:
+        """A swinging foot can skim the floor, but only planted ones agree on a velocity."""
+        near = slice(*np.searchsorted(middles, (time - _STRIDE_SECONDS, time + _STRIDE_SECONDS)))
+        own = velocities[near].reshape(-1, 3)
+        kernel = weights[near].ravel() * np.exp(-np.square((own[:, None] - own) / _SPEED_SIGMA).sum(-1) / 2)
+        return np.average(own, 0, kernel[kernel.sum(1).argmax()])
 
-    smooth = averaged(weights * velocities) / averaged(weights)
-    middles = np.add(times[1:], times[:-1]) / 2
-    return np.stack([np.interp(middles, sample_times[1:] - gaps / 2, column) for column in smooth.T], 1)
+    smooth = smoothed(middles.tolist(), np.array([commonest(time) for time in middles]), _STRIDE_SECONDS / 2)
+    return np.stack([np.interp((times[1:] + times[:-1]) / 2, middles, column) for column in smooth.T], 1)
