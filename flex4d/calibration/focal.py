@@ -5,11 +5,8 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
-_SEARCH_SIGMAS = 3.5
-_TOLERANCE = 0.01  # of the logarithm
-_STEP = 0.08  # likewise, over which a curvature is measured
+_STEP = 0.07  # of the logarithm, between the lengths that are tried
 # Lens distortion, a rolling shutter and drift are common to many corners, so that all count as only a few.
 _INDEPENDENT_CORNERS = 30
 
@@ -30,15 +27,22 @@ def fused(estimates: Iterable[Focal]) -> Focal:
 
 
 def best_focal(error: Callable[[float], float], prior: Focal) -> Focal:
-    """The likeliest, given the typical reprojection `error` of the best fit at any length."""
+    """The likeliest, given the typical reprojection `error` of the best fit at any length.
+
+    Each length that is tried is near the last, as a bundle adjustment that starts far from its answer can fold up.
+    """
     if not prior.sigma:
         return prior
 
     @cache
-    def cost(change: float) -> float:
+    def cost(steps: int) -> float:
+        change = steps * _STEP
         return _INDEPENDENT_CORNERS * np.log(error(prior.length * np.exp(change))) + (change / prior.sigma) ** 2 / 2
 
-    reach = _SEARCH_SIGMAS * prior.sigma
-    best = minimize_scalar(cost, bounds=(-reach, reach), options={"xatol": _TOLERANCE}).x
-    curvature = (cost(best - _STEP) + cost(best + _STEP) - 2 * cost(best)) / _STEP**2
-    return Focal(float(prior.length * np.exp(best)), float(max(curvature, prior.sigma**-2) ** -0.5))
+    way = -1 if cost(0) > cost(-1) else 1
+    best = 0
+    while cost(best + way) < cost(best):
+        best += way
+    curvature = cost(best - 1) + cost(best + 1) - 2 * cost(best) + 1e-9
+    vertex = best + (cost(best - 1) - cost(best + 1)) / (2 * curvature)
+    return Focal(float(prior.length * np.exp(vertex * _STEP)), float(min(_STEP / np.sqrt(curvature), prior.sigma)))

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from flex4d import InputError, MatteSettings, matte, open_views
 from flex4d.calibration.backdrop import Backdrop
-from flex4d.calibration.focal import Focal
+from flex4d.calibration.focal import Focal, best_focal
 from flex4d.calibration.vanishing import find_vanishing
 from flex4d.cameras import orbit_camera
 from flex4d.media.pictures import write_picture
@@ -164,3 +164,15 @@ def test_a_stated_focal_length_is_used(tmp_path):
 def test_an_unlikely_focal_length_is_refused(millimetres):
     with pytest.raises(InputError, match="35 mm equivalent"):
         MatteSettings(focal=millimetres)
+
+
+@pytest.mark.parametrize("truth", [0.55, 0.98, 1.7])
+def test_the_search_for_a_focal_length_never_jumps(truth):
+    tried = []
+
+    def error(length):
+        tried.append(length)
+        return np.exp(20 * np.log(length / truth) ** 2)
+
+    assert best_focal(error, GUESS).length == pytest.approx(truth, rel=0.01)
+    assert np.abs(np.diff(np.log(tried))).max() < 0.15
