@@ -68,7 +68,7 @@ def errors(views, truth):
     ("truth", "note"),
     [
         ([camera_at(3 * step) for step in range(12)], "Camera: travels"),
-        ([panned(2 * step, FOCAL * (1 + 0.02 * step)) for step in range(12)], "zoom from 28 to 34 mm"),
+        ([panned(2 * step, FOCAL * (1 + 0.02 * step)) for step in range(12)], "with a zoom from"),
     ],
     ids=["orbit", "pan and zoom"],
 )
