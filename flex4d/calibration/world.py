@@ -49,7 +49,7 @@ class _Subject:
         self._views = views
         self._focals = path.focals
         self._height = height
-        self._measure_body = measure_body
+        self._measure_body: MeasureBody | None = measure_body
         self._silhouettes = silhouettes_of(inside_bars(views), views.labels[0])
         if not len(self._silhouettes.seen):
             raise no_subject_error()
@@ -66,8 +66,11 @@ class _Subject:
         ((label, track),) = self._views.tracks.items()
         track = replace(track, cameras=self.cameras(rotations, np.zeros(3)))
         views = inside_bars(replace(self._views, tracks={label: track}))
-        body = self._measure_body(views, self._silhouettes.seen.tolist(), self._height, each_step)
-        return body or measure_silhouettes(views, self._silhouettes, self._height)
+        seen = self._silhouettes.seen.tolist()
+        if self._measure_body and (body := self._measure_body(views, seen, self._height, each_step)):
+            return body
+        self._measure_body = None  # there is no use in looking for a body again
+        return measure_silhouettes(views, self._silhouettes, self._height)
 
 
 def build_world(subjects: Sequence[Views], path: CameraPath, height: float | None, measure_body: MeasureBody) -> World:
