@@ -97,6 +97,7 @@ def test_a_rerun_draws_only_what_is_missing_and_draws_it_the_same(dancer, from_t
     assert out.path("90", 1).stat().st_mtime_ns == untouched
 
 
+@pytest.mark.slow
 def test_more_references_help_even_when_one_is_miscalibrated(dancer, from_the_front, tmp_path):
     views = dancer.views([0, 120, 240])
     camera, turn = views.camera("120", 0), np.eye(4)
@@ -117,6 +118,7 @@ def test_one_photo_is_enough(dancer, tmp_path):
     assert method == "fitted body" and overlap(out, dancer, 0, 180) > 0.8
 
 
+@pytest.mark.slow
 def test_a_long_clip_joins_its_windows_and_resumes_to_the_same_files(dancer, from_the_front, tmp_path, monkeypatch):
     monkeypatch.setattr(tracking, "_WINDOW", 2)
     monkeypatch.setattr(tracking, "_LOOKAHEAD", 2)
@@ -141,6 +143,7 @@ def test_a_long_clip_joins_its_windows_and_resumes_to_the_same_files(dancer, fro
         assert (tmp_path / "resumed" / path.relative_to(tmp_path / "whole")).read_bytes() == path.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_turn_gives_the_true_shape_of_a_person_and_of_what_they_carry(tmp_path, monkeypatch):
     monkeypatch.setitem(builder.EFFORTS, "draft", replace(builder.EFFORTS["draft"], rounds=14))
     statue = Dancer(18, turn=340, prop="backpack", movement=0)

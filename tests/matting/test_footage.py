@@ -91,6 +91,7 @@ def test_a_subject_keeps_its_kind_size_and_place_under_its_own_matte(tmp_path, p
     assert given.camera("input", 0).position == pytest.approx(found.camera("input", 0).position, rel=0.05, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_small_fast_subject_enters_late_and_leaves(tmp_path, people):
     views, truths = film([[placed(people[0], right, 0.45)] for right in (-400, -300, -180, -90, 0, 90, 180, 300, 400)])
     for mask, truth in zip(masks(matte(views, tmp_path, quality="draft")), truths, strict=True):
@@ -110,6 +111,7 @@ def test_the_mask_of_a_still_subject_holds_still_through_noise(tmp_path, people)
     assert iou(found[0], truths[0]) > 0.9 and min(map(iou, found[1:], found[:-1], strict=True)) > 0.985
 
 
+@pytest.mark.slow
 def test_an_interrupted_matte_goes_on_from_its_checkpoint_to_the_same_result(tmp_path, people, monkeypatch):
     monkeypatch.setattr(follow, "_CHECKPOINT_FRAMES", 2)
     views, _ = film([[placed(people[0], 14 * frame)] for frame in range(6)])

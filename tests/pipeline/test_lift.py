@@ -80,6 +80,7 @@ def test_the_example_becomes_an_upright_life_sized_actor(tmp_path):
     assert flex4d.evaluate(tmp_path.parent / "again", tmp_path / "input").mean["iou"] > 0.9, again
 
 
+@pytest.mark.slow
 def test_the_python_example_in_the_docs_runs(tmp_path, monkeypatch):
     monkeypatch.setitem(plan.PLANS, "draft", SMALL)
     monkeypatch.chdir(tmp_path)
@@ -279,6 +280,7 @@ def test_an_actor_of_the_first_release_takes_sound_only_from_its_own_video(quick
     assert not result.has_sound and "no sound" in result.notes[0]
 
 
+@pytest.mark.slow
 def test_two_processes_fit_the_same_actor_as_one(tmp_path, monkeypatch):
     views = flex4d.matte(capture(24, count=6, size=32), tmp_path / "views")
     script = tmp_path / "fit.py"
