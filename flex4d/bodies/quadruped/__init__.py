@@ -1,0 +1,1 @@
+"""The four-legged body that the synthetic animals and the proxy generator share."""
