@@ -1,6 +1,5 @@
 """A dressed person as one mesh: the body, a skirt, hair and the extras. Pieces that they lack shrink to a point."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from flex4d.bodies.human.hair import Hair
 from flex4d.bodies.human.model import BODY, FIRST_PROP, HAIR, SKIRT
 from flex4d.bodies.human.skeleton import JOINT, PART
 from flex4d.bodies.human.skirt import AROUND, RINGS, Skirt
-from flex4d.meshes import Fragments, Lattice, neighbour_mean, smooth, unit, vertex_normals
+from flex4d.meshes import Lattice, neighbour_mean, smooth, unit, vertex_normals
 from flex4d.training.synth import extras
 from flex4d.training.synth.build import random_body
 from flex4d.training.synth.drape import dress, on_tiptoe
@@ -20,14 +19,9 @@ from flex4d.training.synth.hairdo import Hairdo
 from flex4d.training.synth.outfit import Outfit
 from flex4d.training.synth.paint import LAYER, Canvas, noise
 from flex4d.training.synth.skin import paint_skin
+from flex4d.training.synth.subject import Posed, Subject
 from flex4d.training.synth.trim import add_trim
 from flex4d.training.synth.wardrobe import Look, random_look
-
-
-@dataclass(frozen=True)
-class Posed:
-    vertices: np.ndarray  # (V, 3)
-    keypoints: np.ndarray  # (K, 3) of the body under the clothes
 
 
 class _Mesh(NamedTuple):
@@ -55,7 +49,7 @@ def _mesh(steps: int) -> _Mesh:
     return _Mesh(faces.astype(np.int32), mean, lattice, pieces, point_pieces, lattice.spread(edges / steps))
 
 
-class Person:
+class Person(Subject):
     """The same generator state gives the same person. `detail` is the colour lattice's steps."""
 
     def __init__(self, rng: np.random.Generator, detail: int = 4, look: Look | None = None) -> None:
@@ -79,9 +73,7 @@ class Person:
         self._pleats = np.outer(np.linspace(0, rng.uniform(0, 0.09), RINGS + 1), pleats)[..., None]
 
         self.rest = np.zeros((len(self.pieces), 3), np.float32)
-        """(V, 3) each vertex's place on the template."""
         self.parts = np.zeros(len(self.pieces), int)
-        """(V,) each vertex's index in `PARTS`."""
         self._label(BODY, body.vertices, np.where(hairdo.scalp(body.t_pose) > 0, PART["hair"], body.parts))
         self._label(SKIRT, self._skirt.rest, PART["skirt"])
         self._skinned = {BODY: (self.dressed, body.weights)}
@@ -96,11 +88,9 @@ class Person:
         canvas = Canvas(self.lattice.spread(self.places), mesh.spacing)
         _paint(rng, canvas, mesh.point_pieces, outfit, hairdo, worn)
         self.albedo = canvas.colours.clip(0, 255)
-        """(N, 3) the unlit colour of each lattice point."""
         self.layers = canvas.layers
         """(N,) each lattice point's index in `LAYERS`."""
         self.gloss = canvas.gloss
-        """(N,) from matt, 0, to 1."""
 
     def _label(self, piece: int, rest: np.ndarray, parts: np.ndarray | int) -> None:
         self.rest[self.pieces == piece] = rest
@@ -139,11 +129,6 @@ class Person:
             vertices[self.pieces == SKIRT] = pleated.reshape(-1, 3)
         bare = bones.skin(self.bare, body.weights)
         return Posed(vertices, body.keypoints(bare, bones.joints, detailed=True))
-
-    def parts_in(self, seen: Fragments) -> np.ndarray:
-        """(H, W) int8: each pixel's index in `PARTS`, or -1 off the person."""
-        corners = self.faces[seen.face, seen.barycentrics.argmax(-1)]
-        return np.where(seen.mask, self.parts[corners], -1).astype(np.int8)
 
 
 def _paint(

@@ -7,7 +7,7 @@ import numpy as np
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.meshes import Lattice, draw, rasterise, smooth, tube_faces, unit, vertex_normals
 from flex4d.training.synth.paint import noise
-from flex4d.training.synth.person import Person
+from flex4d.training.synth.subject import Subject
 
 _SHADOW_SIZE = 192
 _ROOM_AROUND = 64
@@ -32,10 +32,10 @@ class Light:
         self._occlusion = rng.uniform(0.3, 1)
         self._sheen = rng.uniform(40, 150) * (1.2 - self._ambient)
 
-    def on(self, person: Person, vertices: np.ndarray) -> np.ndarray:
-        """The lit colours of the person's lattice."""
-        mean = person.neighbour_mean
-        normals = vertex_normals(vertices, person.faces)
+    def on(self, subject: Subject, vertices: np.ndarray) -> np.ndarray:
+        """The lit colours of the subject's lattice."""
+        mean = subject.neighbour_mean
+        normals = vertex_normals(vertices, subject.faces)
         centre = (vertices.min(0) + vertices.max(0)) / 2
         hollows = np.einsum("vc,vc->v", unit(mean @ vertices - vertices), normals)
         sky = (0.9 + 0.2 * (1.1 - self._ambient) * normals[:, 2]) * (
@@ -48,7 +48,7 @@ class Light:
             lamp = orbit_camera(azimuth, pitch, 8, centre, width=_SHADOW_SIZE, focal=3.2 * _SHADOW_SIZE)
             x, y, depth = lamp.project(vertices + _SHADOW_NORMAL_BIAS * normals).T
             rows, columns = (v.astype(int).clip(0, _SHADOW_SIZE - 1) for v in (y, x))
-            shadow_map = rasterise(vertices, person.faces, lamp, side="front").depth
+            shadow_map = rasterise(vertices, subject.faces, lamp, side="front").depth
             lit = depth < shadow_map[rows, columns] + _SHADOW_DEPTH_BIAS
             visibility = smooth(lit * 1.0, mean, 2 + int(6 * self._softness))
             lambert = ((normals @ -lamp.forward + wrap) / (1 + wrap)).clip(0)
@@ -56,8 +56,8 @@ class Light:
             # Every view sees the highlight that a level camera under the lamp would.
             halfway = -unit(lamp.forward * (1, 1, 0.5))
             glint += power / self._powers[0] * visibility * (normals @ halfway).clip(0) ** _SHININESS
-        highlights = person.gloss * person.lattice.spread(self._sheen * glint)
-        return person.albedo * person.lattice.spread(light**_GAMMA) + highlights[:, None]
+        highlights = subject.gloss * subject.lattice.spread(self._sheen * glint)
+        return subject.albedo * subject.lattice.spread(light**_GAMMA) + highlights[:, None]
 
 
 @cache
