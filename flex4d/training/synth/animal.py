@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from flex4d.bodies.quadruped import load_quadruped, random_shape
+from flex4d.bodies.quadruped import load_quadruped
 from flex4d.bodies.skinning import Bones
 from flex4d.meshes import Lattice, neighbour_mean
 from flex4d.training.synth import horns
@@ -56,7 +56,7 @@ class Animal(Subject):
         self.breed = breed = random_breed(rng, self.species)
         self.caption = f"a {'stylised ' * breed.stylised}{breed.colour_name} {self.species}"
         is_cartoon = breed.stylised and rng.random() < _CARTOON_PROBABILITY
-        self.shape = random_shape(rng, self.species, rng.uniform(1.3, 2) if is_cartoon else 1)
+        self.shape = body.random_shape(rng, self.species, rng.uniform(1.3, 2) if is_cartoon else 1)
         self.bare, self.rest_joints = body.shaped(self.shape)
         regions = Regions(self.bare, self.rest_joints)
         self.furred = furred(rng, regions, breed)
