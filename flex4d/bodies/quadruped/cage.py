@@ -23,10 +23,10 @@ _HANDOVERS: dict[str, list[tuple[str, float, float]]] = {
         ("nape", 17.3, 3),
         ("head", 19.8, 2.4),
     ],
-    "tail": [("pelvis", 0, 0), ("tail1", -0.7, 2), ("tail2", 1.8, 2), ("tail3", 4.1, 2), ("tail4", 6.4, 2)],
+    "tail": [("pelvis", 0, 0), ("tail1", -0.7, 2), ("tail2", 1.7, 2.6), ("tail3", 4.0, 2.6), ("tail4", 6.3, 2.6)],
     "ear": [("head", 0, 0), ("ear", -0.4, 1.2)],
-    "fore": [("shoulder", 0, 0), ("elbow", 0.4, 2), ("wrist", 5, 1.6), ("forepaw", 8.2, 1.6)],
-    "hind": [("hip", 0, 0), ("knee", 1.2, 2.2), ("ankle", 5, 1.8), ("hindpaw", 8.2, 1.6)],
+    "fore": [("shoulder", 0, 0), ("elbow", 0.4, 2), ("wrist", 5, 1.6), ("forepaw", 8.35, 1.6)],
+    "hind": [("hip", 0, 0), ("knee", 1.2, 2.2), ("ankle", 5, 1.8), ("hindpaw", 8.35, 1.6)],
 }
 """Along each tube: a joint, the ring at which it takes over from the one before, and over how many rings."""
 _GIRDLES = [

@@ -94,7 +94,7 @@ def _features(cage: Cage, mean: np.ndarray) -> sparse.csr_array:
         for ring in rings:
             centred = np.eye(len(ring)) - 1 / len(ring)
             radius = np.linalg.norm(centred @ mean[ring], axis=1).mean()
-            blocks.append(np.eye(len(ring)) + _GIRTH_WEIGHT / radius * centred)
+            blocks.append(sparse.coo_array(np.eye(len(ring)) + _GIRTH_WEIGHT / radius * centred))
     return sparse.csr_array(sparse.kron(sparse.block_diag(blocks), sparse.eye_array(3)))
 
 

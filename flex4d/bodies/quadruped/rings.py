@@ -34,6 +34,8 @@ def draw_parts(p: Proportions) -> dict[str, Part]:
         "trunk_waist_depth": np.minimum(p["trunk_waist_depth"], _WITHERS - _LEAST_LEG),
         "trunk_rump_depth": np.minimum(p["trunk_rump_depth"], p["trunk_croup"] - _LEAST_LEG),
     }
+    p |= {name: np.maximum(p[name], 1.15 * p["fore_cannon"]) for name in ("fore_paw_length", "fore_paw_width")}
+    p["ear_length"] = np.maximum(p["ear_length"], 0.7 * p["head_width"])
     body = _body(p)
     return {"body": body, "tail": _tail(p, body), "ear": _ear(p, body), "fore": _foreleg(p), "hind": _hind_leg(p)}
 
@@ -89,28 +91,30 @@ def _trunk(p: Proportions) -> list[_Section]:
     sections = [
         (top * thigh + 1j * (croup - drop * rump), bottom * thigh + 1j * (croup - depth * rump), wide * rump_width, 0.0)
         for top, drop, bottom, depth, wide in [
-            (-0.92, 0.17, -1.02, 0.68, 0.5),
-            (-0.62, 0.07, -0.75, 0.92, 0.84),
-            (-0.18, 0.015, -0.2, 1, 0.97),
+            (-0.92, 0.17, -1.04, 0.66, 0.55),
+            (-0.62, 0.07, -0.8, 0.88, 0.84),
+            (-0.18, 0.015, -0.25, 0.98, 0.97),
             (0.3, 0, 0.35, 1, 0.98),
             (0.78, 0, 0.9, 1, 0.93),
         ]
     ]
     # From the loin to the ribs: how far along, and the shares of the rump's, the waist's and the chest's size.
-    for along, shares in enumerate([(0.3, 0.7, 0), (0, 0.9, 0.1), (0, 0.6, 0.4), (0, 0.28, 0.72), (0, 0.07, 0.93)], 1):
+    for along, shares in enumerate(
+        [(0.5, 0.5, 0), (0.1, 0.8, 0.1), (0, 0.66, 0.34), (0, 0.36, 0.64), (0, 0.12, 0.88)], 1
+    ):
         t = along / 6
         forward = _mix(0.85 * thigh, length - 0.24 * chest, t)
         level = _mix(croup, _WITHERS - 0.03 * chest, t)
-        back = level + p["trunk_arch"] * np.sin(np.pi * t) + p["trunk_hump"] * np.sin(np.pi * t) ** 2
+        back = level + p["trunk_arch"] * np.sin(np.pi * t) + p["trunk_hump"] * np.sin(np.pi * t**1.2) ** 1.2
         belly = level - np.dot(shares, [rump, waist, 0.98 * chest])
-        width = np.dot(shares, [0.9 * rump_width, waist_width, 1.04 * chest_width])
+        width = np.dot(shares, [0.96 * rump_width, waist_width, 1.04 * chest_width])
         sections.append((forward + 1j * back, forward + 1j * belly, width, -0.04))
     for top, crest, bottom, wide in [
-        (-0.25 - 0.02j, 0.5, -0.24 - 1j, 0.98),
+        (-0.25 - 0.015j, 0.6, -0.24 - 1j, 1.0),
         (-0.13 + 0j, 1, -0.07 - 1j, 0.95),
         (-0.02 + 0j, 1, 0.1 - 0.985j, 0.93),
-        (0.08 + 0j, 0.7, 0.27 - 0.94j, 0.9),
-        (0.17 + 0.01j, 0.3, 0.44 - 0.8j, 0.83),
+        (0.08 + 0.005j, 0.85, 0.27 - 0.94j, 0.9),
+        (0.17 + 0.015j, 0.6, 0.44 - 0.8j, 0.83),
     ]:
         withers = length + 1j * _WITHERS
         crown = withers + top * chest + 1j * crest * p["trunk_withers"]
@@ -146,27 +150,30 @@ def _body(p: Proportions) -> Part:
     trunk, head = _trunk(p), _head(p)
     chest = p["trunk_chest_depth"]
     withers = p["trunk_length"] + 1j * _WITHERS
-    top, bottom = withers + (0.26 + 0.03j) * chest, withers + (0.55 - 0.58j) * chest
+    top = withers + (0.26 + 0.06j * np.sin(np.radians(p["neck_pitch"]))) * chest + 0.4j * p["trunk_withers"]
+    bottom = withers + (0.55 - 0.58j) * chest
     base = (top + bottom) / 2
     rise = _turn(p["neck_pitch"])
-    poll = base + p["neck_length"] * rise
+    reach = np.maximum(p["neck_length"], 0.25 * chest + 0.25 * p["head_depth"])
+    poll = base + reach * rise
     nod, pivot = _turn(-p["head_pitch"]), (head[0][0] + head[0][1]) / 2
     head = [(poll + (a - pivot) * nod, poll + (b - pivot) * nod, width, egg) for a, b, width, egg in head]
-    base_width = _mix(0.7 * p["trunk_chest_width"], p["neck_width"], 0.45)
+    base_width = _mix(0.85 * p["trunk_chest_width"], p["neck_width"], 0.4)
     neck = []
     for t, own in [(0, 0), (0.2, 0.45), (0.4, 0.7), (0.6, 0.75), (0.8, 0.6)]:
         # A long neck has its own thickness. A short one only joins the chest to the head.
-        free = own * (p["neck_length"] / chest).clip(max=1.25)
+        free = own * (reach / chest).clip(max=1.25)
         radius = _mix(_mix(top - base, head[0][0] - poll, t), 1j * rise * p["neck_depth"] * (1.25 - t / 2), free)
         width = _mix(_mix(base_width, head[0][2], t), p["neck_width"], own)
-        neck.append((_mix(base, poll, t) + radius, _mix(base, poll, t) - radius, width, -0.05))
+        centre = _mix(base, poll, t) + 1j * rise * p["neck_arch"] * np.sin(np.pi * t)
+        neck.append((centre + radius, centre - radius, width, -0.05))
     sections = trunk + neck + head
     rings = np.stack([_ring((a + b) / 2, (a - b) / 2, w, AROUND_BODY, egg=egg) for a, b, w, egg in sections], 1)
     rings[..., 0] *= 1 + 0.1 * _muscle(2.5, 1.6, len(sections)) + 0.1 * _muscle(12.3, 1.6, len(sections))
     spine = {"pelvis": 3, "waist": 5, "ribs": 8, "chest": 11}
     joints = {name: _mix(trunk[ring][0], trunk[ring][1], 0.3) for name, ring in spine.items()}
     neck_joint = withers + (0.27 - 0.32j) * chest
-    joints |= {"neck": neck_joint, "nape": _mix(base, poll, 0.45), "head": _mix(head[0][0], head[0][1], 0.42)}
+    joints |= {"neck": neck_joint, "nape": (neck[2][0] + neck[2][1]) / 2, "head": _mix(head[0][0], head[0][1], 0.42)}
     return Part(rings, {name: _place(joint) for name, joint in joints.items()})
 
 
@@ -174,12 +181,13 @@ def _tail(p: Proportions, body: Part) -> Part:
     _, y, z = body.rings[:, 0, 0].T
     heading = -np.exp(1j * _TAIL_SLOPE)
     root = -y + 1j * (z - 0.07 * p["trunk_rump_depth"])
+    start = root + 0.8 * p["tail_root"] * heading  # so that the first ring is clear of the rump
     rings = []
-    for t in [0.06, 0.16, 0.27, 0.38, 0.49, 0.6, 0.71, 0.82, 0.92, 1]:
+    for t in [0.03, 0.14, 0.25, 0.37, 0.48, 0.6, 0.71, 0.82, 0.92, 1]:
         radius = _mix(p["tail_root"], p["tail_middle"], np.sin(np.pi * min(t, 0.5)) ** 1.5)
         radius = _mix(radius, p["tail_tip"], min(max(t - 0.5, 0) / 0.42, 1) ** 2) * (0.45 if t == 1 else 1)
-        rings.append(_ring(root + t * p["tail_length"] * heading, -1j * heading * radius, radius, AROUND_TAIL))
-    joints = {f"tail{i + 1}": _place(root + i / 4 * p["tail_length"] * heading) for i in range(4)}
+        rings.append(_ring(start + t * p["tail_length"] * heading, -1j * heading * radius, radius, AROUND_TAIL))
+    joints = {f"tail{i + 1}": _place(_mix(root, start + p["tail_length"] * heading, i / 4)) for i in range(4)}
     return Part(np.stack(rings, 1), joints)
 
 
@@ -189,10 +197,10 @@ def _ear(p: Proportions, body: Part) -> Part:
     splay = np.radians(p["ear_splay"].clip(8, 88))
     up = np.stack([np.sin(splay), np.zeros_like(splay), np.cos(splay)], -1)
     out = np.stack([np.cos(splay), np.zeros_like(splay), -np.sin(splay)], -1)
-    yaw, ahead = np.radians(28), np.array([0, -1, 0])
+    yaw, ahead = np.radians(40), np.array([0, -1, 0])
     across, front = out * np.cos(yaw) - ahead * np.sin(yaw), ahead * np.cos(yaw) + out * np.sin(yaw)
     length, width, blunt = p["ear_length"][:, None], p["ear_width"][:, None], p["ear_roundness"].clip(0, 1)[:, None]
-    thickness = 0.5 + 0.17 * width
+    thickness = 0.7 + 0.2 * width.clip(max=10)
     outline = [(-1, -0.2), (-0.85, 0.9), (0, 0.1), (0.85, 0.9), (1, -0.2), (0, -1.5)]
     rings = [
         [
@@ -200,10 +208,10 @@ def _ear(p: Proportions, body: Part) -> Part:
             for a, b in outline
         ]
         for t, pointed, rounded, deep in [
-            (0.22, 1.1, 0.9, 1.2),
-            (0.5, 0.92, 1.15, 1),
-            (0.78, 0.52, 1, 0.75),
-            (1, 0.14, 0.5, 0.4),
+            (0.27, 1.08, 0.85, 1.2),
+            (0.53, 0.92, 1.15, 1),
+            (0.8, 0.52, 1, 0.75),
+            (1.05, 0.14, 0.5, 0.4),
         ]
     ]
     return Part(np.moveaxis(np.array(rings), 2, 0), {"ear": root})
@@ -220,10 +228,10 @@ def _foot(p: Proportions, hock: np.ndarray, fetlock: np.ndarray, left: np.ndarra
     toe = fetlock.real + 0.75 * (length - cannon) + 0.1 * fetlock.imag
     sections = [
         (_mix(hock, fetlock, 0.27), 1.06 * cannon, 0.95 * cannon),
-        (_mix(hock, fetlock, 0.62), cannon, 0.9 * cannon),
-        (fetlock + 0.12 * (hock - fetlock) / 2, 1.16 * cannon, 1.08 * cannon),
-        (_mix(fetlock.real, toe, 0.7) + 0.62j * fetlock.imag, _mix(cannon, length, 0.72), _mix(cannon, width, 0.8)),
-        (toe + 0.24j * fetlock.imag, 1.03 * length, 1.03 * width),
+        (_mix(hock, fetlock, 0.6), cannon, 0.9 * cannon),
+        (_mix(hock, fetlock, 0.9), 1.06 * cannon, 0.98 * cannon),
+        (_mix(fetlock.real, toe, 0.7) + 0.7j * fetlock.imag, _mix(cannon, length, 0.68), _mix(cannon, width, 0.72)),
+        (toe + 0.28j * fetlock.imag, 1.03 * length, 1.03 * width),
         (toe + 0j, 0.92 * length, 0.92 * width),
     ]
     return [_ring(centre, -radius, wide, AROUND_LEG, left=left) for centre, radius, wide in sections]
@@ -263,12 +271,13 @@ def _hind_leg(p: Proportions) -> Part:
     rump, width, thigh, shin = p["trunk_rump_depth"], p["trunk_rump_width"], p["hind_thigh"], p["hind_shin"]
     cannon, crouch, height = p["fore_cannon"], p["hind_crouch"], p["trunk_croup"] - rump
     left = _stance(p, width, 0.6 * shin)
-    knee = 0.15 * thigh + 0.3 * crouch + 1j * height * p["hind_knee"].clip(max=0.93)
-    hock = -0.85 * crouch + 1j * np.minimum(height * p["hind_hock"], 0.75 * knee.imag)
-    fetlock = -0.65 * crouch + 1j * np.minimum(p["fore_fetlock"], 0.6 * hock.imag)
+    knee = 0.05 * thigh + 0.3 * crouch + 1j * height * p["hind_knee"].clip(max=0.93)
+    hock = -0.2 * thigh - 0.8 * crouch + 1j * np.minimum(height * p["hind_hock"], 0.75 * knee.imag)
+    fetlock = -0.2 * thigh - 0.6 * crouch + 1j * np.minimum(p["fore_fetlock"], 0.6 * hock.imag)
+    flared = left + 0.07 * width
     stifle = knee - 0.3 * shin
-    top = 0.1 * thigh + 1j * (_mix(height, knee.imag, 0.35) + 0.07 * rump)
-    rings = [_ring(top, -0.86 * thigh, 0.38 * width, AROUND_LEG, left=_mix(left, 0.66 * width, 0.5), lift=0.1 * rump)]
+    top = 0.04 * thigh + 1j * (_mix(height, knee.imag, 0.35) + 0.07 * rump)
+    rings = [_ring(top, -0.88 * thigh, 0.37 * width, AROUND_LEG, left=_mix(left, 0.69 * width, 0.6), lift=0.1 * rump)]
     for t, thick, tilt, lift in [
         (0, 1.35, 4, 0.04),
         (0.27, 0.95, 12, 0),
@@ -278,10 +287,14 @@ def _hind_leg(p: Proportions) -> Part:
     ]:
         radius, wide = _mix(1.2 * cannon, shin, thick), _mix(cannon, np.maximum(0.55 * shin, cannon), thick)
         slant = _turn(-tilt * crouch / 13)
-        rings.append(_ring(_mix(stifle, hock, t), -radius * slant, wide, AROUND_LEG, left=left, lift=lift * rump))
+        rings.append(
+            _ring(
+                _mix(stifle, hock, t), -radius * slant, wide, AROUND_LEG, left=_mix(flared, left, t), lift=lift * rump
+            )
+        )
     joints = {
         "hip": _place(1j * (p["trunk_croup"] - 0.38 * rump), 0.58 * width),
-        "knee": _place(knee + 0.25 * shin, left),
+        "knee": _place(knee + 0.25 * shin, flared),
         "ankle": _place(hock, left),
         "hindpaw": _place(fetlock, left),
     }
