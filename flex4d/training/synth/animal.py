@@ -28,7 +28,6 @@ class _Mesh(NamedTuple):
     mean: sparse.csr_array
     lattice: Lattice
     body_points: np.ndarray  # the lattice's index of each of the pelt's points
-    nearest: np.ndarray  # the vertex nearest to each of the pelt's points
 
 
 @cache
@@ -38,11 +37,9 @@ def _mesh(steps: int) -> _Mesh:
     slots = [horns.FACES + start for start in range(len(body.vertices), count, _SLOT_SIZE)]
     faces = np.concatenate([body.faces, *slots]).astype(np.int32)
     lattice, own = Lattice(faces, count, steps), load_pelt(steps).lattice
-    body_points, nearest = np.zeros((2, len(own)), int)
-    i, j = np.nonzero(np.add.outer(np.arange(steps + 1), np.arange(steps + 1)) <= steps)
-    body_points[own.table[:, i, j]] = lattice.table[: len(body.faces), i, j]
-    nearest[own.table[:, i, j]] = body.faces[:, np.argmax([i, j, steps - i - j], 0)]
-    return _Mesh(faces, neighbour_mean(faces, count), lattice, body_points, nearest)
+    body_points = np.zeros(len(own), int)
+    body_points[own.faces] = lattice.faces[: len(own.faces)]
+    return _Mesh(faces, neighbour_mean(faces, count), lattice, body_points)
 
 
 class Animal(Subject):
@@ -65,11 +62,11 @@ class Animal(Subject):
         pelt = load_pelt(detail)
         canvas = Canvas(pelt.lattice.spread(self.bare), pelt.spacing)
         Coat(rng, canvas, pelt, regions, breed).paint()
-        with canvas.only(regions.head[mesh.nearest] > 0.3) as head:
+        with canvas.only(pelt.lattice.spread(regions.head) > 0.3) as head:
             paint_face(rng, head, regions, breed)
         if breed.stylised and rng.random() < _FACETED_PROBABILITY:
-            self.furred, shades = faceted(rng, regions, self.furred)
-            canvas.colours *= 1 + shades[mesh.nearest, None]
+            self.furred, shades = faceted(rng, regions, pelt, self.furred)
+            canvas.colours *= 1 + shades[:, None]
 
         grown = horns.random_horns(rng, regions, breed)
         self._horns = np.concatenate([np.zeros((0, 3)), *(horn.vertices for horn in grown)]).astype(np.float32)

@@ -38,7 +38,7 @@ class Variety(NamedTuple):
 
 class Kind(NamedTuple):
     weight: float  # how often it is drawn
-    face: str  # "feline", "canine", "grazer" or "pig"
+    face: str  # "feline", "canine", "ursine", "grazer" or "pig"
     feet: str  # "toes", "hoof", "cloven" or "pad"
     fur: tuple[float, float]  # the least and the most, from sleek, 0, to shaggy, 1
     features: dict[str, float]  # with their probabilities
@@ -131,7 +131,7 @@ KINDS = {
     ),
     "lion": Kind(4, "feline", "toes", (0.1, 0.3), {"tuft": 0.4, "lion_mane": 0.3}, _BIG_CATS),
     "deer": Kind(4, "grazer", "cloven", (0.1, 0.3), {"antlers": 0.5, "ruff": 0.2}, _DEER),
-    "bear": Kind(4, "canine", "toes", (0.5, 1), {"feathering": 0.5}, _BEARS),
+    "bear": Kind(4, "ursine", "toes", (0.5, 1), {"feathering": 0.5}, _BEARS),
     "sheep": Kind(3.5, "grazer", "cloven", (0.4, 1), {"wool": 0.95, "curled_horns": 0.2}, _SHEEP),
     "goat": Kind(2, "grazer", "cloven", (0.1, 0.8), {"swept_horns": 0.75, "beard": 0.6, "feathering": 0.3}, _GOATS),
     "pig": Kind(2, "pig", "cloven", (0, 0.2), {"tusks": 0.15}, _PIGS),
@@ -174,7 +174,7 @@ def random_breed(rng: np.random.Generator, species: str) -> Breed:
     name = str(rng.choice(variety.colours.split()))
     traits = frozenset(trait for trait, chance in (kind.features | variety.markings).items() if rng.random() < chance)
     stylised = rng.random() < _STYLISED_PROBABILITY
-    colour = shade_of(rng, COLOURS[name], 14 if stylised else 6)
-    if stylised:
-        colour = (colour.mean() + rng.uniform(0.9, 1.5) * (colour - colour.mean())).clip(10, 250).astype(np.float32)
+    colour = shade_of(rng, COLOURS[name], 10 if stylised else 4)
+    saturation = rng.uniform(0.8, 1.35) if stylised else rng.uniform(0.65, 1.05)
+    colour = (colour.mean() + saturation * (colour - colour.mean())).clip(10, 250).astype(np.float32)
     return Breed(kind, name, colour, traits, rng.uniform(*kind.fur), stylised)

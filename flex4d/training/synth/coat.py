@@ -5,7 +5,7 @@ import numpy as np
 from flex4d.training.synth.breeds import COLOURS, Breed
 from flex4d.training.synth.fur import CELL_SIZES, Pelt, fleece, lion_mane, mane
 from flex4d.training.synth.paint import Canvas, band, either, noise, ramp, shade_of, within
-from flex4d.training.synth.regions import Regions, inside, share
+from flex4d.training.synth.regions import Regions, inner_ears, inside, share
 
 Rng = np.random.Generator
 
@@ -83,13 +83,16 @@ class Coat:
             phase = r.lengthwise + r.face * (1.6 * r.side - 0.6 * (r.lengthwise - r.lengthwise[r.y.argmin()]))
             phase = phase + period * (uniform(0.1, 0.3) * self._noise(0.14) + 0.08 * self._noise(0.05))
             widths = 0.3 * self._noise(0.08) + uniform(-0.45, 0) + 0.3 * r.topside - ramp(self._muzzle(0.25), 0, 0.02)
+            if "tabby" in breed:  # its stripes break up, and some swirl
+                widths += uniform(0.1, 0.5) * self._noise(0.04) + uniform(0, 0.4) * self._noise(0.3)
+                phase += period * uniform(0, 1) ** 3 * r.trunk * self._noise(0.2)
             stripes = (np.sin(self._spread(phase * 2 * np.pi / period)) + self._spread(widths)) * (period / 6)
             if "stripes" in breed:
                 c.paint(stripes + 0.4 * self._fray, self._dark)
             else:
                 dark = 0.72 if breed.colour_name == "ginger" else uniform(0.25, 0.55)
                 factor = (dark, dark**1.3, dark**1.5) if breed.colour_name == "ginger" else dark
-                c.tint(stripes + self._fray, factor, blur=0.014 * self._softness)
+                c.tint(stripes + 1.5 * self._fray, factor, blur=0.014 * self._softness)
         if "brindle" in breed:
             self._mark(0.01 * self._noise((0.15, 0.025, 0.15)), self._dark, 0.025, 0.75)
         if "grizzle" in breed and not breed.stylised:
@@ -145,8 +148,8 @@ class Coat:
         uniform = rng.uniform
         shapes = []
         if "piebald" in breed:
-            patches = self._noise(uniform(0.2, 0.45)) + 0.25 * self._noise(0.07) + uniform(-0.5, 0.8)
-            shapes.append(0.05 * (patches - 0.5 * r.topside + 0.7 * r.leg - 1.2 * r.head))
+            patches = self._noise(uniform(0.15, 0.35)) + 0.25 * self._noise(0.07) + uniform(-0.5, 0.8)
+            shapes.append(0.05 * (patches - 0.5 * r.topside + 0.7 * r.leg - r.head))
         if "socks" in breed:
             heights = uniform(0.15, 0.6) * (rng.random(4) < 0.85) * uniform(0.7, 1.3, 4) - 0.02
             shapes.append(self._legs(heights[2 * (r.x > 0) + (r.along_trunk > 0.5)]))
@@ -197,26 +200,30 @@ class Coat:
             self._locks = self._locks * (1 + 1.5 * amount)
 
     def _inner_ears(self) -> None:
-        r, rng = self._regions, self._rng
-        opening = r.normals @ np.float32([0, -1, 0]) + 0.3 * r.outward
-        hollow = within(inside(r.ear) - 0.02, 0.03 * (opening - 0.65))
-        blend = rng.uniform(0.2, 0.9)
-        colour = (blend * self._shade("pink") + (1 - blend) * self._breed.colour) * rng.uniform(0.4, 0.95)
-        self._mark(hollow, colour, 0.01, 0.85)
+        rng = self._rng
+        if rng.random() < 0.35:
+            self._mark(0.04 * (inner_ears() - 0.5), self._white, 0.006, 0.7)
+        blend = rng.uniform(0, 0.8)
+        colour = (blend * self._shade("pink") + (1 - blend) * self._breed.colour) * rng.uniform(0.3, 0.9)
+        self._mark(0.04 * (inner_ears() - 0.72), colour, 0.008, 0.9)
 
     def _grain(self) -> None:
         r, breed, c, uniform = self._regions, self._breed, self._canvas, self._rng.uniform
         if breed.stylised:
             c.gloss[:] = uniform(0, 0.15)
             return
-        long = self._spread(0.35 + 0.65 * fleece(r))
+        long = self._spread(0.55 + 0.45 * fleece(r))
         strength = uniform(0.6, 1.4) * (0.02 + 0.085 * breed.fur)
-        grain = long * strength * (self._locks + uniform(0.4, 0.9) * self._hairs)
-        # Uneven colour, a darker back, and the shadows of the muscles and ribs.
+        grain = long * strength * (self._locks + uniform(0.5, 1.2) * self._hairs)
+        # Uneven colour, a darker back, dirty feet, and shadows underneath and between the muscles.
         blotches = uniform(0.02, 0.06) * self._noise(0.25) + uniform(0.01, 0.035) * self._noise((0.1, 0.06, 0.13))
         blotches -= uniform(0, 0.18) * r.topside.clip(0) + uniform(0, 0.2) * ramp(r.z, 0.2, 0)
         warmth = uniform(0, 0.03) * self._noise(0.3)
+        blotches -= uniform(0.05, 0.3) * ramp(-r.upward - r.leg * r.outward, 0.1, 1)
         c.colours *= self._spread(1 + blotches[:, None] + np.outer(warmth, (1, 0, -1.5)))
+        # The sky's sheen shows the form of a dark coat.
+        sheen = ramp(r.upward + 0.35 * self._noise((0.15, 0.1, 0.16)), -0.1, 1.2) ** 2 * uniform(5, 50)
+        c.colours += (self._spread(sheen) * (1 + 0.25 * self._locks))[:, None] * (1 - c.colours / 230)
         # Dark fur shows its grain by its sheen, and white fur scatters light into its own shadows.
         c.colours += grain[:, None] * (0.6 * c.colours + 40)
         c.gloss[:] = (uniform(0.1, 0.55) * (1.1 - breed.fur) * (1 + 0.3 * self._locks + 0.2 * self._hairs)).clip(0, 1)

@@ -16,7 +16,7 @@ from flex4d.training.synth.regions import Regions
 Rng = np.random.Generator
 CELL_SIZES = (0.045, 0.06, 0.085, 0.12)  # metres between spots
 _FIELDS = 6  # of each texture, of which an animal wears a random blend
-_FACET_COUNTS = (160, 260, 420)
+_FACET_COUNTS = (170, 340)
 
 
 class Pelt:
@@ -28,7 +28,9 @@ class Pelt:
         self._points = self.lattice.spread(body.vertices)
         links = adjacency(self.lattice.faces, len(self._points)).tocoo()
         edges = self._points[links.row] - self._points[links.col]
-        self.spacing = np.float32(np.bincount(links.row, np.linalg.norm(edges, axis=1)) / np.bincount(links.row))
+        self.spacing = (np.bincount(links.row, np.linalg.norm(edges, axis=1)) / np.bincount(links.row)).astype(
+            np.float32
+        )
         """(N,) metres between the points."""
         lie = self.lattice.spread(Regions(body.vertices, body.joints).lie)
         alignment = np.einsum("ec,ec->e", unit(edges), lie[links.row])
@@ -68,6 +70,16 @@ class Pelt:
             tables.append(np.float32(KDTree(centres[~crowded]).query(self._points, 2)[0].T))
         return tables
 
+    @cached_property
+    def facets(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each of `_FACET_COUNTS`, the facet of each vertex and of each point. They follow the surface's turns."""
+        body = load_quadruped()
+        odds = _odds(np.sqrt(vertex_areas(body.vertices, body.faces)))
+        places = np.c_[body.vertices * (1, 0.7, 0.7), 0.06 * body.normals]
+        rng = np.random.default_rng(0)
+        trees = [KDTree(places[rng.choice(len(places), count, replace=False, p=odds)]) for count in _FACET_COUNTS]
+        return [(tree.query(places)[1], tree.query(self.lattice.spread(places))[1]) for tree in trees]
+
 
 def _odds(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(dtype=float)
@@ -105,7 +117,7 @@ def furred(rng: Rng, r: Regions, breed: Breed) -> np.ndarray:
     if "lion_mane" in breed:
         depth += uniform(0.04, 0.09) * lion_mane(r)
     if "mane" in breed:
-        depth += uniform(0.02, 0.055) * mane(r)
+        depth += uniform(0.02, 0.07) * mane(r)
     if "feathering" in breed:
         hanging += uniform(0.02, 0.06) * ramp(-r.upward, 0.1, 0.8) * long
         depth += uniform(0, 0.025) * r.leg * ramp(r.normals[:, 1], 0.3, 0.9) * ramp(r.z, 0.04, 0.15)
@@ -119,30 +131,25 @@ def furred(rng: Rng, r: Regions, breed: Breed) -> np.ndarray:
     if "tuft" in breed:
         depth += uniform(0.008, 0.02) * r.tail * ramp(r.along_tail, 0.65, 0.85)
     ragged = rng.standard_normal(len(depth), np.float32) * (0 if breed.stylised else uniform(0.1, 0.3))
+    if "collar" in breed or "harness" in breed:
+        depth *= 1 - r.neck * ramp(np.abs(r.along_neck), 0.05, 0.02)
+    if not breed.stylised:
+        depth *= (1 + 0.35 * noise(rng, r.vertices, (0.06, 0.09, 0.09), 12)).clip(0)
     vertices = r.vertices + (depth * (1 + ragged))[:, None] * r.normals
     vertices += (depth * ragged)[:, None] * r.lie
     vertices[:, 2] = (vertices[:, 2] - hanging * (1 + ragged)).clip(r.z.min())
     return vertices.astype(np.float32)
 
 
-@cache
-def _facets(count: int) -> np.ndarray:
-    """(V,) the facet of each of the template's vertices. Facets are smaller where the surface turns."""
-    body = load_quadruped()
-    odds = _odds(np.sqrt(vertex_areas(body.vertices, body.faces)))
-    places = np.c_[body.vertices, 0.08 * body.normals]
-    centres = np.random.default_rng(count).choice(len(places), count, replace=False, p=odds)
-    return KDTree(places[centres]).query(places)[1]
-
-
-def faceted(rng: Rng, r: Regions, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices of a low-polygon model, perhaps a boxy one, and (V,) how much lighter each one's facet is."""
-    facets = _facets(int(rng.choice(_FACET_COUNTS)))
+def faceted(rng: Rng, r: Regions, pelt: Pelt, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices of a low-polygon model, perhaps a boxy one, and (N,) how much lighter each point's facet is."""
+    facets, point_facets = pelt.facets[rng.integers(len(_FACET_COUNTS))]
     radii = 0.12 * r.trunk + 0.07 * r.neck + 0.05 * (r.head - r.ear) + 0.02 * (r.leg + r.tail)
     corners = (1 / np.abs(r.normals).max(1).clip(0.5) - 1.15) * rng.uniform(-0.5, 0.8)
     vertices = vertices + (radii * corners * rng.integers(2))[:, None] * r.normals
     members = sparse.csr_array((1 / np.bincount(facets)[facets], (facets, np.arange(len(facets)))))
-    centres, normals = (members @ vertices)[facets], unit(members @ r.normals)[facets]
+    planes = unit(members @ r.normals)
+    centres, normals = (members @ vertices)[facets], planes[facets]
     heights = np.einsum("vc,vc->v", vertices - centres, normals).clip(-0.2 * radii, 0.2 * radii)
-    shades = 0.08 * normals @ unit(rng.normal((0, 0, 1), 0.7)) + rng.normal(0, 0.03, facets.max() + 1)[facets]
-    return np.float32(vertices - heights[:, None] * normals), shades
+    shades = 0.18 * planes @ unit(rng.normal((0, 0, 1), 0.6)) + rng.normal(0, 0.045, len(planes))
+    return (vertices - heights[:, None] * normals).astype(np.float32), shades[point_facets]

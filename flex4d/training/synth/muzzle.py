@@ -11,6 +11,7 @@ from flex4d.training.synth.regions import Regions
 Rng = np.random.Generator
 _BLACK = (16, 14, 14)
 _PINK = (206, 138, 132)
+_EYE_SIZES = {"feline": 0.11, "canine": 0.08, "ursine": 0.052, "grazer": 0.072, "pig": 0.05}  # of the head's size
 _CAT_IRISES = ((176, 170, 70), (204, 160, 52), (128, 156, 88), (190, 130, 48), (120, 160, 196))
 _DOG_IRISES = ((62, 36, 20), (44, 28, 20), (92, 54, 24), (150, 100, 40))
 _GRAZER_IRISES = ((36, 24, 18), (54, 34, 22))
@@ -27,7 +28,7 @@ def paint_face(rng: Rng, c: Canvas, r: Regions, breed: Breed) -> None:
 
 def _eyes(rng: Rng, c: Canvas, points: np.ndarray, r: Regions, breed: Breed) -> None:
     uniform, face = rng.uniform, breed.kind.face
-    size = np.sqrt(r.head_width * r.head_length) * uniform(0.85, 1.2) * (0.115 if face == "feline" else 0.085)
+    size = np.sqrt(r.head_width * r.head_length) * uniform(0.85, 1.2) * _EYE_SIZES[face]
     size *= uniform(0.8, 1.4) if breed.stylised else 1
     normal = r.normals[load_quadruped().landmarks["left_eye"]]
     outward = unit(np.cross((0, 0, 1), normal))
@@ -61,7 +62,7 @@ def _nose(rng: Rng, c: Canvas, points: np.ndarray, r: Regions, breed: Breed) -> 
     offsets = points - r.at["nose"]
     behind, above = -offsets @ r.forward, offsets @ r.up
     size = np.linalg.norm(r.at["nose"] - r.at["chin"]) * uniform(0.85, 1.15)
-    is_pink = rng.random() < {"feline": 0.55, "pig": 0.85}.get(face, 0.1)
+    is_pink = rng.random() < {"feline": 0.55, "pig": 0.85}.get(face, 0.05)
     leather = shade_of(rng, _PINK) * uniform(0.7, 1) if is_pink else shade_of(rng, (30, 27, 28))
     if face == "grazer":
         c.paint(
@@ -73,7 +74,7 @@ def _nose(rng: Rng, c: Canvas, points: np.ndarray, r: Regions, breed: Breed) -> 
         nostril = np.sqrt((c.side - 0.4 * size) ** 2 + (above - 0.08 * size) ** 2 + 0.3 * (behind - 0.15 * size) ** 2)
         c.paint(0.17 * size - nostril, _BLACK, opacity=0.9, blur=0.002)
         return
-    width = size * {"feline": 0.27, "canine": 0.42, "pig": 0.6}[face]
+    width = size * {"feline": 0.27, "canine": 0.45, "ursine": 0.48, "pig": 0.6}[face]
     taper = 1 if face == "pig" else 0.45 + 0.55 * ramp(above, -0.7 * width, 0.2 * width)
     shape = width - np.sqrt((c.side / taper) ** 2 + (1.25 * above) ** 2 + behind**2)
     c.paint(shape, leather, gloss=0.5)
@@ -93,7 +94,7 @@ def _mouth(rng: Rng, c: Canvas, points: np.ndarray, r: Regions, breed: Breed) ->
     gape = uniform(0.004, 0.01) * ramp(behind, reach, 0.4 * reach) if "tongue" in breed else 0
     line = within(band(above, 0, 0.0016 + gape), reach - behind)
     c.paint(line, (34, 20, 20), opacity=uniform(0.55, 0.95), blur=0.002)
-    if face in ("feline", "canine"):
+    if face in ("feline", "canine", "ursine"):
         cleft = within(0.001 - c.side, above, (r.at["nose"] - points) @ r.up, 0.5 * reach - behind)
         c.paint(cleft, (34, 20, 20), opacity=0.7)
 

@@ -73,6 +73,13 @@ class Regions:
         return np.linalg.norm(offsets, axis=1)
 
 
+@cache
+def inner_ears() -> np.ndarray:
+    """(V,) near 1 in the hollows of the ears, and about a half at their rims."""
+    body = load_quadruped()
+    return smooth(share("ear") * (body.normals[:, 1] < -0.3), body.neighbour_mean, 2)
+
+
 def inside(amount: np.ndarray) -> np.ndarray:
     """A share as a shape to paint."""
     return 0.15 * (amount - 0.5)
