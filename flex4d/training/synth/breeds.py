@@ -25,7 +25,7 @@ COLOURS = {
     "pink": (224, 170, 156),
 }
 _STYLISED_PROBABILITY = 0.2
-_BORROWED_PROBABILITY = 0.08  # of wearing another species' coat
+_BORROWED_PROBABILITY = 0.06  # of wearing another species' coat
 
 
 class Variety(NamedTuple):
@@ -69,7 +69,7 @@ _DOGS = (
     _variety(0.4, "white", spots=1),
 )
 _BIG_CATS = (
-    _variety(4, "sandy tan golden", countershading=1),
+    _variety(4, "sandy tan golden", countershading=1, tuft=0.8, lion_mane=0.5),
     _variety(2, "ginger ginger white", stripes=1, underside=0.7, countershading=1),
     _variety(2, "golden sandy silver", rosettes=1, countershading=1),
     _variety(1, "golden sandy", spots=1, countershading=1),
@@ -129,7 +129,7 @@ KINDS = {
         {"tuft": 0.6, "ruff": 0.3, "mane": 0.3, "blanket": 0.15, "halter": 0.2},
         _CAMELS,
     ),
-    "lion": Kind(4, "feline", "toes", (0.1, 0.3), {"tuft": 0.4, "lion_mane": 0.3}, _BIG_CATS),
+    "lion": Kind(4, "feline", "toes", (0.1, 0.3), {}, _BIG_CATS),
     "deer": Kind(4, "grazer", "cloven", (0.1, 0.3), {"antlers": 0.5, "ruff": 0.2}, _DEER),
     "bear": Kind(4, "ursine", "toes", (0.5, 1), {"feathering": 0.5}, _BEARS),
     "sheep": Kind(3.5, "grazer", "cloven", (0.4, 1), {"wool": 0.95, "curled_horns": 0.2}, _SHEEP),

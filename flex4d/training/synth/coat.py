@@ -178,7 +178,7 @@ class Coat:
 
     def _long_hair(self) -> None:
         r, breed = self._regions, self._breed
-        if "stripes" in breed:
+        if "stripes" in breed:  # they run on through a zebra's mane
             return
         colour = breed.colour * self._rng.uniform(0.45, 0.9)
         if "dark_mane" in breed:

@@ -130,7 +130,7 @@ def furred(rng: Rng, r: Regions, breed: Breed) -> np.ndarray:
         hanging += uniform(0, 0.07) * r.tail * ramp(r.along_tail, 0.1, 0.7) * ramp(-r.upward, 0, 0.8)
     if "tuft" in breed:
         depth += uniform(0.008, 0.02) * r.tail * ramp(r.along_tail, 0.65, 0.85)
-    ragged = rng.standard_normal(len(depth), np.float32) * (0 if breed.stylised else uniform(0.1, 0.3))
+    ragged = rng.standard_normal(len(depth), np.float32) * (0 if breed.stylised else uniform(0.08, 0.22))
     if "collar" in breed or "harness" in breed:
         depth *= 1 - r.neck * ramp(np.abs(r.along_neck), 0.05, 0.02)
     if not breed.stylised:

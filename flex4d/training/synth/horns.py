@@ -1,4 +1,4 @@
-"""What grows from an animal's head and is no part of the body model: horns, antlers, tusks, a trunk, a tongue."""
+"""What grows from an animal's head and is no part of the body model: horns, antlers, tusks and a tongue."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -60,10 +60,12 @@ def _left_horns(rng: np.random.Generator, r: Regions, breed: Breed) -> Iterator[
         yield _tube(beam, 0.012, 0.6)
         for ring in (2, 4, 6):
             yield _tube(_curve(beam[ring], (uniform(-0.3, 0.5), -1, 0.3), (0, -0.2, 1), 0.4 * length), 0.008, 0.6)
-    if "tusks" in breed:
+    if "tusks" in breed and "trunk" in breed:
+        cheek = r.at["left_eye"] * (0.7, 1, 1) - (0, 0, 0.6 * r.head_width)
+        yield _tube(_curve(cheek, (0.3, -0.5, -1), (0, -1, 0.3), uniform(0.2, 0.4)), 0.02)
+    elif "tusks" in breed:
         corner = lips(r) - 0.2 * r.head_length * r.forward + (0.2 * r.head_width, 0, 0)
-        length = uniform(0.12, 0.3) if "trunk" in breed else 0.08
-        yield _tube(_curve(corner, (0.5, -0.5, -0.6 if "trunk" in breed else 0.3), (0, -1, 0.6), length), 0.013)
+        yield _tube(_curve(corner, (1, -0.3, 0.2), (0, 0, 1), 0.11), 0.013)
 
 
 def random_horns(rng: np.random.Generator, r: Regions, breed: Breed) -> list[Horn]:
@@ -73,10 +75,6 @@ def random_horns(rng: np.random.Generator, r: Regions, breed: Breed) -> list[Hor
     for left in _left_horns(rng, r, breed):
         right = (left * (-1, 1, 1)).reshape(RINGS, AROUND, 3)[:, ::-1].reshape(-1, 3)
         horns += [Horn(left, colour), Horn(right, colour)]
-    if "trunk" in breed:
-        start = r.at["nose"] - 0.25 * r.head_length * r.forward
-        path = _curve(start, (0, -0.7, -0.6), (0, uniform(-0.6, 0.6), -1), uniform(0.6, 0.9) * start[2])
-        horns.append(Horn(_tube(path, 0.055, 0.6), breed.colour))
     if "tongue" in breed:
         path = _curve(lips(r) - 0.03 * r.forward, tuple(r.forward), (0, -0.2, -1), uniform(0.05, 0.09))
         horns.append(Horn(_tube(path, 0.014, 0.3), shade_of(rng, (204, 104, 116))))

@@ -12,6 +12,7 @@ Rng = np.random.Generator
 _BLACK = (16, 14, 14)
 _PINK = (206, 138, 132)
 _EYE_SIZES = {"feline": 0.11, "canine": 0.08, "ursine": 0.052, "grazer": 0.072, "pig": 0.05}  # of the head's size
+_LARGEST_EYE = 0.019  # metres of radius
 _CAT_IRISES = ((176, 170, 70), (204, 160, 52), (128, 156, 88), (190, 130, 48), (120, 160, 196))
 _DOG_IRISES = ((62, 36, 20), (44, 28, 20), (92, 54, 24), (150, 100, 40))
 _GRAZER_IRISES = ((36, 24, 18), (54, 34, 22))
@@ -29,6 +30,7 @@ def paint_face(rng: Rng, c: Canvas, r: Regions, breed: Breed) -> None:
 def _eyes(rng: Rng, c: Canvas, points: np.ndarray, r: Regions, breed: Breed) -> None:
     uniform, face = rng.uniform, breed.kind.face
     size = np.sqrt(r.head_width * r.head_length) * uniform(0.85, 1.2) * _EYE_SIZES[face]
+    size = min(size, _LARGEST_EYE)
     size *= uniform(0.8, 1.4) if breed.stylised else 1
     normal = r.normals[load_quadruped().landmarks["left_eye"]]
     outward = unit(np.cross((0, 0, 1), normal))

@@ -5,9 +5,10 @@ from scipy.spatial.transform import Rotation
 
 from flex4d.bodies.quadruped import SPECIES, load_quadruped
 from flex4d.cameras import orbit_camera
-from flex4d.meshes import rasterise
+from flex4d.meshes import rasterise, vertex_normals
 from flex4d.training.synth.animal import Animal
 from flex4d.training.synth.breeds import KINDS
+from flex4d.training.synth.horns import AROUND, RINGS, SLOTS
 from flex4d.training.synth.scene import Light
 
 
@@ -50,14 +51,25 @@ def test_keypoints_lie_under_the_fur():
     assert posed.vertices[flank, 0] > keypoint[0] + 0.003
 
 
-def test_a_trunk_is_an_object_that_turns_with_the_head():
-    body, elephant = load_quadruped(), make(0, "elephant")
-    ahead, turned = stand(elephant).vertices, stand(elephant, 40).vertices
-    first, head = len(body.vertices), elephant.rest_joints[body.anatomy.joint["head"]]
+def test_horns_are_objects_that_turn_with_the_head():
+    body, giraffe = load_quadruped(), make(0, "giraffe")
+    ahead, turned = stand(giraffe).vertices, stand(giraffe, 40).vertices
+    first, head = len(body.vertices), giraffe.rest_joints[body.anatomy.joint["head"]]
     expected = Rotation.from_euler("z", 40, degrees=True).apply(ahead[first] - head) + head
     assert turned[first] == pytest.approx(expected, abs=1e-5)
-    parts = elephant.parts_in(rasterise(ahead, elephant.faces, orbit_camera(90, 0, 5, ahead.mean(0), width=128)))
-    assert parts[0, 0] == -1 and 0.005 < np.mean(parts[parts >= 0] == body.anatomy.part["object"]) < 0.2
+    parts = giraffe.parts_in(rasterise(ahead, giraffe.faces, orbit_camera(90, 0, 5, ahead.mean(0), width=256)))
+    assert parts[0, 0] == -1 and 0 < np.mean(parts[parts >= 0] == body.anatomy.part["object"]) < 0.05
+
+
+def test_horns_face_outwards():
+    for species in ("giraffe", "goat", "deer", "cow", "sheep", "dog"):
+        for seed in range(4):
+            animal = make(seed, species)
+            first = len(animal.bare)
+            tubes = stand(animal).vertices[first:].reshape(SLOTS, RINGS, AROUND, 3)
+            normals = vertex_normals(tubes.reshape(-1, 3), animal.faces[animal.faces[:, 0] >= first] - first)
+            radial = tubes - tubes.mean(2, keepdims=True)
+            assert (radial * normals.reshape(tubes.shape)).sum((1, 2, 3)).min() > -1e-4
 
 
 def test_pupils_are_painted_at_the_eye_landmarks():
