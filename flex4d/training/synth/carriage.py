@@ -80,9 +80,10 @@ def carry_tail(rng: np.random.Generator, poser: Poser, times: np.ndarray, style:
 
 def rest_tail(rng: np.random.Generator, poser: Poser, times: np.ndarray) -> None:
     """Let the tail fall to the floor, curved to one side."""
+    poser.turns[:, TAIL[0], 0] -= _pitch(poser, 0)
     poser.turns[:, TAIL, 2] += rng.uniform(-0.7, 0.7) + 0.08 * wander(rng, times, 4)
-    for joint in TAIL:
-        poser.swing_clear(joint, [joint], drop=0.6)
+    for joint, drop in zip(TAIL, (0.4, 0.6, 0.6, 0.6), strict=True):
+        poser.swing_clear(joint, [joint], drop=drop)
 
 
 def carry_ears(rng: np.random.Generator, poser: Poser, times: np.ndarray, habits: Habits) -> None:

@@ -170,7 +170,9 @@ class Poser:
         along = (arms * outwards[:, None]).sum(-1)
         sine = -pivot[:, 2:] / (np.hypot(along, arms[..., 2]) + 1e-9)
         needed = np.arcsin(sine.clip(-1, 0.3)) - np.arctan2(arms[..., 2], np.abs(along))
-        swing = np.where(sine > -1, needed, -np.pi).max(1).clip(-drop)
+        # Skin close to the pivot would need a wild swing to rise a little, so it counts for less.
+        leverage = np.abs(along) / (np.abs(along).max(1, keepdims=True) + 1e-9)
+        swing = np.minimum(needed, np.pi * (2 * leverage - 0.5)).max(1).clip(-drop)
         world = matrices(np.cross(outwards, (0, 0, 1)) * swing[:, None]) @ bones.world[:, joint]
         self._set(joint, bones.world[:, ANATOMY.parents[joint]].swapaxes(-1, -2) @ world)
 

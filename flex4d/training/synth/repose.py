@@ -17,11 +17,10 @@ def sit(rng: np.random.Generator, poser: Poser, times: np.ndarray, *, begs: bool
     poser.turns[:, SPINE, 2] += rng.normal(0, 0.05)
     poser.turns[:, COLLARS, 0] += 0.25
     footing = stance(rng, poser, times)
-    heights = np.tile(poser.heights * (1.05, 0.3), (len(times), 1))
-    upright = rng.uniform(0.9, 0.97)
+    heights = np.tile(0.3 * poser.heights, (len(times), 1))
+    rise = poser.length * (rng.uniform(0.9, 0.97) if begs else rng.uniform(0.72, 0.88))
     for _ in range(2):
-        if begs:
-            heights[:, FORE] = heights[:, HIND] + upright * poser.length
+        heights[:, FORE] = np.minimum(heights[:, HIND] + rise, np.inf if begs else 1.05 * poser.heights[FORE])
         poser.place_trunk(heights)
         heights[:, HIND] -= poser.lowest(_GIRDLE_SKINS[HIND])
     poser.place_trunk(heights)
