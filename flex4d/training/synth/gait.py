@@ -86,4 +86,4 @@ def _keep_above_floor(poser: Poser, *, may_fly: bool) -> None:
         poser.swing_clear(NECK[0], [*NECK[1:], *EARS])
         for joint in TAIL:
             poser.swing_clear(joint, [joint])
-        poser.pelvis[:, 2] -= np.minimum(poser.lowest([*NECK[1:], *EARS, TAIL[-1]]), 0)
+        poser.pelvis[:, 2] -= np.minimum(poser.lowest([*NECK[1:], TAIL[-1]]), 0)
