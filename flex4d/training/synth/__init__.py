@@ -1,4 +1,4 @@
-"""Licence-clean synthetic people, filmed from any cameras."""
+"""Licence-clean synthetic people and animals, filmed from any cameras."""
 
 from flex4d.training.synth.film import synth
 

@@ -28,6 +28,19 @@ def test_the_command_writes_captioned_views(tmp_path):
     assert (window.start, window.end) == (0, 3) and "skin" in window.text
 
 
+@pytest.mark.parametrize("kind", ["cat", "giraffe"])
+def test_an_animal_is_named_and_stays_in_view(tmp_path, kind):
+    options = ["--out", str(tmp_path), "--kind", kind, "--frames", "3", "--fps", "1", "--size", "64", "--maps"]
+    assert CliRunner().invoke(app, ["synth", *options]).exit_code == 0
+    folder = tmp_path / "subject_000000"
+    views = open_views(folder)
+    assert views.origin.subject == kind and kind in read_captions(folder)[0].text
+    masks = np.array([views.picture(label, frame)[..., 3] > 127 for label in views.labels for frame in range(3)])
+    assert masks.mean() > 0.025 and masks.sum() == masks[:, 1:-1, 1:-1].sum()
+    parts = np.load(folder / "maps" / "00" / "000000.npz")["part"]
+    assert ((parts >= 0) != masks[0]).sum() < 0.25 * masks[0].sum()
+
+
 def test_a_subject_depends_only_on_the_seed_and_its_number(tmp_path):
     small = {"frames": 1, "size": 32, "cameras": 2}
     one, two = synth(tmp_path / "a", **small), synth(tmp_path / "b", subjects=2, **small)
@@ -72,6 +85,8 @@ def test_the_caption_names_the_colour_that_is_painted():
         {"fps": float("nan")},
         {"rig": "ring8", "cameras": 3},
         {"motion": "nowhere"},
+        {"kind": "dragon"},
+        {"kind": "dog", "motion": "."},
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_written(tmp_path, options):
