@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from flex4d.avatar.perception.silhouette import Silhouette
-from flex4d.avatar.surface.inflate import Balloon
+from flex4d.avatar.surface.balloon import Balloon
 from flex4d.avatar.surface.mesh import Surface
 from flex4d.avatar.surface.photo import Photo
 from flex4d.meshes import Lattice, rasterise

@@ -1,71 +1,42 @@
-"""Any subject: its silhouette blown up like a balloon, so that each part is about as deep as it is wide."""
+"""Any subject: its silhouette blown up like a balloon, and carved by whatever shows it from other sides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import cv2
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
-from flex4d.avatar.perception.silhouette import Silhouette
+from flex4d.avatar.perception.silhouette import Silhouette, nearest
+from flex4d.avatar.surface.back import with_plain_back
+from flex4d.avatar.surface.balloon import Balloon
+from flex4d.avatar.surface.hull import Hull
+from flex4d.avatar.surface.keyframes import KeyFrames
 from flex4d.avatar.surface.mesh import Surface
+from flex4d.avatar.surface.painting import painted
 from flex4d.avatar.surface.photo import Photo, painted_over
+from flex4d.avatar.surface.side import Side
 from flex4d.cameras import Camera
-from flex4d.meshes import Lattice, unit, vertex_normals
+from flex4d.meshes import Lattice, rasterise, unit, vertex_normals
+from flex4d.runtime.progress import Progress, silent
 from flex4d.views import Views, motion
 
 _CELLS = 128  # along the silhouette's longer side
 _DEPTHS = 96  # samples along each ray at which the other cameras are asked
-_MIN_ALPHA = 80  # generous, so that a thin tail stays in one piece
-_MAX_SNAP = 0.7  # pixels that a rim vertex may move to reach the outline
+_NEAREST = 0.05  # metres from the camera
 _FULLNESS = {"ball": 2**0.5}  # by kind: a disc swells to only 0.71 of a sphere's depth
 
-
-@dataclass(frozen=True)
-class Balloon:
-    """A closed mesh in a camera's pixels: a front and a back sheet, joined along the outline."""
-
-    pixels: np.ndarray  # (V, 2)
-    heights: np.ndarray  # (V,) pixels away from the camera, from the middle
-    faces: np.ndarray
-
-    @classmethod
-    def of(cls, silhouette: Silhouette) -> Balloon | None:
-        """With one cell for each of the silhouette's pixels; None if it has none."""
-        cells = np.pad(silhouette.alpha > _MIN_ALPHA, 1)
-        if not cells.any():
-            return None
-        cells_at_corner = np.sum([cells[:-1, :-1], cells[:-1, 1:], cells[1:, :-1], cells[1:, 1:]], 0)
-        used = cells_at_corner > 0
-        inner = cells_at_corner == 4
-        front = used.cumsum(dtype=np.int32).reshape(used.shape) - 1
-        back = np.where(inner, used.sum() + inner.cumsum().reshape(used.shape) - 1, front)
-        rows, columns = np.nonzero(cells[1:-1, 1:-1])
-        quads = [side[rows[:, None] + (0, 1, 1, 0), columns[:, None] + (0, 0, 1, 1)] for side in (front, back)]
-        faces = np.concatenate([quads[0][:, (0, 1, 2, 0, 2, 3)], quads[1][:, (0, 2, 1, 0, 3, 2)]]).reshape(-1, 3)
-
-        pixels = np.concatenate([np.argwhere(used), np.argwhere(inner)])[:, ::-1].astype(float)
-        rim = front[used & ~inner]
-        distance, outward = silhouette.at(pixels[rim])
-        pixels[rim] -= outward * distance.clip(-_MAX_SNAP, _MAX_SNAP)[:, None]
-        # With -Δu = 2 inside and u = 0 on the outline, √u is a half circle across any long part.
-        second = [sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n)) for n in used.shape[::-1]]
-        laplacian = sparse.csr_array(sparse.kronsum(*second))[inner.ravel()][:, inner.ravel()]
-        half = np.sqrt(spsolve(laplacian, np.full(inner.sum(), 2.0))) if inner.any() else np.zeros(0)
-        heights = np.zeros(len(pixels))
-        heights[front[inner]], heights[back[inner]] = -half, half
-        return cls(pixels, heights, faces.astype(np.int32))
-
-    def placed(self, camera: Camera, depths: np.ndarray | float, fullness: np.ndarray | float = 1) -> np.ndarray:
-        """World vertices, with the middle of each at a depth."""
-        return camera.unproject(self.pixels, depths * (1 + fullness * self.heights / camera.fx)).astype(np.float32)
+type _Pairs = list[tuple[motion.Snapshot, motion.Snapshot]]
 
 
 class Inflated:
-    """The surface of each frame, from the camera that sees most of the subject. Other cameras carve and colour it."""
+    """The surface of each frame, from the camera that sees most of the subject.
 
-    def __init__(self, views: Views, centres: np.ndarray, reach: float, detail: int) -> None:
+    Other cameras carve and colour it. If there are none, the frames in which the subject has turned do so.
+    """
+
+    def __init__(
+        self, views: Views, centres: np.ndarray, reach: float, detail: int, progress: Progress = silent
+    ) -> None:
         self._views = views
         self._centres = centres
         self._reach = reach
@@ -73,6 +44,8 @@ class Inflated:
         frames = range(0, len(views) * (len(views.labels) > 1), len(views) // 4 + 1)
         # One order for the whole clip: a change of camera would make the surface jump.
         self._labels = sorted(views.labels, key=lambda label: -sum(self._area(label, frame) for frame in frames))
+        is_alone = len(self._labels) == 1
+        self._key_frames = KeyFrames(views.tracks[self._labels[0]], _CELLS, detail, progress) if is_alone else None
 
     def _area(self, label: str, frame: int) -> float:
         camera = self._views.camera(label, frame)
@@ -95,11 +68,19 @@ class Inflated:
             photos.append(Photo.of(now.picture, now.camera, silhouette, _CELLS * self._detail))
             if neighbour >= 0:
                 pairs.append((now, self._snapshot(label, neighbour)))
-        balloon = Balloon.of(photos[0].silhouette) if photos else None
-        if not balloon:
+        if not photos:
             return None
         camera = photos[0].silhouette.camera
-        depths = _upright_plane(camera, balloon.pixels, self._centres[frame])
+        depth = max(camera.project(self._centres[frame])[2], _NEAREST)
+        keys, trusts = self._key_frames.sides(frame, depth) if self._key_frames else ([], np.zeros(0))
+        if keys and (side := Side.of(photos[0], depth)):
+            return self._turning(side, keys, trusts, pairs)
+        balloon = Balloon.of(photos[0].silhouette)
+        return self._blown_up(balloon, photos, self._centres[frame], pairs) if balloon else None
+
+    def _blown_up(self, balloon: Balloon, photos: list[Photo], centre: np.ndarray, pairs: _Pairs) -> Surface:
+        camera = photos[0].silhouette.camera
+        depths = _upright_plane(camera, balloon.pixels, centre)
         depths, fullness = _carved(balloon, camera, depths, self._reach, [photo.silhouette for photo in photos[1:]])
         if len(photos) == 1:
             fullness = _FULLNESS.get(self._views.origin.subject or "", 1)
@@ -107,16 +88,24 @@ class Inflated:
         faces = balloon.faces
         lattice = Lattice(faces, len(vertices), self._detail)
         projections = [photo.project(vertices, faces, lattice) for photo in photos]
-        colours = (
-            painted_over(projections[0].colours, lattice, projections)
-            if len(projections) > 1
-            else projections[0].colours
-        )
+        colours = with_plain_back(photos[0], projections[0], vertices, lattice)
+        if len(projections) > 1:
+            colours = painted_over(colours, lattice, projections)
         # The back moves as the front does, which is all that its camera can see.
-        front = Balloon(balloon.pixels, -np.abs(balloon.heights), faces).placed(camera, depths, fullness)
+        front = replace(balloon, heights=-np.abs(balloon.heights)).placed(camera, depths, fullness)
         normals = np.where(balloon.heights[:, None] >= 0, -camera.forward, vertex_normals(vertices, faces))
         velocities = motion.velocities(front, normals, pairs)
         return Surface(vertices, faces, lattice, colours, velocities)
+
+    def _turning(self, side: Side, keys: list[Side], trusts: np.ndarray, pairs: _Pairs) -> Surface:
+        hull = Hull.of(side, keys, trusts)
+        lattice = Lattice(hull.faces, len(hull.vertices), self._detail)
+        camera = side.photo.silhouette.camera
+        seen = camera.project(hull.vertices)
+        depths = nearest(rasterise(hull.vertices, hull.faces, camera, side="front").depth, seen)
+        front = camera.unproject(seen[:, :2], np.minimum(depths, seen[:, 2]))
+        velocities = motion.velocities(front, np.broadcast_to(-camera.forward, front.shape), pairs)
+        return Surface(hull.vertices, hull.faces, lattice, painted(hull, lattice, side, keys, trusts), velocities)
 
 
 def _upright_plane(camera: Camera, pixels: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -124,7 +113,7 @@ def _upright_plane(camera: Camera, pixels: np.ndarray, centre: np.ndarray) -> np
     towards = unit(centre - camera.position)
     normal = towards * (1, 1, np.interp(abs(towards[2]), (0.5, 0.85), (0, 1)))
     rays = camera.unproject(pixels, np.ones(len(pixels))) - camera.position
-    return ((centre - camera.position) @ normal / (rays @ normal).clip(0.1)).clip(0.05)
+    return ((centre - camera.position) @ normal / (rays @ normal).clip(0.1)).clip(_NEAREST)
 
 
 def _carved(
@@ -133,7 +122,7 @@ def _carved(
     """Each vertex's middle depth and fullness, after other silhouettes have said how much of its ray is subject."""
     if not others:
         return depths, 1
-    along = (depths[:, None] + np.linspace(-reach, reach, _DEPTHS)).clip(0.05)
+    along = (depths[:, None] + np.linspace(-reach, reach, _DEPTHS)).clip(_NEAREST)
     points = camera.unproject(balloon.pixels[:, None], along).reshape(-1, 3)
     inside = np.all([other.at(other.camera.project(points))[0] < 1 for other in others], 0).reshape(along.shape)
     counts = inside.sum(1)

@@ -23,6 +23,7 @@ class Projection:
     colours: np.ndarray  # (N, 3) behind each of the lattice's points, whether or not the point itself shows
     visible: np.ndarray  # (N,) from 0 to 1
     facing: np.ndarray  # (V,) the cosine between each vertex's normal and the way to the camera
+    unoccluded: np.ndarray  # (N,) from 0 to 1: the part of `visible` that is down to the surface itself
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Photo:
     def of(cls, picture: np.ndarray, camera: Camera, silhouette: Silhouette, longest: int) -> Photo:
         """The subject's part of a picture, at no more than `longest` pixels a side, so that sampling cannot alias."""
         return cls(*subject_window(picture, camera, longest, premultiplied), silhouette)
+
+    def at(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Straight colours (N, 3) and alpha (N,) at pixels (N, 2 or more)."""
+        values = sample(self.pixels, pixels).astype(np.float32)
+        return (values[:, :3] * (255 / (values[:, 3:] + 0.01))).clip(0, 255), values[:, 3]
 
     def project(self, vertices: np.ndarray, faces: np.ndarray, lattice: Lattice, margin: float = 0) -> Projection:
         """Points within `margin` metres of the edge of something in front count as hidden."""
@@ -52,11 +58,10 @@ class Photo:
         depth = rasterise(vertices, faces, camera, side="front").depth.clip(max=1e6)
         front = cv2.erode(depth, np.ones((kernel_size, kernel_size), np.uint8))
         unoccluded = ramp(nearest(front, points) - points[:, 2], _DEPTH_TEST[0] - margin, _DEPTH_TEST[1] - margin)
-        pixels = sample(self.pixels, points).astype(np.float32)
-        colours = (pixels[:, :3] * (255 / (pixels[:, 3:] + 0.01))).clip(0, 255)
+        colours, alpha = self.at(points)
         facing = (unit(camera.position - vertices) * vertex_normals(vertices, faces)).sum(1)
-        visible = unoccluded * ramp(pixels[:, 3], *_ALPHA_TEST) * (points[:, 3] > 0.99)
-        return Projection(colours, visible, facing)
+        visible = unoccluded * ramp(alpha, *_ALPHA_TEST) * (points[:, 3] > 0.99)
+        return Projection(colours, visible, facing, unoccluded)
 
 
 def ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -94,7 +94,10 @@ class ProxyGenerator:
                     submit(out.write, label, frame, draw(splats, cameras[frame]))
 
     def _draw_inflated(self, job: Job, out: ViewsWriter, frames: list[int], progress: Progress) -> None:
-        subject = Inflated(completed(job.references, job.centres), job.centres, job.reach, _DETAIL[job.quality])
+        if not frames:
+            return
+        views = completed(job.references, job.centres)
+        subject = Inflated(views, job.centres, job.reach, _DETAIL[job.quality], progress)
 
         def make(frame: int) -> None:
             surface = subject.surface(frame)
