@@ -16,9 +16,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
+from flex4d.bodies.anatomy import other_sides
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.bvh import read_bvh
-from flex4d.bodies.human.skeleton import ALL_PARENTS, JOINT, JOINTS, OWNERS, PART, other_sides
+from flex4d.bodies.human.skeleton import ALL_PARENTS, JOINT, JOINTS, OWNERS, PART
 from flex4d.cameras import orbit_camera
 from flex4d.media.flow import warp
 from flex4d.meshes import draw, smooth

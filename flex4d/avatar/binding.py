@@ -46,6 +46,9 @@ class BoundGaussians:
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def scaled(self, factor: float) -> BoundGaussians:
+        return replace(self, **{name: factor * getattr(self, name) for name in ("vertices", "means", "scales")})
+
     def select(self, rows: np.ndarray) -> BoundGaussians:
         return replace(self, **{name: array[rows] for name, array in self._columns().items()})
 

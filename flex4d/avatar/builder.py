@@ -1,4 +1,4 @@
-"""Making a person's avatar: fit the body, refine it against some key frames, then follow it through every frame."""
+"""Making an avatar: fit the body, refine it against some key frames, then follow it through every frame."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -15,13 +15,10 @@ from flex4d.avatar.binding import BoundGaussians
 from flex4d.avatar.clip import Clip, Moment
 from flex4d.avatar.coverage import distance_unseen
 from flex4d.avatar.model import AVATAR_FILE, Avatar, Residual, residual_file
-from flex4d.avatar.occlusion import OccludedObservations
-from flex4d.avatar.perception.observations import Observations
-from flex4d.avatar.perception.predictor import Predictor
 from flex4d.avatar.pose.grounding import scale_factor
-from flex4d.avatar.pose.initialisation import initial_pose
 from flex4d.avatar.pose.kinematics import Motion, Shape
-from flex4d.avatar.pose.tracking import BodyFit, fit_body, floor_height, spread_over
+from flex4d.avatar.pose.tracking import BodyFit, floor_height, spread_over
+from flex4d.avatar.recognition import fit_subject
 from flex4d.avatar.refinement.alignment import Footage, align, follow, mean_colours
 from flex4d.avatar.refinement.appearance import colour_residual, fit_gaussians
 from flex4d.avatar.refinement.deformation import Deformer
@@ -33,7 +30,7 @@ from flex4d.avatar.refinement.texture import TextureSample, blend_texture, textu
 from flex4d.avatar.surface.extra_components import extra_components
 from flex4d.avatar.surface.photo import Photo
 from flex4d.avatar.trimming import Trim
-from flex4d.bodies.human import Bones, load_body, prepare_body
+from flex4d.bodies.skinning import Bones
 from flex4d.meshes import Lattice
 from flex4d.runtime.progress import Progress, track
 from flex4d.runtime.threads import mapped, prefetched
@@ -42,9 +39,6 @@ from flex4d.splats.splats import Splats, join
 from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
-# A match with the body is expected to be under 0.07 metres out on synthetic people, and over 0.3 on other shapes.
-# What the detector took for a person gets the benefit of the doubt.
-_MAX_SIGMA = {None: 0.14, "person": 0.28}
 _MOST_VISITS = 7  # steps of gradient descent on one picture; more would mottle the surface to suit each
 _EXTRA_DETAIL = 2  # colour samples along an edge of an extra component
 _WINDOW = 32  # frames that are followed together
@@ -86,46 +80,15 @@ def build_avatar(
     raster_device: torch.device,
     progress: Progress,
 ) -> Avatar | None:
-    """Write an avatar's folder. None if the subject is not a person whose body can be made out."""
+    """Write an avatar's folder. None if the subject has no body that can be made out."""
     if not (folder / AVATAR_FILE).exists() or not all(residual_file(folder, f).exists() for f in range(len(views))):
-        observations = OccludedObservations(views, scratch / "observations")
-        body = fit_person(observations, centres, quality, device, progress)
+        body = fit_subject(views, centres, scratch / "observations", quality, device, progress)
         if body is None:
             return None
         effort = EFFORTS[quality]
-        clip = Clip(observations, body.trusted, centres, effort.side)
+        clip = Clip(body.observations, body.trusted, body.centres, effort.side)
         _Builder(clip, body, effort, scratch, raster_device, progress).write(folder)
     return Avatar.open(folder)
-
-
-def may_be_person(views: Views) -> bool:
-    return views.origin.subject in _MAX_SIGMA
-
-
-def fit_person(
-    observations: Observations, centres: np.ndarray | None, quality: Quality, device: torch.device, progress: Progress
-) -> BodyFit | None:
-    """None if no body can be made out. Without `centres`, it is a rough one, as large as the body model."""
-    views = observations.views
-    if not may_be_person(views):
-        return None
-    prepare_body(progress)
-    predictor = Predictor(device)
-    frames = list(range(len(views)))
-    sample = spread_over(frames, -(-6 // len(views.labels)) + 1)
-    observations.observe(sample, predictor, progress, twice=True)
-    sigmas = [np.median(np.r_[o.match_sigma, 1]) for frame in sample for o in observations[frame].values()]
-    if sigmas and np.quantile(sigmas, 0.4) > _MAX_SIGMA[views.origin.subject]:
-        return None
-    # With several cameras, their agreement does what a second prediction would.
-    observations.observe(frames, predictor, progress, twice=quality != "draft" and len(views.labels) == 1)
-    initial = initial_pose(observations)
-    if initial is None:
-        return None
-    if centres is None:
-        return fit_body(observations, initial, initial.motion.pelvis.copy(), progress)
-    observations.look_closer(initial.trusted, predictor, progress)
-    return fit_body(observations, initial, centres, progress)
 
 
 @dataclass(frozen=True)
@@ -142,6 +105,7 @@ class _Builder:
         return self.clip.observations.views
 
     def write(self, folder: Path) -> None:
+        size = 1 / self.body.magnification
         keys = self._key_frames()
         footage = self.clip.footage(keys)
         template, key_motion = self._align(keys, footage)
@@ -166,14 +130,14 @@ class _Builder:
             pinned = own.start - frames[0]
             window = self.clip.footage(frames)
             poses = follow(template, painted, motion[frames], window, floor, pinned, self.effort.rounds // 3)
-            return vars(poses[pinned:]) | deform(poses, window, range(pinned, pinned + len(own)))
+            return poses[pinned:].arrays() | deform(poses, window, range(pinned, pinned + len(own)))
 
         def displaced_frames() -> Iterator[tuple[int, np.ndarray]]:
             for start in range(0, len(self.views), _WINDOW):
                 own = range(start, min(start + _WINDOW, len(self.views)))
                 followed = self._checkpoint(f"window-{start}", partial(follow_window, own))
                 displacements = followed.pop("displacements")
-                poses = Motion(**followed)
+                poses = Motion(motion.body, **followed)
                 motion[start : start + len(poses)] = poses
                 yield from zip(own, displacements, strict=True)
 
@@ -186,12 +150,13 @@ class _Builder:
             for frame in track(range(len(self.views)), "Following the video", self.progress):
                 moment = next(moments)
                 if not residual_file(folder, frame).exists():
-                    self._residual(frame, moment, template, gaussians, gains).save(folder, frame)
+                    self._residual(frame, moment, template, gaussians, gains).scaled(size).save(folder, frame)
         rotations = Rotation.from_matrix(motion.rotations()).as_rotvec()
-        skeleton = load_body().skeleton(template.joints)
+        skeleton = motion.body.skeleton(size * template.joints)
         times = np.array(self.views.times, float)
+        start = self.views.origin.start
         Avatar(
-            folder, skeleton, gaussians, times, motion.pelvis, rotations, self.views.origin.start, trim.names()
+            folder, skeleton, gaussians.scaled(size), times, size * motion.pelvis, rotations, start, trim.names()
         ).save()
 
     def _checkpoint(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
@@ -214,14 +179,14 @@ class _Builder:
         shape, start = self.body.shape, self.body.motion[keys]
         bones = start.bones(shape.rest()[1])
         frames = [(bones[i], seen.values()) for i, seen in enumerate(footage.data.observations)]
-        hem = find_hem(shape, frames)
-        cut = find_cut(shape, frames)
+        is_dressed = shape.body.is_dressed
+        hem, cut = (find_hem(shape, frames), find_cut(shape, frames)) if is_dressed else (None, None)
         rounds = self.effort.rounds
 
         def compute() -> Arrays:
             template = Template.expected(Topology.of(shape, hem, cut=cut), shape)
             template, motion = align(template, start, footage, rounds, self._reporter("Fitting the avatar", rounds))
-            if props := find_props(template, motion.bones(template.joints), footage.references):
+            if is_dressed and (props := find_props(template, motion.bones(template.joints), footage.references)):
                 template = Template.expected(Topology.of(shape, hem, props, cut), template.shape)
                 report = self._reporter("Fitting what is carried", rounds)
                 template, motion = align(template, motion, footage, rounds, report)
@@ -236,15 +201,17 @@ class _Builder:
             learnt = {"scale": np.array([template.shape.scale]), "bone_offsets": template.shape.bone_offsets}
             for number, prop in enumerate(template.topology.props):
                 learnt |= {f"{name}-{number}": np.atleast_1d(value) for name, value in prop._asdict().items()}
-            return vars(motion) | learnt | {"offsets": template.offsets}
+            return motion.arrays() | learnt | {"offsets": template.offsets}
 
         stored = self._checkpoint("alignment", compute)
         props: list[Prop] = []
         while f"joint-{len(props)}" in stored:
             joint, vertices, faces = (stored.pop(f"{name}-{len(props)}") for name in Prop._fields)
             props.append(Prop(joint.item(), vertices, faces))
-        fitted = Shape(shape.coefficients, stored.pop("scale").item(), stored.pop("bone_offsets"))
-        return Template(Topology.of(shape, hem, props, cut), fitted, stored.pop("offsets")), Motion(**stored)
+        fitted = Shape(shape.body, shape.coefficients, stored.pop("scale").item(), stored.pop("bone_offsets"))
+        return Template(Topology.of(shape, hem, props, cut), fitted, stored.pop("offsets")), Motion(
+            shape.body, **stored
+        )
 
     def _spread_corrections(self, keys: list[int], key_motion: Motion) -> Motion:
         """The body fit's motion, with the changes that the key frames needed spread to the frames between them."""
@@ -257,6 +224,7 @@ class _Builder:
 
         turns = spread(Rotation.from_matrix(key_motion.root @ before.root.mT).as_rotvec())
         return Motion(
+            motion.body,
             motion.pelvis + spread(key_motion.pelvis - before.pelvis),
             Rotation.from_rotvec(turns).as_matrix() @ motion.root,
             motion.angles + spread(key_motion.angles - before.angles),

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from flex4d.avatar.occlusion import OccludedObservations, unhidden
 from flex4d.avatar.perception.crop import close_up_box
 from flex4d.avatar.perception.framing import HEAD
 from flex4d.avatar.perception.observation import Observation
+from flex4d.avatar.perception.observations import Observations
+from flex4d.avatar.perception.occlusion import unhidden
 from flex4d.avatar.pose.solver import FrameData
 from flex4d.avatar.refinement.alignment import Footage
 from flex4d.avatar.refinement.appearance import Picture
@@ -44,7 +45,7 @@ class Moment:
 
 @dataclass(frozen=True)
 class Clip:
-    observations: OccludedObservations
+    observations: Observations
     trusted: list[set[str]]  # for each frame, the cameras whose observations are
     centres: np.ndarray  # (T, 3)
     side: int  # pixels along the subject, in the pictures that are aligned

@@ -1,4 +1,4 @@
-"""Measuring a person in a plain video with a quick body fit, which gives the video's world its scale and its floor."""
+"""Measuring a subject in a plain video with a quick body fit, which gives the video's world its scale and its floor."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,15 +8,12 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from flex4d.avatar.builder import fit_person, may_be_person
-from flex4d.avatar.perception.observations import Observations
-from flex4d.avatar.pose.grounding import find_footing
-from flex4d.avatar.pose.kinematics import keypoints_of
-from flex4d.avatar.pose.priors import overhang, soles
+from flex4d.avatar.pose.grounding import find_footing, standing_rises
+from flex4d.avatar.pose.kinematics import keypoints_of, soles_of
 from flex4d.avatar.pose.solver import FrameData
 from flex4d.avatar.pose.tracking import spread_over
+from flex4d.avatar.recognition import fit_subject, may_have_body
 from flex4d.bodies.human import prepare_body
-from flex4d.bodies.human.skeleton import JOINT, JOINTS
 from flex4d.calibration.measurement import Measurement
 from flex4d.meshes import unit
 from flex4d.runtime.progress import Progress, silent
@@ -26,12 +23,12 @@ from flex4d.views import Views
 _RATE = 2  # frames that are fitted for each second of the clip...
 _FEWEST, _MOST = 6, 120  # ...within these bounds
 _FOOTSTEP_RATE = 12  # likewise, for footsteps
-_STANDING_HEIGHT = 0.75  # metres from the soles to the pelvis, at a scale of 1
-_STRIDE = 0.25  # metres by which each foot must lead the other at some time, likewise
-_STAGE = "Measuring the person"
+_STRIDE = 0.25  # metres by which each foot must lead the other at some time, at a scale of 1
+_USUAL_KINDS = {"human": "person", "quadruped": "dog"}  # whose size a body of no known kind gets
+_STAGE = "Measuring the subject"
 
 
-def measure_person(
+def measure_body(
     views: Views,
     seen: Sequence[int],
     height: float | None,
@@ -45,38 +42,41 @@ def measure_person(
 
     The body gets the `height`, in metres, as its stature. None if no body can be made out.
     """
-    if not may_be_person(views):
+    if not may_have_body(views):
         return None
-    prepare_body(progress)
+    if views.origin.subject == "person":
+        prepare_body(progress)
     progress(_STAGE, 0, 0)
     seconds = views.times[seen[-1]] - views.times[seen[0]]
     count = max(round(_FOOTSTEP_RATE * seconds) if each_step else min(round(_RATE * seconds), _MOST), _FEWEST)
     frames = spread_over(list(seen), count)
     sample = views.select(frames=frames)
     with TemporaryDirectory(dir=scratch) as folder, threadpool_limits(1, "blas"):
-        observations = Observations(sample, Path(folder))
-        body = fit_person(observations, None, "draft", device, silent)
-        observed = [observations[frame] for frame in body.seen] if body else []
+        fit = fit_subject(sample, None, Path(folder), "draft", device, silent)
+        observed = [fit.observations[frame] for frame in fit.seen] if fit else []
     progress(_STAGE, 1, 1)
-    if body is None:
+    if fit is None:
         return None
-    poses = body.motion[body.seen]
-    footing = find_footing(body.shape, poses, FrameData(np.take(sample.times, body.seen), observed, poses.pelvis))
-    keypoints = keypoints_of(body.shape, poses)
-    feet = keypoints[:, soles()]
-    leads = np.einsum("tc,tc->t", feet[:, :2].mean(1) - feet[:, 2:].mean(1), poses.root[:, :, 1]) / body.shape.scale
-    is_standing = poses.pelvis[:, 2] - feet[..., 2].min(1) > _STANDING_HEIGHT * body.shape.scale
+    shape, poses = fit.shape, fit.motion[fit.seen]
+    anatomy = shape.body.anatomy
+    footing = find_footing(shape, poses, FrameData(np.take(sample.times, fit.seen), observed, poses.pelvis))
+    keypoints = keypoints_of(shape, poses)
+    feet = soles_of(shape, poses)
+    leads = np.vecdot(feet[:, 0] - feet[:, feet.shape[1] // 2], poses.root[:, :, 1]) / shape.scale
+    rises, is_standing = standing_rises(shape, poses)
     # The body was fitted to depths that `tilt` had sheared to make it stand straight.
-    rises = unit(overhang() @ keypoints) - observations.tilt * unit(poses.pelvis * (1, 1, 0))
+    rises = unit(rises) - fit.observations.tilt * unit(poses.pelvis * (1, 1, 0))
     measured = Measurement(
-        frames=np.take(frames, body.seen),
+        frames=np.take(frames, fit.seen),
         middles=footing.middles,
-        start=keypoints[0, JOINT["chest"]],  # it shows in nearly any framing, so a crop does not move the origin
+        start=keypoints[0, anatomy.joint["chest"]],  # it shows in nearly any framing: a crop does not move the origin
         soles=feet,
         floor=footing.floor,
         is_floor_seen=footing.is_floor_seen,
-        joints=keypoints[:, : len(JOINTS)],
+        joints=keypoints[:, : len(anatomy.joints)],
+        parents=anatomy.parents,
         upright=np.median(rises[is_standing], 0) if footing.is_floor_seen and is_standing.any() else None,
         is_striding=footing.is_floor_seen and min(leads.max(), -leads.min()) > _STRIDE,
     )
-    return measured.transformed(np.eye(3) * (height or HEIGHTS["person"]) / np.ptp(body.shape.rest()[0][:, 2]))
+    usual = HEIGHTS.get(views.origin.subject or "", HEIGHTS[_USUAL_KINDS[shape.body.name]])
+    return measured.transformed(np.eye(3) * (height or usual) / np.ptp(shape.rest()[0][:, 2]))

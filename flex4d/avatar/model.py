@@ -43,6 +43,10 @@ class Residual(NamedTuple):
     extras: Splats
     """In the world: what only this frame shows beside the body."""
 
+    def scaled(self, factor: float) -> Residual:
+        extras = self.extras._replace(means=factor * self.extras.means, scales=factor * self.extras.scales)
+        return Residual(factor * self.displacements, self.colours, extras)
+
     def save(self, folder: Path, frame: int) -> None:
         arrays = {
             "displacements": self.displacements.astype(np.float16),

@@ -10,8 +10,6 @@ from scipy.spatial import KDTree
 
 from flex4d.avatar.binding import OPACITY, BoundGaussians
 from flex4d.avatar.refinement.template import Template
-from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import PART
 from flex4d.meshes.geometry import adjacency
 
 _MOST_COMPLETED = 0.25  # metres beyond the pictures, at a scale of 1: a hand, a crown, or a foot and half its shin
@@ -30,10 +28,17 @@ _PLUG_SAMPLES, _PLUG_NEIGHBOURS = 400, 24  # Gaussians about the edge, and how m
 _PLUG_VOTERS = 8  # Gaussians whose normals say whether a voxel is inside
 _NAMED_SHARE = 0.4  # of a part's area must be left out for it to be named
 # From the trunk outwards, what to call one and both if that part is the first that is left out.
-_LIMBS = (
-    (("upper_arm", "arm", "arms"), ("forearm", "forearm", "forearms"), ("hand", "hand", "hands")),
-    (("thigh", "leg", "legs"), ("shin", "lower leg", "lower legs"), ("foot", "foot", "feet")),
-)
+_LIMBS = {
+    "human": (
+        (("upper_arm", "arm", "arms"), ("forearm", "forearm", "forearms"), ("hand", "hand", "hands")),
+        (("thigh", "leg", "legs"), ("shin", "lower leg", "lower legs"), ("foot", "foot", "feet")),
+    ),
+    "quadruped": (
+        (("forearm", "foreleg", "forelegs"), ("hand", "forefoot", "forefeet")),
+        (("shin", "hind leg", "hind legs"), ("foot", "hind foot", "hind feet")),
+    ),
+}
+_MIDDLE_PARTS = {"head": "the head", "torso": "much of the trunk", "tail": "the tail"}
 
 Unseen = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From points (N, 3) at rest and their skinning weights, the fewest metres that each lay beyond the pictures."""
@@ -58,7 +63,7 @@ class Trim:
         is_unseen = distances > 0
         regions = _regions(template, is_unseen)
         is_too_far = distances > _MOST_COMPLETED * scale
-        is_too_far[load_body().landmarks["nose"]] = True
+        is_too_far[template.shape.body.landmarks["nose"]] = True
         is_left_out = np.isin(regions, regions[is_unseen & is_too_far])
         if is_unseen.all():  # the fit has missed the pictures, and says nothing of them
             return cls(template, unseen, distances, ~is_unseen, scale)
@@ -94,11 +99,11 @@ class Trim:
         topology = self.template.topology
 
         def is_gone(part: str) -> bool:
-            areas = topology.areas * (topology.parts == PART[part])
+            areas = topology.areas * topology.is_of(part)
             return areas[self.is_left_out].sum() > _NAMED_SHARE * areas.sum()
 
-        names = [name for part, name in (("head", "the head"), ("torso", "much of the trunk")) if is_gone(part)]
-        for limb in _LIMBS:
+        names = [name for part, name in _MIDDLE_PARTS.items() if is_gone(part)]
+        for limb in _LIMBS[topology.body.name]:
             left, right = (next((row for row in limb if is_gone(f"{s}_{row[0]}")), None) for s in ("left", "right"))
             if left and left == right:
                 names.append(f"the {left[2]}")
@@ -141,7 +146,7 @@ def _regions(template: Template, is_unseen: np.ndarray) -> np.ndarray:
     """(V,) a number for each connected unseen region. It takes in what is worn over it, and its mirror image."""
     vertices = template.bare
     count = len(vertices)
-    skin = KDTree(vertices[: len(load_body().vertices)])
+    skin = KDTree(vertices[: len(template.shape.body.vertices)])
     links = adjacency(template.topology.faces, count)
     for places in (vertices, vertices * (-1, 1, 1)):
         links = links + sparse.csr_array((np.ones(count), (np.arange(count), skin.query(places)[1])), (count, count))

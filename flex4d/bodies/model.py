@@ -13,6 +13,8 @@ from flex4d.bodies.anatomy import Anatomy
 from flex4d.bodies.skinning import Skeleton
 from flex4d.meshes import neighbour_mean, vertex_normals
 
+_SHAPE_SIGMA = 1.7
+
 
 @dataclass(frozen=True, eq=False)
 class BodyModel(ABC):
@@ -25,6 +27,14 @@ class BodyModel(ABC):
     anatomy: ClassVar[Anatomy]
     soles: ClassVar[tuple[str, ...]]
     """The landmarks that touch the floor, those of the left side first."""
+    is_dressed: ClassVar[bool] = False
+    """It may have clothes, hanging hair and things that it carries."""
+    agility: ClassVar[float] = 1
+    """How many times as fast as a person's its joints may turn."""
+    middle: ClassVar[str]
+    """The joint that stands for where the subject is."""
+    balance: ClassVar[dict[str, float]]
+    """The mix of keypoints that leads from the middle of the feet to about the centre of mass."""
 
     vertices: np.ndarray  # (V, 3)
     vertex_basis: np.ndarray  # (V, K, 3)
@@ -51,10 +61,29 @@ class BodyModel(ABC):
         """For each of the skeleton's joints, the one of the anatomy's that it is or hangs from."""
         return np.arange(len(self.joints))
 
+    @cached_property
+    def ancestors(self) -> np.ndarray:
+        """1 where the row's joint, of the skeleton, is the column's, of the anatomy, or hangs from it."""
+        return self.anatomy.ancestors[self.owners]
+
+    def with_fingers(self, local: np.ndarray, hands: np.ndarray) -> np.ndarray:
+        """The whole skeleton's rotations, from those of the anatomy's joints and the poses of any hands."""
+        return local
+
+    @property
+    def shape_sigmas(self) -> np.ndarray:
+        """(K,) how far the body fit lets each component go."""
+        return np.full(self.shape_count, _SHAPE_SIGMA)
+
     @property
     def t_pose(self) -> np.ndarray:
         """The template's vertices when no joint is turned."""
         return self.vertices
+
+    @property
+    def pose_size(self) -> int:
+        """The numbers in a step of one frame: the pelvis's move and turn, then the other joints' angles."""
+        return 3 + 3 * len(self.anatomy.joints)
 
     @property
     def shape_count(self) -> int:
@@ -93,6 +122,9 @@ class BodyModel(ABC):
     def keypoint_names(self) -> list[str]:
         """Of the detailed keypoints."""
         return [*self.anatomy.joints, *self.landmarks, *self.details]
+
+    def keypoint_indices(self, *names: str) -> list[int]:
+        return [self.keypoint_names.index(name) for name in names]
 
     def keypoints(self, vertices: np.ndarray, joints: np.ndarray, *, detailed: bool = False) -> np.ndarray:
         """The anatomy's joints, the landmarks and perhaps the details, of any per-vertex and per-joint values."""

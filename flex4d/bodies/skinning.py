@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 
 @dataclass(frozen=True)
@@ -48,3 +49,8 @@ class Skeleton:
             joints[..., joint, :] = joints[..., parent, :] + world[..., parent, :, :] @ bone
         rotations = world @ self.to_t_pose
         return Bones(world, rotations, joints - (rotations @ self.joints[..., None])[..., 0], joints)
+
+
+def turn_onto(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The least rotation (3, 3) that points `source` along `target`."""
+    return Rotation.align_vectors(target, source)[0].as_matrix()

@@ -27,7 +27,9 @@ class Measurement:
     is_floor_seen: bool
     """If not, the subject is taken to stand."""
     joints: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 3)))
-    """[N, J, 3] if a body was fitted."""
+    """[N, J, 3] if a body was fitted..."""
+    parents: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    """...and [J] the joint that each hangs from."""
     upright: np.ndarray | None = None
     """[3]: the way in which that body rises while it stands."""
     is_striding: bool = False

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from flex4d.avatar.model import Avatar
-from flex4d.bodies.human.skeleton import MIXAMO_NAMES
+from flex4d.bodies.mixamo import MIXAMO_NAMES
 from flex4d.cameras.camera import WORLD_TO_Y_UP
 from flex4d.errors import InputError
 from flex4d.storage.files import write_bytes

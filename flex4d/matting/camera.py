@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from flex4d.avatar.measuring import measure_person
+from flex4d.avatar.measuring import measure_body
 from flex4d.calibration.backdrop import Backdrop, CameraPath
 from flex4d.calibration.focal import Focal
 from flex4d.calibration.measurement import Measurement
@@ -33,7 +33,9 @@ class PlacedSubject(NamedTuple):
     frames: np.ndarray
     """[N] those to which a body was fitted, if any."""
     joints: np.ndarray
-    """[N, J, 3] its `JOINTS` in the world."""
+    """[N, J, 3] its joints in the world..."""
+    parents: np.ndarray
+    """...and [J] the one that each hangs from."""
 
 
 class PlainCamera:
@@ -56,7 +58,7 @@ class PlainCamera:
 
     def place(self, subjects: Sequence[Views], scratch: Path, device: torch.device) -> list[PlacedSubject]:
         """From each subject's matted views, the main one first. Notes on the camera go in that one's origin."""
-        measure = partial(measure_person, scratch=scratch, device=device, progress=self._progress)
+        measure = partial(measure_body, scratch=scratch, device=device, progress=self._progress)
         path = self._path(subjects, scratch)
         world = build_world(subjects, path, self._settings.height, measure)
         times = np.add(subjects[0].times, subjects[0].origin.start)
@@ -107,9 +109,9 @@ def _placed(views: Views, subject: Measurement, notes: list[str], world: World, 
     eyes = np.array([world.cameras[frame].position for frame in subject.frames])
     path = np.c_[times[subject.frames], eyes + subject.middles].round(_PATH_DECIMALS)
     if subject.has_body and not subject.is_floor_seen:
-        notes = ["The feet are out of the picture, so the person was taken to stand.", *notes]
+        notes = ["The feet are out of the picture, so the subject was taken to stand.", *notes]
     origin = views.origin.but(*notes, placed=True, path=tuple(map(tuple, path.tolist())))
     tracks = {label: replace(track, cameras=world.cameras) for label, track in views.tracks.items()}
     fitted = slice(len(subject.joints))
     views = replace(views, tracks=tracks, calibrated=True, origin=origin)
-    return PlacedSubject(views, subject.frames[fitted], subject.joints + eyes[fitted, None])
+    return PlacedSubject(views, subject.frames[fitted], subject.joints + eyes[fitted, None], subject.parents)

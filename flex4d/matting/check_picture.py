@@ -8,7 +8,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from flex4d.bodies.human.skeleton import PARENTS
 from flex4d.cameras import Camera
 from flex4d.matting.camera import PlacedSubject
 from flex4d.matting.check_doubts import Doubt
@@ -115,7 +114,7 @@ def _skeletons(
         panel[:] = panel + cut_out[..., 3:] / 255 * (cut_out[..., :3].astype(int) - panel)
     for index, subject in enumerate(subjects):
         for joints in subject.joints[subject.frames == frame]:
-            _draw_skeleton(panel, window.project(joints)[:, :2], _colour(index))
+            _draw_skeleton(panel, window.project(joints)[:, :2], subject.parents, _colour(index))
     return panel
 
 
@@ -155,7 +154,7 @@ def _side_view(subjects: Sequence[PlacedSubject], camera: Camera, frame: int, wi
         if len(figure) == 1:
             cv2.circle(panel, _point(pixels(figure[0])), 6, _colour(index), cv2.FILLED, cv2.LINE_AA)
         elif len(figure):
-            _draw_skeleton(panel, pixels(figure), _colour(index))
+            _draw_skeleton(panel, pixels(figure), subjects[index].parents, _colour(index))
     _write(panel, "From the side", (_GAP, _LINE_HEIGHT))
     return panel
 
@@ -168,8 +167,8 @@ def _figure(subject: PlacedSubject, frame: int) -> np.ndarray:
     return origin.middles([subject.views.times[frame]]) if origin.path else np.zeros((0, 3))
 
 
-def _draw_skeleton(panel: np.ndarray, pixels: np.ndarray, colour: Colour) -> None:
-    bones = [(_point(pixels[joint]), _point(pixels[parent])) for joint, parent in enumerate(PARENTS) if parent >= 0]
+def _draw_skeleton(panel: np.ndarray, pixels: np.ndarray, parents: np.ndarray, colour: Colour) -> None:
+    bones = [(_point(pixels[joint]), _point(pixels[parent])) for joint, parent in enumerate(parents) if parent >= 0]
     for shade, thickness in (((0, 0, 0), 4), (colour, 2)):
         for start, end in bones:
             cv2.line(panel, start, end, shade, thickness, cv2.LINE_AA)

@@ -170,7 +170,9 @@ def _matte(
     if camera:
         placed = camera.place(subjects, output.scratch, device)
     else:
-        placed = [PlacedSubject(subject, np.zeros(0, int), np.zeros((0, 0, 3))) for subject in subjects]
+        placed = [
+            PlacedSubject(subject, np.zeros(0, int), np.zeros((0, 0, 3)), np.zeros(0, int)) for subject in subjects
+        ]
     main, *others = (subject.views for subject in placed)
     notes = write_check(views, placed, output.work)
     mattes.finish([replace(main, origin=main.origin.but(*notes)), *others])

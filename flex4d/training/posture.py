@@ -1,7 +1,8 @@
-"""Learn the body fit's prior over postures from motion captures, by expectation maximisation."""
+"""Learn the body fit's prior over postures from motion captures or synthetic gaits, by expectation maximisation."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -10,18 +11,24 @@ from scipy.special import softmax
 
 from flex4d.avatar.pose.kinematics import Motion
 from flex4d.avatar.pose.mixture import Mixture
-from flex4d.avatar.pose.posture import GROUPS, WEIGHTS, as_arrays, least_sigmas
+from flex4d.avatar.pose.posture import as_arrays, groups_of, least_sigmas, weights_file
+from flex4d.bodies.anatomy import MIRROR, other_sides
 from flex4d.bodies.human import load_body, prepare_body
 from flex4d.bodies.human.bvh import MotionClip, bvh_files
 from flex4d.bodies.human.captures import read_captures
-from flex4d.bodies.human.skeleton import JOINTS, MIRROR, other_sides
+from flex4d.bodies.human.skeleton import JOINTS
+from flex4d.bodies.model import BodyModel
+from flex4d.bodies.quadruped import SPECIES, load_quadruped
+from flex4d.errors import InputError
 from flex4d.runtime.progress import Progress, silent, track
 from flex4d.storage.files import atomic
+from flex4d.training.synth.gait import random_gait
 from flex4d.training.synth.touch import with_resting_hands
 
-_COMPONENTS = {"stance": 32, "head": 8, "arm": 32}
+_COMPONENTS = {"stance": 32, "head": 8, "arm": 32, "tail": 12}
 _POSES_PER_COMPONENT = 100  # at least
 _MOST_POSES = 25_000  # before they are mirrored
+_ANIMALS = 6000  # with one pose each
 _IN_PLACE_ODDS = 4  # people in videos stand and sit far more than those in a capture studio
 _IN_PLACE_SPEED = 0.25  # radians a second that no hip or knee exceeds then
 _RESTING_SHARE = 0.15  # of the poses, in which a hand is moved onto the body
@@ -29,35 +36,59 @@ _ROUNDS = 30
 _PRIOR_POSES = 20  # that each component is taken to have seen with the spread of all, lest a small one collapse
 
 
-def train_posture(motion: str | Path, out: str | Path, *, seed: int = 0, progress: Progress = silent) -> Path:
-    """Write the prior into the folder `out`, from a folder of BVH files, and return its file."""
-    clips = read_captures(bvh_files(Path(motion)))
-    prepare_body(progress)
+def train_posture(
+    motion: str | Path | None,
+    out: str | Path,
+    *,
+    kind: Literal["person", "animal"] = "person",
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Path:
+    """Write the prior into the folder `out`, and return its file. People's is learnt from a folder of BVH files."""
+    if (motion is None) == (kind == "person"):
+        raise InputError("Give --motion, a folder of BVH files, for people, or else --kind animal without it.")
     rng = np.random.default_rng(seed)
-    poses = _poses(rng, clips, progress)
-    bones = poses.bones(load_body().joints)
+    body: BodyModel
+    if motion is None:
+        body, rotations = load_quadruped(), _animal_poses(rng, progress)
+    else:
+        clips = read_captures(bvh_files(Path(motion)))
+        prepare_body(progress)
+        body, rotations = load_body(), _captured_poses(rng, clips, progress)
+    rotations = np.concatenate([rotations, rotations[:, other_sides(body.anatomy.joints)] * np.outer(MIRROR, MIRROR)])
+    angles = Rotation.from_matrix(rotations[:, 1:]).as_rotvec()
+    poses = Motion(body, np.zeros((len(rotations), 3)), rotations[:, 0], angles)
+    bones = poses.bones(body.joints)
     mixtures = {}
-    for name in track(list(_COMPONENTS), "Learning postures", progress):
-        group = next(group for group in GROUPS if group.mixture == name)
-        count = int(np.clip(len(poses) // _POSES_PER_COMPONENT, 1, _COMPONENTS[name]))
-        mixtures[name] = learn_mixture(rng, group.values(poses, bones), count, least_sigmas(group))
-    path = Path(out, WEIGHTS.name)
+    for group in track([group for group in groups_of(body) if not group.is_mirrored], "Learning postures", progress):
+        count = int(np.clip(len(poses) // _POSES_PER_COMPONENT, 1, _COMPONENTS[group.mixture]))
+        mixtures[group.mixture] = learn_mixture(rng, group.values(poses, bones), count, least_sigmas(body, group))
+    path = Path(out, weights_file(body).name)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as partial:
         save_file(as_arrays(mixtures), partial)
     return path
 
 
-def _poses(rng: np.random.Generator, clips: Sequence[MotionClip], progress: Progress) -> Motion:
-    """Poses from the clips, and their mirror images."""
+def _animal_poses(rng: np.random.Generator, progress: Progress) -> np.ndarray:
+    """(N, J, 3, 3) of all kinds of animal, at random moments of random actions."""
+    body = load_quadruped()
+    poses = []
+    for species in track(rng.choice(list(SPECIES), _ANIMALS).tolist(), "Posing animals", progress):
+        vertices, joints = body.shaped(body.random_shape(rng, species))
+        poses.append(random_gait(rng, species, joints, vertices, np.zeros(1)).rotations[0])
+    return np.array(poses)
+
+
+def _captured_poses(rng: np.random.Generator, clips: Sequence[MotionClip], progress: Progress) -> np.ndarray:
+    """(N, J, 3, 3) from the clips."""
     body = load_body()
     rotations = np.concatenate([clip.rotations for clip in clips])
     odds = np.where(np.concatenate([_is_in_place(clip) for clip in clips]), _IN_PLACE_ODDS, 1)
     rotations = rng.choice(rotations, min(len(rotations), _MOST_POSES), p=odds / odds.sum())
     for index in track(range(int(_RESTING_SHARE * len(rotations))), "Resting hands on the body", progress):
         rotations[index] = with_resting_hands(rng, rotations[index], body.vertices, body.joints)
-    rotations = np.concatenate([rotations, rotations[:, other_sides(JOINTS)] * np.outer(MIRROR, MIRROR)])
-    return Motion(np.zeros((len(rotations), 3)), rotations[:, 0], Rotation.from_matrix(rotations[:, 1:]).as_rotvec())
+    return rotations
 
 
 def _is_in_place(clip: MotionClip) -> np.ndarray:

@@ -8,8 +8,7 @@ import torch
 from proxy_scenes import camera_at, views_of
 from scipy.spatial.transform import Rotation
 
-from flex4d.avatar.builder import fit_person
-from flex4d.avatar.perception.observations import Observations
+from flex4d.avatar.recognition import fit_subject
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.skeleton import JOINTS
 from flex4d.meshes import draw
@@ -34,7 +33,7 @@ def test_the_skeleton_lands_on_the_person(tmp_path, figure, roll):
         {"0": [draw(posed.vertices, person.faces, colours, camera, lattice=person.lattice)]}, {"0": camera}
     )
 
-    body = fit_person(Observations(views, tmp_path), pelvis[None], "standard", torch.device("cpu"), silent)
+    body = fit_subject(views, pelvis[None], tmp_path, "standard", torch.device("cpu"), silent)
     errors = body.motion.bones(body.shape.rest()[1]).joints[0, : len(JOINTS)] - posed.keypoints[: len(JOINTS)]
     assert np.linalg.norm(errors[:, [0, 2]], axis=1).mean() < 0.04
     assert np.abs(errors[:, 1] - errors[:, 1].mean()).mean() < 0.07

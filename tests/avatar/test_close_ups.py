@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from flex4d.avatar.perception.crop import GRID, PATCH, crop_close_up
-from flex4d.avatar.perception.framing import CLOSE_UPS, HANDS, HEAD
+from flex4d.avatar.perception.framing import HANDS, HEAD, PERSON
 from flex4d.avatar.perception.observation import CropObservation
 from flex4d.avatar.pose.data_terms import add_network_term, no_residuals
 from flex4d.avatar.pose.fingers import hand_poses
@@ -17,7 +17,7 @@ from flex4d.cameras import orbit_camera
 from flex4d.meshes import draw
 
 
-@pytest.mark.parametrize("framing", CLOSE_UPS, ids=lambda framing: framing.part)
+@pytest.mark.parametrize("framing", PERSON.close_ups, ids=lambda framing: framing.part)
 @pytest.mark.parametrize("seed", range(3))
 def test_a_close_up_holds_its_whole_part_upright_however_the_body_lies(framing, seed):
     body, rng = load_body(), np.random.default_rng(seed)
@@ -40,14 +40,14 @@ def test_a_close_up_holds_its_whole_part_upright_however_the_body_lies(framing, 
 
 
 def test_a_crops_depths_say_how_the_head_turns_but_not_how_far_it_is():
-    points = control_points().rest.astype(float)
+    points = control_points(load_body()).rest.astype(float)
     camera = orbit_camera(20, 0, 30, (0, 0, 1.6), width=GRID * PATCH, focal=15_000)
     seen = camera.project(points[HEAD.keypoints])
     seen[:, 2] = (seen[:, 2] - 29.9) * camera.fx / 30
     observation = CropObservation(HEAD, camera, seen, np.ones((len(seen), 2)), *[np.zeros(0)] * 5)
 
     def terms(moved):
-        sums = no_residuals()
+        sums = no_residuals(load_body())
         offset = add_network_term(sums, observation, moved, None)
         away = np.tile(camera.forward, (len(points), 1))
         stiffness = np.einsum("pa,pab,pb->", away, sums[..., :3], away)

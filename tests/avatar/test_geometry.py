@@ -9,12 +9,15 @@ from proxy_scenes import FPS, camera_at, iou, views_of
 from scipy.spatial.transform import Rotation
 
 from flex4d.avatar.perception.crop import PATCH, crop_subject
+from flex4d.avatar.perception.framing import PERSON
 from flex4d.avatar.perception.silhouette import Silhouette
-from flex4d.avatar.pose.kinematics import POSE, Motion, Shape, linearise
+from flex4d.avatar.pose.kinematics import Motion, Shape, linearise
 from flex4d.avatar.surface.inflate import Inflated
 from flex4d.bodies.human import load_body
 from flex4d.cameras import orbit_camera
 from flex4d.meshes import draw
+
+POSE = 63  # numbers in a step of a person's pose
 
 CENTRE = np.array([0, 0, 0.9])
 
@@ -86,7 +89,7 @@ def test_a_silhouettes_distance_is_that_to_a_circle():
 def test_a_crop_is_upright_and_centred_however_the_camera_is_held(roll, aside):
     body, camera = load_body(), orbit_camera(0, 5, 3.5, (aside, 0, 0.9), width=400)
     camera.camera_to_world[:3, :3] = camera.camera_to_world[:3, :3] @ Rotation.from_euler("z", roll, True).as_matrix()
-    crop = crop_subject(draw(body.vertices, body.faces, 100 + 0 * body.vertices, camera), camera)
+    crop = crop_subject(draw(body.vertices, body.faces, 100 + 0 * body.vertices, camera), camera, PERSON)
     head, feet = crop.camera.project(np.array([(0, 0, 1.7), (0, 0, 0)]))
     assert abs(head[0] - feet[0]) < 2 and feet[1] - head[1] > 250
     true = draw(body.vertices, body.faces, body.vertices, crop.camera)[..., 3].reshape(
@@ -100,8 +103,10 @@ def test_a_crop_is_upright_and_centred_however_the_camera_is_held(roll, aside):
 @settings(max_examples=5)
 def test_the_fits_jacobian_agrees_with_finite_differences(seed):
     rng, count = np.random.default_rng(seed), load_body().shape_count
-    shape = Shape(rng.normal(0, 1, count), 1.1)
-    motion = Motion(rng.normal(size=(1, 3)), Rotation.random(1, rng).as_matrix(), rng.normal(0, 0.3, (1, 19, 3)))
+    shape = Shape(load_body(), rng.normal(0, 1, count), 1.1)
+    motion = Motion(
+        load_body(), rng.normal(size=(1, 3)), Rotation.random(1, rng).as_matrix(), rng.normal(0, 0.3, (1, 19, 3))
+    )
 
     def linearised(shape, motion):
         return linearise(shape, motion, motion.bones(shape.rest()[1]), with_shape=True)

@@ -20,7 +20,7 @@ SITTING = {"hip": (-1.5, 0, 0), "knee": (1.5, 0, 0)}
 
 
 def shape():
-    return Shape(np.zeros(load_body().shape_count))
+    return Shape.mean(load_body())
 
 
 def skin(motion):
@@ -34,7 +34,7 @@ def posed(roll=0, bends=(), pelvis=None):
     for name, angle in dict(bends).items():
         angles[[JOINT[f"left_{name}"], JOINT[f"right_{name}"]]] = angle
     root = Rotation.from_euler("y", roll, degrees=True).as_matrix()
-    motion = Motion(np.zeros((1, 3)), root[None], angles[None, 1:])
+    motion = Motion(load_body(), np.zeros((1, 3)), root[None], angles[None, 1:])
     motion.pelvis[:] = (0, 0, -skin(motion)[:, 2].min()) if pelvis is None else pelvis
     return motion
 
@@ -71,7 +71,7 @@ def test_the_depth_of_a_bust_does_not_hang_on_its_unseen_pelvis():
     true = posed()
     head = true.bones(shape().rest()[1]).joints[0, JOINT["head"]]
     lean = Rotation.from_euler("x", 30, degrees=True).as_matrix()
-    guess = Motion(head + (true.pelvis - head) @ lean.T, lean[None], true.angles)
+    guess = Motion(load_body(), head + (true.pelvis - head) @ lean.T, lean[None], true.angles)
     assert abs(guess.pelvis[0, 1]) > 0.25
     factor = scale_factor(shape(), guess, frames(true, 1.4, centre=head), CAMERA.position[None], False)
     assert 3 * factor == pytest.approx(3, abs=0.1)

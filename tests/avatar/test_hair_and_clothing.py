@@ -23,8 +23,10 @@ from flex4d.training.clothing import train_clothing
 def cut_found(cut, azimuth):
     """From the true parts in one picture."""
     body = load_body()
-    shape = Shape(np.zeros(body.shape_count))
-    bones = Motion(body.joints[:1].astype(float), np.eye(3)[None], np.zeros((1, 19, 3))).bones(body.joints)[0]
+    shape = Shape.mean(body)
+    bones = Motion(load_body(), body.joints[:1].astype(float), np.eye(3)[None], np.zeros((1, 19, 3))).bones(
+        body.joints
+    )[0]
     vertices, faces = bones.skin(body.vertices, body.weights), body.faces
     is_hair = body.vertices[:, 2] > body.hairline(body.vertices[:, 1], 0.05)
     if cut:
@@ -63,18 +65,20 @@ def test_the_clothing_prior_leaves_faces_and_fingers_their_shape(tmp_path):
     body = load_body()
     bare = [body.face_landmarks["nose_tip"], body.details["left_index_tip"], body.details["right_index_tip"]]
     back = body.landmarks["back"]
-    for clothing in (load_clothing(), read_clothing(train_clothing(tmp_path, people=32))):
+    for clothing in (load_clothing(load_body()), read_clothing(load_body(), train_clothing(tmp_path, people=32))):
         spreads = np.hypot(clothing.sigmas, np.linalg.norm(clothing.modes, axis=1))
         assert spreads[bare].max() < 0.005 and spreads[back] > 0.015 and clothing.mean[back] > 0
 
 
 def test_a_skirt_is_pressed_in_only_where_an_arm_lies_under_it():
     body = load_body()
-    shape = Shape(np.zeros(body.shape_count))
+    shape = Shape.mean(body)
     template = Template.expected(Topology.of(shape, 0.5), shape)
     angles = np.zeros((1, 19, 3))
     angles[0, JOINT["left_shoulder"] - 1] = 0, 1.6, 0  # it hangs into the hip, and the other is held out
-    vertices = template.posed(Motion(np.zeros((1, 3)), np.eye(3)[None], angles).bones(template.joints)[0])[0]
+    vertices = template.posed(Motion(load_body(), np.zeros((1, 3)), np.eye(3)[None], angles).bones(template.joints)[0])[
+        0
+    ]
     matches = pressure_matches(vertices, template.topology)
     assert (template.topology.parts[matches.vertices] == PART["skirt"]).sum() > 5
     assert (vertices[matches.vertices, 0] > 0.08).all() and np.median(matches.directions[:, 0]) > 0.7

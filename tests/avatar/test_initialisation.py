@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from flex4d.avatar.perception.framing import PERSON
 from flex4d.avatar.pose.initialisation import _pose_from
 from flex4d.avatar.pose.kinematics import Motion, Shape, keypoints_of
+from flex4d.bodies.anatomy import MIRROR
 from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import JOINT, JOINTS, MIRROR
+from flex4d.bodies.human.skeleton import JOINT, JOINTS
 from flex4d.cameras import orbit_camera
 
 CAMERA = orbit_camera(20, 10, 4)
@@ -19,18 +21,18 @@ def star(roll):
     for name, degrees in (("shoulder", -70), ("hip", -25)):
         angles[0, [JOINT[f"left_{name}"], JOINT[f"right_{name}"]]] = np.radians([0, degrees, 0]) * [(1, 1, 1), MIRROR]
     root = Rotation.from_rotvec([[0, roll, 0]], degrees=True).as_matrix()
-    return keypoints(Motion(np.array([[0, 0, 1.0]]), root, angles[:, 1:]))
+    return keypoints(Motion(load_body(), np.array([[0, 0, 1.0]]), root, angles[:, 1:]))
 
 
 def keypoints(motion):
-    return keypoints_of(Shape(np.zeros(load_body().shape_count)), motion)[0]
+    return keypoints_of(Shape.mean(load_body()), motion)[0]
 
 
 def first_pose(points, sigma):
     seen = CAMERA.project(points)
     seen[:, 2] = (seen[:, 2] / seen[0, 2] - 1) * CAMERA.fx
-    observation = SimpleNamespace(camera=CAMERA, keypoints=seen, sigma=np.tile(sigma, (2, 1)).T)
-    return Motion(*(value[None] for value in _pose_from(observation)))
+    observation = SimpleNamespace(framing=PERSON, camera=CAMERA, keypoints=seen, sigma=np.tile(sigma, (2, 1)).T)
+    return Motion(load_body(), *(value[None] for value in _pose_from(observation)))
 
 
 @pytest.mark.parametrize("roll", [0, 90, 180, 250])

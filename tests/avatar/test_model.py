@@ -17,7 +17,8 @@ from flex4d.avatar.refinement.sampling import lay_gaussians
 from flex4d.avatar.refinement.template import Template, Topology
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.bvh import read_bvh
-from flex4d.bodies.human.skeleton import ALL_JOINTS, JOINTS, MIXAMO_NAMES
+from flex4d.bodies.human.skeleton import ALL_JOINTS, JOINTS
+from flex4d.bodies.mixamo import MIXAMO_NAMES
 from flex4d.meshes import Lattice
 
 TIMES = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5])
@@ -33,7 +34,7 @@ def pose_at(time, seed):
 
 def write_avatar(folder, seed=0):
     body = load_body()
-    shape = Shape(np.zeros(body.shape_count))
+    shape = Shape.mean(body)
     template = Template(Topology.of(shape, None), shape, np.zeros(len(body.vertices)))
     lattice = Lattice(body.faces, len(body.vertices), 1)
     gaussians = lay_gaussians(template, lattice, np.full((len(lattice), 3), 128.0), 500)

@@ -8,6 +8,7 @@ from proxy_scenes import views_of
 from safetensors.numpy import save_file
 from scipy.spatial.transform import Rotation
 
+from flex4d.avatar.perception.framing import PERSON
 from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.pose.initialisation import initial_pose
 from flex4d.avatar.pose.orientation import orient
@@ -99,7 +100,7 @@ def filmed(folder, truth, read, rolls=0):
         k: [draw(placed(body.vertices, h, f), body.faces, colours, c) for f, h in enumerate(truth)]
         for k, c in cameras.items()
     }
-    observations = Observations(views_of(pictures, cameras), folder)
+    observations = Observations(views_of(pictures, cameras), PERSON, folder)
     matched = np.arange(0, len(body.vertices), 50)
     for (label, camera), headings in zip(cameras.items(), read.values(), strict=True):
         for frame, heading in enumerate(headings):

@@ -9,20 +9,23 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import multivariate_t
 
 from flex4d.avatar.pose.contact import Skin, add_contacts
-from flex4d.avatar.pose.kinematics import POSE, Motion, Shape, keypoints_of, linearise
+from flex4d.avatar.pose.kinematics import Motion, Shape, keypoints_of, linearise
 from flex4d.avatar.pose.mixture import DEGREES_OF_FREEDOM, Mixture
 from flex4d.avatar.pose.normal_equations import NormalEquations
 from flex4d.avatar.pose.posture import add_posture
 from flex4d.avatar.pose.priors import add_priors
+from flex4d.bodies.anatomy import MIRROR
 from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import ALL_JOINTS, JOINT, JOINTS, MIRROR
+from flex4d.bodies.human.skeleton import ALL_JOINTS, JOINT, JOINTS
 from flex4d.cameras import orbit_camera
+
+POSE = 63  # numbers in a step of a person's pose
 
 ALL = np.arange(len(JOINTS))
 
 
 def template():
-    return Shape(np.zeros(load_body().shape_count))
+    return Shape.mean(load_body())
 
 
 def posed(root=(0, 0, 0), **left):
@@ -31,7 +34,9 @@ def posed(root=(0, 0, 0), **left):
     for name, degrees in ({"shoulder": (0, 78, 0), "elbow": (0, 0, -15)} | left).items():
         angles[JOINT.get(f"right_{name}", 0)] = np.radians(degrees) * MIRROR
         angles[JOINT.get(name) or JOINT[f"left_{name}"]] = np.radians(degrees)
-    return Motion(np.array([[0, 0, 0.9]]), Rotation.from_rotvec([root], degrees=True).as_matrix(), angles[None, 1:])
+    return Motion(
+        load_body(), np.array([[0, 0, 0.9]]), Rotation.from_rotvec([root], degrees=True).as_matrix(), angles[None, 1:]
+    )
 
 
 def fitted(motion, seen, depth_sigma, term):

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.spatial.transform import Rotation
 
-from flex4d.avatar.pose.kinematics import POSE, Motion, Shape, rotation_axes
+from flex4d.avatar.pose.kinematics import Motion, Shape, rotation_axes
 from flex4d.avatar.refinement import bundle, kernels
 from flex4d.avatar.refinement.matching import Matches
 from flex4d.avatar.refinement.template import Template, Topology
@@ -18,15 +18,19 @@ from flex4d.cameras import orbit_camera
 from flex4d.meshes import unit
 from flex4d.meshes.geometry import cotangent_laplacian, matern_precision
 
+POSE = 63  # numbers in a step of a person's pose
+
 
 @pytest.fixture(scope="module")
 def template():
-    shape = Shape(np.zeros(load_body().shape_count))
+    shape = Shape.mean(load_body())
     return Template(Topology.of(shape, None), shape, np.full(len(load_body().vertices), 0.002))
 
 
 def random_rows(template, rng, count=400):
-    motion = Motion(rng.normal(size=(1, 3)), Rotation.random(1, rng).as_matrix(), rng.normal(0, 0.2, (1, 19, 3)))
+    motion = Motion(
+        load_body(), rng.normal(size=(1, 3)), Rotation.random(1, rng).as_matrix(), rng.normal(0, 0.2, (1, 19, 3))
+    )
     bones = motion.bones(template.joints)
     frame = bundle.PosedFrame(bones[0], rotation_axes(motion, bones)[0], *template.posed(bones[0]))
     vertices, directions = rng.integers(len(template.offsets), size=count), unit(rng.normal(size=(count, 3)))

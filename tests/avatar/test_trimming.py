@@ -18,7 +18,7 @@ from flex4d.splats.raster import draw
 
 @cache
 def template():
-    shape = Shape(np.zeros(load_body().shape_count))
+    shape = Shape.mean(load_body())
     topology = Topology.of(shape, None)
     return Template(topology, shape, np.zeros(len(topology.parts)))
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from flex4d.bodies.human.skeleton import JOINTS
+from flex4d.bodies.human.skeleton import JOINTS, PARENTS
 from flex4d.cameras import orbit_camera
 from flex4d.matting.camera import PlacedSubject
 from flex4d.matting.check import write_check
@@ -38,7 +38,7 @@ def checked(folder, *subjects, joints=None):
         return Views({"a": track}, (np.arange(FRAMES) / FPS).tolist(), FPS, origin=Origin(start=START))
 
     fits = np.array(list(joints or ()), int), np.array(list((joints or {}).values())).reshape(-1, len(JOINTS), 3)
-    placed = [PlacedSubject(views(pictures.__getitem__, True), *fits) for pictures in subjects]
+    placed = [PlacedSubject(views(pictures.__getitem__, True), *fits, PARENTS) for pictures in subjects]
     footage = views(filmed, False)
     notes = write_check(footage, placed, folder)
     if notes:  # as when matted views are lifted

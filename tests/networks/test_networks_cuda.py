@@ -6,6 +6,7 @@ import torch
 from network_samples import save_random_models
 
 from flex4d.avatar.perception.crop import crop_subject
+from flex4d.avatar.perception.framing import PERSON
 from flex4d.avatar.perception.predictor import Predictor
 from flex4d.cameras import orbit_camera
 from flex4d.matting.segment import Segmenter
@@ -59,7 +60,9 @@ def test_the_surface_network():
     pictures = [blotches(seed) for seed in range(3)]
     for picture in pictures:
         picture[..., 3] = np.pad(np.full((216, 70), 255), ((20, 20), (93, 93)))
-    crops = [crop_subject(picture, orbit_camera(0, 0, 3, width=256)) for picture in pictures]
-    for found, wanted in zip(*(Predictor(device).predict(crops, twice=True) for device in (CUDA, CPU)), strict=True):
+    crops = [crop_subject(picture, orbit_camera(0, 0, 3, width=256), PERSON) for picture in pictures]
+    for found, wanted in zip(
+        *(Predictor(PERSON, device).predict(crops, twice=True) for device in (CUDA, CPU)), strict=True
+    ):
         assert error(found.keypoints, wanted.keypoints) < 0.02
         assert (found.parts == wanted.parts).mean() > 0.9

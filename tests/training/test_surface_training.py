@@ -6,7 +6,8 @@ import torch
 from transformers import Dinov2Model
 
 from flex4d.avatar.perception.crop import CELLS
-from flex4d.avatar.perception.network import WEIGHTS, Backbone, load_heads
+from flex4d.avatar.perception.framing import HEAD, PERSON
+from flex4d.avatar.perception.network import Backbone, load_heads, weights_file
 from flex4d.bodies.human import load_body
 from flex4d.errors import InputError
 from flex4d.runtime.devices import inference_dtype
@@ -14,9 +15,11 @@ from flex4d.runtime.hub import FEATURES, load_pretrained
 from flex4d.training.streaming import drawing
 from flex4d.training.surface import train, train_surface
 from flex4d.training.surface.augmentation import augmented
-from flex4d.training.surface.examples import KINDS, draw_shard
+from flex4d.training.surface.examples import draw_shard
+from flex4d.training.surface.people import PEOPLE
 
 CPU = torch.device("cpu")
+WEIGHTS = weights_file(load_body())
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +46,8 @@ def test_the_backbone_on_every_patch_is_plain_dinov2(backbone):
 
 
 def test_the_shipped_weights_read_people_they_have_not_seen():
-    with drawing(partial(draw_shard, 123, ()), 4, 0, CPU) as examples:
-        scores = train.score(load_heads(CPU), examples)
+    with drawing(partial(draw_shard, PEOPLE, 123, ()), 4, 0, CPU) as examples:
+        scores = train.score(load_heads(PERSON, CPU), PEOPLE, examples)
     assert scores["whole_part_accuracy"] > 0.8 and scores["whole_keypoint_cm"] < 6 and scores["whole_depth_cm"] < 7
     assert scores["head_keypoint_cm"] < 2.5 and scores["hand_keypoint_cm"] < 4
     assert WEIGHTS.stat().st_size < 12e6
@@ -53,9 +56,9 @@ def test_the_shipped_weights_read_people_they_have_not_seen():
 @pytest.mark.parametrize("seed", range(4))
 def test_labels_agree_with_each_other_after_augmentation(seed):
     """The cells whose place on the template is a landmark's lie where that keypoint is said to be."""
-    body, framing = load_body(), KINDS["head"]
+    body, framing = load_body(), HEAD
     torch.manual_seed(seed)
-    batch = augmented({k: torch.from_numpy(v) for k, v in draw_shard(5, (), seed)["head"].items()}, framing)
+    batch = augmented({k: torch.from_numpy(v) for k, v in draw_shard(PEOPLE, 5, (), seed)["head"].items()}, framing)
     within = torch.cartesian_prod(torch.arange(CELLS), torch.arange(CELLS)).flip(1)
     cells = (batch["places"][:, :, None] + (within + 0.5) / CELLS).flatten(1, 2)
     landmarks = body.keypoints(body.vertices, body.joints, detailed=True)[framing.keypoints] - framing.origin
@@ -73,7 +76,7 @@ def test_training_that_is_stopped_and_resumed_gives_the_same_weights(tmp_path, m
     assert [train_surface(tmp_path / "parts", minutes=0, **settings) for _ in range(3)] == [None, None, scores]
     whole, parts = (tmp_path / name / "model" / WEIGHTS.name for name in ("whole", "parts"))
     assert whole.read_bytes() == parts.read_bytes() != WEIGHTS.read_bytes()
-    load_heads(CPU, whole)
+    load_heads(PERSON, CPU, whole)
 
 
 def test_other_weights_to_start_from_are_refused(tmp_path):

@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from flex4d.avatar.completion.atlas import COLUMNS, ROWS, Atlas, local_mean, mirrored
+from flex4d.avatar.completion.coat import complete_coat
 from flex4d.avatar.completion.fabric import matching_texels, with_fabric
 from flex4d.avatar.completion.network import SKIN_LAYERS, draw_texels, guess_colours, load_network
 from flex4d.avatar.refinement.template import Topology
@@ -48,7 +49,10 @@ def fill_unseen(
     is_covered = lattice.spread(~topology.exposed) > 0.5
     own = ~is_prop & ~is_covered
     filled = seen.astype(np.float32)
-    filled[own] = complete(places[own], pieces[own], seen[own], known[own], hair[own])
+    if topology.body.is_dressed:
+        filled[own] = complete(places[own], pieces[own], seen[own], known[own], hair[own])
+    else:
+        filled[own] = complete_coat(topology, lattice, seen, known)[own]
     if is_covered.any():  # a leg that pokes through the skirt, or a scalp through the hair, must not show
         outer = own & (pieces != BODY)
         filled[is_covered] = filled[outer][KDTree(places[outer]).query(places[is_covered], eps=1)[1]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from flex4d.avatar.perception.framing import WHOLE, Framing
+from flex4d.avatar.perception.framing import Framing
 from flex4d.cameras import Camera
 from flex4d.media.pictures import Box, alpha_box, crop, grown, premultiplied, resize
 from flex4d.meshes import unit
@@ -14,7 +14,7 @@ from flex4d.meshes import unit
 PATCH = 14  # pixels: DINOv2's patch size
 GRID = 37  # patches along a side of its position table
 CELLS = 4  # the network's dense outputs along a patch's side
-_AREA = 112  # patches that the silhouette's area is scaled to
+_FILL = 7 / 12  # of a crop's patches, that the silhouette's area is scaled to
 _SIDE = PATCH * GRID
 _BACKDROP = 170  # the grey behind the subject
 _UNSEEN = 60  # the grey beyond the picture's edge
@@ -36,7 +36,7 @@ class Crop:
         return self.patches[:, 1::4, 1::4, 3].reshape(-1, CELLS**2) > 127
 
 
-def crop_subject(picture: np.ndarray, camera: Camera, up: np.ndarray = _WORLD_UP) -> Crop | None:
+def crop_subject(picture: np.ndarray, camera: Camera, framing: Framing, up: np.ndarray = _WORLD_UP) -> Crop | None:
     """The patches that show the subject, or None if it is not there.
 
     Aiming takes away the effect of roll and of standing off-centre.
@@ -49,13 +49,13 @@ def crop_subject(picture: np.ndarray, camera: Camera, up: np.ndarray = _WORLD_UP
     rows, columns = np.nonzero(pixels[::2, ::2, 3] > 127)
     if len(rows) < _MIN_SAMPLES:
         return None
-    aimed = _holding(source, np.c_[columns, rows] * 2 + 0.5, up)
+    aimed = _holding(source, np.c_[columns, rows] * 2 + 0.5, up, _FILL * framing.tokens)
     pixels = cv2.warpPerspective(pixels, source.homography_to(aimed), (_SIDE, _SIDE))
     coverage = cv2.resize(pixels[..., 3], (GRID, GRID), interpolation=cv2.INTER_AREA).astype(np.float32)
     priority = coverage + 0.1 * cv2.GaussianBlur(coverage, (0, 0), 1.5)  # the subject first, then what is near it
-    kept = np.argsort(-priority.ravel(), kind="stable")[: WHOLE.tokens]
+    kept = np.argsort(-priority.ravel(), kind="stable")[: framing.tokens]
     rows, columns = np.divmod(np.sort(kept), GRID)
-    return Crop(WHOLE, aimed, _patches(pixels, _backdrop(camera, aimed), rows, columns), np.c_[columns, rows])
+    return Crop(framing, aimed, _patches(pixels, _backdrop(camera, aimed), rows, columns), np.c_[columns, rows])
 
 
 def crop_close_up(
@@ -143,14 +143,14 @@ def _aimed(camera: Camera, forward: np.ndarray, up: np.ndarray) -> np.ndarray:
     return camera_to_world
 
 
-def _holding(camera: Camera, pixels: np.ndarray, up: np.ndarray) -> Camera:
-    """A camera that holds the subject, which is sampled at every second pixel."""
+def _holding(camera: Camera, pixels: np.ndarray, up: np.ndarray, patches: float) -> Camera:
+    """A camera that holds the subject, which is sampled at every second pixel, over that many `patches`."""
     rays = camera.unproject(pixels, np.ones(len(pixels))) - camera.position
     camera_to_world = _aimed(camera, unit(unit(rays).mean(0)), up)
     local = rays @ camera_to_world[:3, :3]
     plane = local[:, :2] / local[:, 2:]
     low, high = plane.min(0), plane.max(0)
     area = 4 * (local[:, 2] ** -3).sum() / (camera.fx * camera.fy)
-    focal = min(PATCH * np.sqrt(_AREA / area), (_SIDE - PATCH) / (high - low).max())
+    focal = min(PATCH * np.sqrt(patches / area), (_SIDE - PATCH) / (high - low).max())
     cx, cy = _SIDE / 2 - focal * (low + high) / 2
     return Camera(camera_to_world, focal, focal, cx, cy, _SIDE, _SIDE)

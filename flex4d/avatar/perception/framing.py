@@ -1,13 +1,17 @@
-"""The three kinds of crop that the surface network reads: the whole subject, the head and a hand."""
+"""The kinds of crop that the surface network reads: a whole person, their head and a hand, and a whole animal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from flex4d.bodies.anatomy import other_sides
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.face import FEATURES
-from flex4d.bodies.human.skeleton import BODY_PARTS, FINGERS, PART, other_sides
+from flex4d.bodies.human.skeleton import FINGERS
+from flex4d.bodies.model import BodyModel
+from flex4d.bodies.quadruped import load_quadruped
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,9 @@ class Framing:
     number: int
     """The network's name for it."""
     tokens: int
+    load_body: Callable[[], BodyModel] = load_body
+    close_ups: tuple[Framing, ...] = ()
+    """Those that are cut from this one."""
     part: str | None = None
     """The part of the body that a close-up is of."""
     field: float = 2.0
@@ -24,21 +31,25 @@ class Framing:
     centred_on: tuple[str, ...] = ("pelvis",)
     """...whose mean is its middle..."""
     upright: tuple[str, ...] = ("pelvis", "neck")
-    """...and the two that lead from its bottom to its top."""
+    """...and the two that lead from its bottom to its top. With none, it keeps the world's up."""
     reads: tuple[str, ...] = ()
     """The keypoints that are taken from a close-up."""
     is_mirrored: bool = False
     """The network knows only left hands, so it is shown a right one's mirror image."""
 
+    @property
+    def body(self) -> BodyModel:
+        return self.load_body()
+
     def indices(self, names: tuple[str, ...]) -> np.ndarray:
         """Of named keypoints, in the body's detailed list."""
-        found = [load_body().keypoint_names.index(name) for name in names]
-        return np.take(other_sides(load_body().keypoint_names), found) if self.is_mirrored else np.array(found)
+        found = self.body.keypoint_indices(*names)
+        return np.take(other_sides(self.body.keypoint_names), found) if self.is_mirrored else np.array(found)
 
     @cached_property
     def keypoints(self) -> np.ndarray:
         """Those that this crop gives."""
-        body = load_body()
+        body = self.body
         return self.indices(self.reads) if self.part else np.arange(len(body.keypoint_names) - len(body.details))
 
     @property
@@ -53,11 +64,12 @@ class Framing:
     @property
     def parts(self) -> list[int]:
         """Those that this crop matches with the template."""
-        return [PART[self.part]] if self.part else list(range(len(BODY_PARTS)))
+        anatomy = self.body.anatomy
+        return [anatomy.part[self.part]] if self.part else list(range(len(anatomy.body_parts)))
 
     def field_of(self, keypoints: np.ndarray) -> float:
         """A close-up's width, in the units of a person's keypoints (K, 3)."""
-        body = load_body()
+        body = self.body
         sizing = self.indices(self.sized_by)
         usual = body.keypoints(body.vertices, body.joints)
         return self.field * float(np.sqrt(keypoints[sizing].var(0).sum() / usual[sizing].var(0).sum()))
@@ -65,7 +77,7 @@ class Framing:
     @cached_property
     def origin(self) -> np.ndarray:
         """The place on the template from which the network measures."""
-        body = load_body()
+        body = self.body
         points = body.keypoints(body.vertices, body.joints)
         return points[self.indices(self.centred_on)].mean(0)
 
@@ -86,7 +98,6 @@ def _hand(side: str) -> Framing:
 
 
 _SKULL = ("head", "nose", "crown", "left_ear", "right_ear")
-WHOLE = Framing(number=0, tokens=192)
 HEAD = Framing(
     number=1,
     tokens=144,
@@ -98,4 +109,5 @@ HEAD = Framing(
     reads=(*_SKULL, *FEATURES),
 )
 HANDS = _hand("left"), _hand("right")
-CLOSE_UPS = (HEAD, *HANDS)
+PERSON = Framing(number=0, tokens=192, close_ups=(HEAD, *HANDS))
+ANIMAL = Framing(number=0, tokens=144, load_body=load_quadruped, centred_on=("ribs",), upright=())

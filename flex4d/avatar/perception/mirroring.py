@@ -6,8 +6,7 @@ from torch import Tensor
 from flex4d.avatar.perception.crop import CELLS, GRID
 from flex4d.avatar.perception.framing import Framing
 from flex4d.avatar.perception.network import Prediction
-from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import PARTS, other_sides
+from flex4d.bodies.anatomy import other_sides
 from flex4d.runtime.devices import send
 
 
@@ -15,9 +14,9 @@ class Mirror:
     """Every method takes a batch, and is its own inverse. One hand's keypoints become the other's, in their order."""
 
     def __init__(self, framing: Framing, device: torch.device) -> None:
-        names = [load_body().keypoint_names[index] for index in framing.keypoints]
+        names = [framing.body.keypoint_names[index] for index in framing.keypoints]
         self._keypoints = send(range(len(names)) if framing.is_hand else other_sides(names), device, torch.long)
-        self._parts = send([*other_sides(PARTS), -1], device, torch.long)
+        self._parts = send([*other_sides(framing.body.anatomy.parts), -1], device, torch.long)
         self._flip = send([-1, 1, 1], device)
 
     def crop(self, patches: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
@@ -27,7 +26,7 @@ class Mirror:
         return values.unflatten(2, (CELLS, CELLS)).flip(3).flatten(2, 3)
 
     def part_numbers(self, parts: Tensor) -> Tensor:
-        """Indices into `PARTS`, or -1."""
+        """Indices into the anatomy's parts, or -1."""
         return self._parts[parts.long()]
 
     def rest(self, places: Tensor) -> Tensor:

@@ -15,15 +15,14 @@ from torch.nn import functional as F
 from flex4d.avatar.perception.crop import CELLS, GRID, PATCH
 from flex4d.avatar.perception.framing import Framing
 from flex4d.bodies.human.hands import RELAXED
-from flex4d.bodies.human.skeleton import PARTS
+from flex4d.bodies.model import BodyModel
 from flex4d.networks.dino import dino_layers
 from flex4d.networks.layers import Weights, attend
 from flex4d.runtime.devices import send
 from flex4d.runtime.hub import FEATURES
 
-WEIGHTS = Path(__file__).with_name("surface.safetensors")
+_WEIGHTS = {"human": "surface.safetensors", "quadruped": "quadruped.safetensors"}
 WEIGHTS_VERSION = "2"
-KEYPOINTS = 77
 _FRAMINGS = 3
 _HEADS = 4
 _LAYERS = (6, 9, 12)  # of DINOv2, whose features the head gets
@@ -51,7 +50,7 @@ class Backbone(nn.Module):
 
 @dataclass(frozen=True)
 class Prediction:
-    parts: Tensor  # (B, N, CELLS², len(PARTS)) logits
+    parts: Tensor  # (B, N, CELLS², parts) logits
     rest: Tensor  # (B, N, CELLS², 3) the place on the template, metres
     rest_sigma: Tensor  # (B, N, CELLS²) its expected error
     depth: Tensor  # (B, N, CELLS²)
@@ -76,15 +75,17 @@ class _Block(nn.Module):
 
 
 class Head(nn.Module):
-    def __init__(self, width: int = 192, depth: int = 4) -> None:
+    def __init__(self, body: BodyModel, width: int = 192, depth: int = 4) -> None:
         super().__init__()
+        self._parts = len(body.anatomy.parts)
+        self._keypoints = len(body.keypoint_names)
         self.features = nn.Linear(len(_LAYERS) * _WIDTH + _PIXELS, width)
         self.position = nn.Linear(4 * _FREQUENCIES + 2, width)
         self.framings = nn.Parameter(0.3 * torch.randn(_FRAMINGS, width))
         self.blocks = nn.Sequential(*(_Block(width) for _ in range(depth)))
         self.neck = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU())
-        self.dense = nn.Linear(2 * width, CELLS**2 * (len(PARTS) + 5))
-        self.votes = nn.Linear(2 * width, KEYPOINTS * 6)
+        self.dense = nn.Linear(2 * width, CELLS**2 * (self._parts + 5))
+        self.votes = nn.Linear(2 * width, self._keypoints * 6)
         self.hand = nn.Linear(2 * width, 2 * len(RELAXED))
 
     def forward(self, features: Tensor, places: Tensor, framing: Framing) -> Prediction:
@@ -92,14 +93,15 @@ class Head(nn.Module):
         centred = places - (GRID - 1) / 2
         angles = (centred[..., None] * 0.08 * 1.6 ** torch.arange(_FREQUENCIES, device=places.device)).flatten(2)
         fourier = torch.cat([angles.sin(), angles.cos(), centred / 8], -1)
-        rows = send(framing.as_shown.keypoints + KEYPOINTS * np.arange(6)[:, None], places.device, torch.long).flatten()
+        outputs = framing.as_shown.keypoints + self._keypoints * np.arange(6)[:, None]
+        rows = send(outputs, places.device, torch.long).flatten()
         with torch.autocast(features.device.type, torch.bfloat16, enabled=features.dtype == torch.bfloat16):
             x = self.features(features) + self.position(fourier) + self.framings[framing.number]
             x = self.neck(self.blocks(x))
             dense = self.dense(x).float().unflatten(-1, (CELLS**2, -1))
             ballots = F.linear(x, self.votes.weight[rows], self.votes.bias[rows]).float().unflatten(-1, (6, -1))
             pose, pose_sigma = self.hand(x.mean(1)).float().chunk(2, -1)
-        parts, rest, rest_sigma, depth = dense.split([len(PARTS), 3, 1, 1], -1)
+        parts, rest, rest_sigma, depth = dense.split([self._parts, 3, 1, 1], -1)
         # Every patch votes for every keypoint, and a soft argmax pools the votes.
         heat, offsets, sigma = ballots.split([1, 3, 2], -2)
         heat = heat.log_softmax(1)
@@ -117,19 +119,26 @@ class Head(nn.Module):
         )
 
 
-class Heads(nn.Module):
-    """One for the whole subject and one for close-ups."""
+class Heads(nn.ModuleDict):
+    """One for the `whole` subject, and one for any close-ups."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.whole = Head()
-        self.close_up = Head()
+    def __init__(self, whole: Framing) -> None:
+        names = ["whole", "close_up"] if whole.close_ups else ["whole"]
+        super().__init__({name: Head(whole.body) for name in names})
 
     def forward(self, features: Tensor, places: Tensor, framing: Framing) -> Prediction:
-        return (self.close_up if framing.part else self.whole)(features, places, framing)
+        return self["close_up" if framing.part else "whole"](features, places, framing)
+
+    def hidden(self) -> list[nn.Module]:
+        """All but the layers that give the outputs, and those that read the place."""
+        return [head.get_submodule(name) for head in self.values() for name in ("features", "blocks", "neck")]
 
 
-def load_heads(device: torch.device, path: Path = WEIGHTS) -> Heads:
-    heads = Heads()
-    heads.load_state_dict(load_file(path))
+def weights_file(body: BodyModel) -> Path:
+    return Path(__file__).with_name(_WEIGHTS[body.name])
+
+
+def load_heads(whole: Framing, device: torch.device, path: Path | None = None) -> Heads:
+    heads = Heads(whole)
+    heads.load_state_dict(load_file(path or weights_file(whole.body)))
     return heads.to(device).eval()

@@ -10,8 +10,7 @@ import numpy as np
 from flex4d.avatar.perception.crop import CELLS, PATCH
 from flex4d.avatar.perception.framing import Framing
 from flex4d.avatar.perception.silhouette import Silhouette, nearest
-from flex4d.bodies.human import load_body
-from flex4d.bodies.human.skeleton import BODY_PARTS, PART, PARTS, other_sides
+from flex4d.bodies.anatomy import other_sides
 from flex4d.cameras import Camera
 
 _OUTLINE_POINTS = 240
@@ -28,7 +27,7 @@ class CropObservation:
     vertices: np.ndarray  # (M,) some of the body's vertices that show...
     places: np.ndarray  # (M, 3) ...where they do...
     match_sigma: np.ndarray  # (M,) ...and the expected error of that match, in metres
-    parts: np.ndarray  # (GRID × CELLS)² int8 indices into PARTS, continued past the outline; -1 outside a close-up
+    parts: np.ndarray  # (GRID × CELLS)² int8 parts of the anatomy, continued past the outline; -1 outside a close-up
     hand: np.ndarray  # (2, 7) a hand's pose and its expected error, in its close-up
 
     def parts_at(self, points: np.ndarray) -> np.ndarray:
@@ -67,7 +66,7 @@ class Observation(CropObservation):
 
         Its matched vertices lie at the same pixels, but on the side that the camera does not see.
         """
-        body = load_body()
+        body = self.framing.body
         swap = other_sides(body.keypoint_names[: len(self.keypoints)])
         flip = np.array([1, 1, -1], np.float32)
         return replace(
@@ -76,14 +75,15 @@ class Observation(CropObservation):
             sigma=self.sigma[swap],
             vertices=body.mirror_vertices[self.vertices],
             places=self.places * flip,
-            parts=np.array(other_sides(PARTS), np.int8)[self.parts],
+            parts=np.array(other_sides(body.anatomy.parts), np.int8)[self.parts],
         )
 
     def carried(self) -> np.ndarray:
         """Which of the silhouette's pixels show something that is carried."""
         mask = self.silhouette.mask.copy()
         pixels = np.argwhere(mask)[:, ::-1] + 0.5
-        mask[mask] = self.parts_at(self.silhouette.camera.unproject(pixels, np.ones(len(pixels)))) == PART["object"]
+        parts = self.parts_at(self.silhouette.camera.unproject(pixels, np.ones(len(pixels))))
+        mask[mask] = parts == self.framing.body.anatomy.part["object"]
         return mask
 
     @cached_property
@@ -92,5 +92,5 @@ class Observation(CropObservation):
         stride = len(self.silhouette.outline) // _OUTLINE_POINTS + 1
         points = self.silhouette.outline[::stride]
         parts = self.parts_at(self.silhouette.camera.unproject(points, np.ones(len(points))))
-        points = points[parts < len(BODY_PARTS)]
+        points = points[parts < len(self.framing.parts)]
         return np.hstack([points, self.silhouette.at(points)[1]], dtype=np.float32)

@@ -10,8 +10,9 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from flex4d.avatar.perception.crop import Crop, crop_close_up, crop_subject, upward
-from flex4d.avatar.perception.framing import CLOSE_UPS, WHOLE, Framing
+from flex4d.avatar.perception.framing import Framing
 from flex4d.avatar.perception.observation import CropObservation, Observation
+from flex4d.avatar.perception.occlusion import occluded
 from flex4d.avatar.perception.predictor import CropPrediction, Predictor, decode
 from flex4d.avatar.perception.silhouette import Silhouette
 from flex4d.cameras import Camera
@@ -32,8 +33,10 @@ _Job = tuple[Path, Arrays, list[Crop]]  # a file, what it holds so far, and crop
 class Observations:
     """Indexed by frame, it gives an observation for each camera that shows the subject then."""
 
-    def __init__(self, views: Views, folder: Path) -> None:
+    def __init__(self, views: Views, framing: Framing, folder: Path) -> None:
         self.views = views
+        self.framing = framing
+        """Of the whole subject. It says which body is looked for."""
         self._folder = folder
         self.aims = {label: np.eye(3) for label in views.labels}
         """A small turn for each camera, in its own axes, that corrects its calibration."""
@@ -58,12 +61,18 @@ class Observations:
             own = {name.removeprefix(prefix): array for name, array in stored.items() if name.startswith(prefix)}
             return own and own | {"framing": framing, "camera": self.corrected(label, frame, _camera(own["camera"]))}
 
-        close_ups = [CropObservation(**own).tilted(self.tilt) for own in map(fields, CLOSE_UPS) if own]
+        close_ups = [CropObservation(**own).tilted(self.tilt) for own in map(fields, self.framing.close_ups) if own]
         silhouette = Silhouette(self.corrected(label, frame, _camera(stored["camera"])), stored["alpha"])
-        observation = Observation(**fields(WHOLE), silhouette=silhouette, close_ups=close_ups)
+        observation = Observation(
+            **fields(self.framing), silhouette=self.masked(silhouette, label, frame), close_ups=close_ups
+        )
         if (label, frame) in self.reversals:
             observation = observation.reversed_in_depth()
         return observation.tilted(self.tilt)
+
+    def masked(self, silhouette: Silhouette, label: str, frame: int) -> Silhouette:
+        """One of that picture's silhouettes, without what other subjects hide there."""
+        return occluded(silhouette, self.corrected(label, frame), self.views.tracks[label].hidden(frame))
 
     def corrected(self, label: str, frame: int, camera: Camera | None = None) -> Camera:
         """A reference camera, or another at its place, after the correction."""
@@ -72,6 +81,7 @@ class Observations:
         axes = real.camera_to_world[:3, :3]
         camera_to_world = camera.camera_to_world.copy()
         camera_to_world[:3, :3] = axes @ self.aims[label] @ axes.T @ camera_to_world[:3, :3]
+        camera_to_world[:3, 3] = real.position
         return replace(camera, camera_to_world=camera_to_world)
 
     def observe(self, frames: Sequence[int], predictor: Predictor, progress: Progress, *, twice: bool) -> None:
@@ -81,7 +91,7 @@ class Observations:
         def prepare(key: Key) -> _Job:
             picture = self.views.picture(*key)
             camera = self.views.camera(*key)
-            crop = crop_subject(picture, camera)
+            crop = crop_subject(picture, camera, self.framing)
             silhouette = Silhouette.of(picture, camera, _SILHOUETTE_SIDE)
             if not crop or not silhouette:
                 return self._path(key), {}, []
@@ -89,14 +99,16 @@ class Observations:
 
         def upright(path: Path, crop: Crop, prediction: CropPrediction) -> tuple[Crop, CropPrediction]:
             """The network reads best what stands on its feet, so someone who does not is turned and read again."""
-            spine = upward(WHOLE, crop.camera, prediction.keypoints)
+            spine = upward(self.framing, crop.camera, prediction.keypoints)
             if -spine @ crop.camera.camera_to_world[:3, 1] > _UPRIGHT:
                 return crop, prediction
-            turned = crop_subject(self.views.picture(*keys[path]), self.views.camera(*keys[path]), spine) or crop
+            key = keys[path]
+            turned = crop_subject(self.views.picture(*key), self.views.camera(*key), self.framing, spine) or crop
             readings = (crop, prediction), (turned, predictor.predict([turned], twice)[0])
             return min(readings, key=lambda reading: reading[1].sigma.mean() / reading[0].camera.fx)
 
-        self._read([*keys.values()], prepare, predictor, twice, upright, "Reading the pose", progress)
+        revise = upright if self.framing.upright else None
+        self._read([*keys.values()], prepare, predictor, twice, revise, "Reading the pose", progress)
 
     def look_closer(self, trusted: Sequence[set[str]], predictor: Predictor, progress: Progress) -> None:
         """Add close-ups of the head and the hands to each frame's trusted observations, once their sides are known."""
@@ -106,10 +118,10 @@ class Observations:
             picture = self.views.picture(*key)
             camera = self.views.camera(*key)
             wide = self[key[1]][key[0]]
-            crops = (crop_close_up(picture, camera, framing, wide.camera, wide.keypoints) for framing in CLOSE_UPS)
+            crops = (crop_close_up(picture, camera, own, wide.camera, wide.keypoints) for own in self.framing.close_ups)
             return self._path(key, "close"), {}, [crop for crop in crops if crop]
 
-        missing = [key for key in keys if not self._path(key, "close").exists()]
+        missing = [key for key in keys if self.framing.close_ups and not self._path(key, "close").exists()]
         self._read(missing, prepare, predictor, False, None, "Reading the head and hands", progress)
 
     def _read(
@@ -135,7 +147,7 @@ class Observations:
             path, arrays, readings = item
             for crop, prediction in readings:
                 decoded = decode(crop, prediction)
-                if crop.framing == WHOLE or len(decoded["vertices"]) >= _FEWEST_MATCHES:
+                if not crop.framing.part or len(decoded["vertices"]) >= _FEWEST_MATCHES:
                     arrays |= {_prefix(crop.framing) + name: array for name, array in decoded.items()}
             write_bytes(path, save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
 

@@ -14,7 +14,7 @@ from flex4d.avatar.perception.crop import CELLS, GRID, PATCH, Crop
 from flex4d.avatar.perception.framing import Framing
 from flex4d.avatar.perception.mirroring import Mirror
 from flex4d.avatar.perception.network import Backbone, Heads, Prediction, load_heads
-from flex4d.bodies.human import load_body
+from flex4d.bodies.model import BodyModel
 
 _MATCHES_PER_TOKEN = 2  # dense correspondences that are kept of a crop
 _MIN_CONFIDENCE = 0.5  # in a cell's part, for it to be matched
@@ -35,16 +35,17 @@ class CropPrediction(NamedTuple):
 
 
 class Predictor:
-    """The network, loaded when it is first needed."""
+    """The network for one kind of `whole` subject, loaded when it is first needed."""
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, whole: Framing, device: torch.device) -> None:
+        self._whole = whole
         self._device = device
         self.batch = 32 if device.type == "cuda" else 4
         """The crops that are best run at once."""
 
     @cached_property
     def _networks(self) -> tuple[Backbone, Heads]:
-        return Backbone(self._device), load_heads(self._device)
+        return Backbone(self._device), load_heads(self._whole, self._device)
 
     def predict(self, crops: Sequence[Crop], twice: bool) -> list[CropPrediction]:
         """`twice` predicts from the mirror image too (flip augmentation), where the network knows that."""
@@ -110,7 +111,7 @@ def decode(crop: Crop, prediction: CropPrediction) -> dict[str, np.ndarray]:
     usable = np.flatnonzero(np.isin(parts, framing.parts) & (confidence > _MIN_CONFIDENCE))
     evenly = np.linspace(0, len(usable) - 1, min(len(usable), _MATCHES_PER_TOKEN * framing.tokens)).astype(int)
     chosen = usable[np.unique(evenly)]
-    distances, vertices = _template_tree().query(np.c_[rest[chosen], parts[chosen]])
+    distances, vertices = _template_tree(framing.body).query(np.c_[rest[chosen], parts[chosen]])
     return {
         "camera": crop.camera.numbers,
         "keypoints": PATCH * prediction.keypoints,
@@ -124,7 +125,6 @@ def decode(crop: Crop, prediction: CropPrediction) -> dict[str, np.ndarray]:
 
 
 @cache
-def _template_tree() -> KDTree:
+def _template_tree(body: BodyModel) -> KDTree:
     """The part's number is a fourth coordinate, so far apart that a match stays in its part."""
-    body = load_body()
     return KDTree(np.c_[body.vertices, body.parts])

@@ -9,6 +9,7 @@ import numpy as np
 from flex4d.avatar.perception.observation import CropObservation, Observation
 from flex4d.avatar.perception.silhouette import field_at
 from flex4d.avatar.pose.kinematics import control_points
+from flex4d.bodies.model import BodyModel
 from flex4d.cameras import Camera
 from flex4d.runtime.kernels import fast_math_kernel
 
@@ -26,8 +27,8 @@ _RIM_COSINE_SQUARED = 0.3**2  # between a normal and its ray, below which a vert
 _NORMAL_DISTANCE = 0.05  # metres for a unit of difference in normals: facing the wrong way counts as 10 cm off
 
 
-def no_residuals() -> np.ndarray:
-    return np.zeros((len(control_points().rest), 3, 4))
+def no_residuals(body: BodyModel) -> np.ndarray:
+    return np.zeros((len(control_points(body).rest), 3, 4))
 
 
 def robust_weight(errors: np.ndarray, sigma: np.ndarray | float) -> np.ndarray:
@@ -54,7 +55,7 @@ def add_network_term(
     sigma = observation.sigma * pixel_width
     worth = np.ones((len(rows), 2))
     if vertices is not None and len(matched := observation.vertices):
-        rows = np.r_[rows, control_points().of_vertex[matched]]
+        rows = np.r_[rows, control_points(framing.body).of_vertex[matched]]
         points = np.r_[points, vertices[matched]]
         places = np.r_[places, observation.places]
         sigma = np.r_[sigma, observation.match_sigma[:, None] * (1, 0.7) + (0, 0.0075 * framing.field)]
@@ -71,8 +72,9 @@ def add_network_term(
 def add_silhouette_term(sums: np.ndarray, observation: Observation, vertices: np.ndarray, normals: np.ndarray) -> None:
     """The body should stay inside the silhouette, and reach its outline except where that is a skirt's or a ball's."""
     silhouette = observation.silhouette
-    even = control_points().even_vertices
-    controls = control_points().of_vertex[even]
+    points = control_points(observation.framing.body)
+    even = points.even_vertices
+    controls = points.of_vertex[even]
     view = _view(silhouette.camera)
     rim, seen = _add_containment(sums, view, controls, vertices[even], normals[even], silhouette.field, silhouette.cuts)
     if len(rim) > 2:

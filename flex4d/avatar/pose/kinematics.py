@@ -7,55 +7,55 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from flex4d.bodies.human import Bones, load_body
 from flex4d.bodies.human.hands import RELAXED
-from flex4d.bodies.human.skeleton import ALL_JOINTS, ALL_PARENTS, JOINTS, OWNERS, PARENTS
+from flex4d.bodies.model import BodyModel
+from flex4d.bodies.skinning import Bones
 from flex4d.meshes.geometry import vertex_areas
 
-POSE = 3 + 3 * len(JOINTS)  # numbers in a step of one frame: the pelvis's move and turn, then the joints' angles
 _CLUSTERS = 160  # control points on the surface
 _SKINNING_DISTANCE = 0.15  # metres that a unit of skinning weight counts as, when vertices are clustered
 _EVEN_AREA = 0.018**2  # square metres for each of the even vertices
 _MAX_STEP = 0.6  # radians
 
 
-def _ancestors() -> np.ndarray:
-    table = np.eye(len(JOINTS), dtype=np.float32)
-    for joint in range(1, len(JOINTS)):
-        table[joint] += table[PARENTS[joint]]
-    return table[OWNERS]
-
-
-ANCESTORS = _ancestors()
-"""1 where the row's joint, of `ALL_JOINTS`, is the column's, of `JOINTS`, or hangs from it."""
-
-
 @dataclass(frozen=True)
 class Shape:
+    body: BodyModel
     coefficients: np.ndarray  # (S,) of the body model's shape basis
     scale: float = 1.0
-    bone_offsets: np.ndarray = field(default_factory=lambda: np.zeros((len(JOINTS), 3), np.float32))
+    bone_offsets: np.ndarray = field(default_factory=lambda: np.zeros(3))
     """(J, 3) metres by which each joint, with all that hangs from it, lies from where the body model puts it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bone_offsets", self.bone_offsets + np.zeros((len(self.body.anatomy.joints), 1)))
+
+    @classmethod
+    def mean(cls, body: BodyModel) -> Shape:
+        return cls(body, np.zeros(body.shape_count))
+
+    def scaled(self, factor: float) -> Shape:
+        return Shape(self.body, self.coefficients, self.scale * factor, self.bone_offsets * factor)
 
     def rest(self) -> tuple[np.ndarray, np.ndarray]:
         """The vertices and the joints in the rest pose."""
-        body = load_body()
+        body = self.body
         vertices, joints = body.shaped(self.coefficients, self.scale)
-        shifts = (ANCESTORS @ self.bone_offsets).astype(np.float32)
+        shifts = (body.ancestors @ self.bone_offsets).astype(np.float32)
         return vertices + body.weights @ shifts, joints + shifts
 
     def control_rest(self) -> np.ndarray:
         """(P, 3) the control points in the rest pose."""
-        controls = control_points()
+        controls = control_points(self.body)
         return self.scale * (controls.rest + self.coefficients @ controls.basis) + controls.follows @ self.bone_offsets
 
     def stepped(self, step: np.ndarray) -> Shape:
         """`step` is the change of the coefficients, then of the scale's logarithm."""
-        return Shape(self.coefficients + step[:-1], self.scale * float(np.exp(step[-1])))
+        return Shape(self.body, self.coefficients + step[:-1], self.scale * float(np.exp(step[-1])))
 
 
 @dataclass(frozen=True)
 class Motion:
+    body: BodyModel
     pelvis: np.ndarray  # (T, 3)
     root: np.ndarray  # (T, 3, 3) its rotation
     angles: np.ndarray  # (T, J - 1, 3) rotation vectors of the other joints
@@ -64,31 +64,34 @@ class Motion:
     def __post_init__(self) -> None:
         object.__setattr__(self, "hands", self.hands + np.zeros((len(self), 2, 1)))
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: value for name, value in vars(self).items() if name != "body"}
+
     def __len__(self) -> int:
         return len(self.pelvis)
 
     def __getitem__(self, frames: slice | np.ndarray | list[int]) -> Motion:
-        return Motion(self.pelvis[frames], self.root[frames], self.angles[frames], self.hands[frames])
+        return Motion(self.body, self.pelvis[frames], self.root[frames], self.angles[frames], self.hands[frames])
 
     def __setitem__(self, frames: slice | np.ndarray | list[int], other: Motion) -> None:
         self.pelvis[frames], self.root[frames], self.angles[frames] = other.pelvis, other.root, other.angles
         self.hands[frames] = other.hands
 
     def bones(self, rest_joints: np.ndarray) -> Bones:
-        return load_body().skeleton(rest_joints).pose(self.rotations(), self.pelvis)
+        return self.body.skeleton(rest_joints).pose(self.rotations(), self.pelvis)
 
     def rotations(self) -> np.ndarray:
-        """(T, J, 3, 3) of `ALL_JOINTS`, relative to their parents."""
+        """(T, J, 3, 3) of the whole skeleton, relative to their parents."""
         local = np.concatenate([self.root[:, None], Rotation.from_rotvec(self.angles).as_matrix()], 1)
-        return load_body().with_fingers(local, self.hands)
+        return self.body.with_fingers(local, self.hands)
 
     def stepped(self, step: np.ndarray) -> Motion:
-        """After a step (T, POSE). A frame whose step is too long for the linear model takes only part of it."""
+        """After a step (T, `pose_size`). A frame whose step is too long for the linear model takes only part of it."""
         largest = np.abs(step[:, 3:]).max(1, keepdims=True)
         step = step * np.minimum(1, _MAX_STEP / (largest + 1e-9))
         root = Rotation.from_rotvec(step[:, 3:6]).as_matrix() @ self.root
         angles = self.angles + step[:, 6:].reshape(self.angles.shape)
-        return Motion(self.pelvis + step[:, :3], root, angles, self.hands)
+        return Motion(self.body, self.pelvis + step[:, :3], root, angles, self.hands)
 
 
 @dataclass(frozen=True)
@@ -105,9 +108,9 @@ class ControlPoints:
 
 
 @cache
-def control_points() -> ControlPoints:
-    body = load_body()
-    spaced = np.c_[body.vertices, _SKINNING_DISTANCE * body.weights @ np.eye(len(JOINTS))[OWNERS]]
+def control_points(body: BodyModel) -> ControlPoints:
+    count = len(body.anatomy.joints)
+    spaced = np.c_[body.vertices, _SKINNING_DISTANCE * body.weights @ np.eye(count)[body.owners]]
     # Farthest-point sampling.
     chosen = []
     distances = np.full(len(spaced), np.inf)
@@ -120,53 +123,59 @@ def control_points() -> ControlPoints:
 
     rest = at_controls(body.vertices, body.joints)
     basis = at_controls(body.vertex_basis, body.joint_basis)
-    weights = at_controls(body.weights, np.eye(len(ALL_JOINTS), dtype=np.float32))
+    weights = at_controls(body.weights, np.eye(len(body.joints), dtype=np.float32))
     on_skin = [*body.landmarks.values(), *body.details.values(), *chosen]
-    of_vertex = len(JOINTS) + KDTree(spaced[on_skin]).query(spaced)[1]
-    keypoint_count = len(JOINTS) + len(body.landmarks)
+    of_vertex = count + KDTree(spaced[on_skin]).query(spaced)[1]
+    keypoint_count = count + len(body.landmarks)
     even = np.flatnonzero(np.diff(vertex_areas(body.vertices, body.faces).cumsum() // _EVEN_AREA, prepend=-1))
-    return ControlPoints(rest, basis, weights, weights @ ANCESTORS, of_vertex, keypoint_count, even)
+    return ControlPoints(rest, basis, weights, weights @ body.ancestors, of_vertex, keypoint_count, even)
 
 
 def keypoints_of(shape: Shape, motion: Motion) -> np.ndarray:
     """(T, K, 3) the joints and landmarks."""
-    controls = control_points()
+    controls = control_points(shape.body)
     count = controls.keypoint_count
     rest = shape.control_rest()
     return motion.bones(shape.rest()[1]).skin(rest[:count], controls.weights[:count])
 
 
+def soles_of(shape: Shape, motion: Motion) -> np.ndarray:
+    """(T, S, 3) the keypoints that touch the floor."""
+    return keypoints_of(shape, motion)[:, shape.body.keypoint_indices(*shape.body.soles)]
+
+
 def linearise(shape: Shape, motion: Motion, bones: Bones, *, with_shape: bool) -> tuple[np.ndarray, np.ndarray]:
     """The control points (T, P, 3), and their Jacobian (T, P, 3, N) by a step of the pose and then of the shape."""
-    body = load_body()
-    controls = control_points()
+    body = shape.body
+    controls = control_points(body)
+    pose = body.pose_size
     points = bones.skin(shape.control_rest(), controls.weights)
-    size = POSE + with_shape * (body.shape_count + 1)
+    size = pose + with_shape * (body.shape_count + 1)
     jacobian = np.zeros((*points.shape, size), np.float32)
     jacobian[..., :3] = np.eye(3)
 
     axes = rotation_axes(motion, bones)
-    pivots = bones.joints[:, : len(JOINTS)] - motion.pelvis[:, None]
+    pivots = bones.joints[:, : len(body.anatomy.joints)] - motion.pelvis[:, None]
     # axis × (point - pivot) is affine in the point, so one product gives it for all control points.
     spin = np.cross(axes.swapaxes(-1, -2)[:, :, :, None], np.eye(3))  # (T, J, angle, point's xyz, xyz)
     constant = -np.einsum("tjapx,tjp->tjax", spin, pivots)
     affine = np.concatenate([spin, constant[:, :, :, None]], 3)
     affine = affine.transpose(0, 3, 4, 1, 2).reshape(len(motion), 4, -1).astype(np.float32)
     local = np.concatenate([points - motion.pelvis[:, None], np.ones((*points.shape[:2], 1))], -1).astype(np.float32)
-    jacobian[..., 3:POSE] = (local @ affine).reshape(*points.shape, -1) * controls.follows.repeat(3, 1)[:, None]
+    jacobian[..., 3:pose] = (local @ affine).reshape(*points.shape, -1) * controls.follows.repeat(3, 1)[:, None]
 
     if with_shape:
         joint_basis = shape.scale * body.joint_basis.swapaxes(1, 2)
         joint_jacobian = np.zeros((len(motion), *joint_basis.shape))
-        for joint, parent in enumerate(ALL_PARENTS[1:], 1):
+        for joint, parent in enumerate(body.skeleton(body.joints).parents[1:], 1):
             joint_jacobian[:, joint] = joint_jacobian[:, parent] + bones.rotations[:, parent] @ (
                 joint_basis[joint] - joint_basis[parent]
             )
         shifts = controls.weights @ (joint_jacobian - bones.rotations @ joint_basis).reshape(
-            len(motion), len(ALL_JOINTS), -1
+            len(motion), len(body.joints), -1
         )
         turned = bones.blend(controls.weights)[..., :3] @ (shape.scale * controls.basis.swapaxes(1, 2))
-        jacobian[..., POSE:-1] = turned + shifts.reshape(turned.shape)
+        jacobian[..., pose:-1] = turned + shifts.reshape(turned.shape)
         jacobian[..., -1] = local[..., :3]
     return points, jacobian
 
@@ -174,7 +183,9 @@ def linearise(shape: Shape, motion: Motion, bones: Bones, *, with_shape: bool) -
 def rotation_axes(motion: Motion, bones: Bones) -> np.ndarray:
     """(T, J, xyz, 3) the world axis that each of a joint's three angles turns it about."""
     root_axes = np.broadcast_to(np.eye(3), (len(motion), 1, 3, 3))
-    return np.concatenate([root_axes, bones.world[:, PARENTS[1:]] @ _left_jacobian(motion.angles)], 1)
+    return np.concatenate(
+        [root_axes, bones.world[:, motion.body.anatomy.parents[1:]] @ _left_jacobian(motion.angles)], 1
+    )
 
 
 def _left_jacobian(vectors: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flex4d.bodies.human.skeleton import turn_onto
+from flex4d.bodies.skinning import turn_onto
 
 _BINS = 72
 _STEP = 2 * np.pi / _BINS

@@ -10,18 +10,14 @@ from scipy.ndimage import gaussian_filter1d
 from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.pose.contact import Skin, add_contacts
 from flex4d.avatar.pose.data_terms import add_network_term, add_silhouette_term, no_residuals, robust_weight
-from flex4d.avatar.pose.kinematics import POSE, Motion, Shape, control_points, linearise
+from flex4d.avatar.pose.kinematics import Motion, Shape, control_points, linearise
 from flex4d.avatar.pose.normal_equations import NormalEquations
 from flex4d.avatar.pose.posture import add_posture
-from flex4d.avatar.pose.priors import add_priors, soles
-from flex4d.bodies.human import load_body
-from flex4d.bodies.human.model import FACE
-from flex4d.bodies.human.skeleton import HIGHEST, LOWEST
+from flex4d.avatar.pose.priors import add_priors
 from flex4d.meshes import unit, vertex_normals
 from flex4d.runtime.threads import prefetched, thread_count
 
 _THREADS = 4  # a frame's work is so short that more would only wait for the GIL
-_SHAPE_SIGMA, _FACE_SIGMA = 1.7, 1.2  # of a shape coefficient
 _SCALE_SIGMA = 0.1  # of the scale's logarithm
 _PIN_WEIGHT = 1e13
 _DRIFT_WEIGHT = 0.05  # s²/m², against any keypoint's velocity
@@ -30,7 +26,6 @@ _SPEED_PRIOR = 0.5  # 1 / variance of a joint's speed, in its ranges a second
 _STILL_SPEED = 0.06  # the joints' mean speed, likewise, below which the subject is taken to hold a pose
 _LEAST_SPEED = 0.003
 _SPEED_SPAN = 0.5  # seconds over which speeds are averaged
-_SPANS = (HIGHEST - LOWEST)[1:]
 _CONTACT_SPEED = 0.25  # m/s, and...
 _CONTACT_HEIGHT = 0.05  # ...metres above the lowest keypoint, at which contact fades
 
@@ -77,16 +72,17 @@ class FrameData:
 def step_shape(shape: Shape, motion: Motion, frames: FrameData, objective: Objective) -> tuple[Shape, Motion]:
     """Improve the one shape and each frame's pose together. The poses are eliminated by their Schur complement."""
     system = _normal_equations(shape, motion, frames, objective, with_shape=True)
-    pose_block = system.hessian[:, :POSE, :POSE]
-    cross_block = system.hessian[:, :POSE, POSE:]
-    shape_block = system.hessian[:, POSE:, POSE:]
-    solved = np.linalg.solve(pose_block, np.concatenate([cross_block, system.gradient[:, :POSE, None]], -1))
+    size = shape.body.pose_size
+    pose_block = system.hessian[:, :size, :size]
+    cross_block = system.hessian[:, :size, size:]
+    shape_block = system.hessian[:, size:, size:]
+    solved = np.linalg.solve(pose_block, np.concatenate([cross_block, system.gradient[:, :size, None]], -1))
     eliminated = (cross_block.swapaxes(1, 2) @ solved).sum(0)
     # Frames of one clip repeat each other's mistakes, so the prior grows with their number.
     values = np.r_[shape.coefficients, np.log(shape.scale)]
-    sigmas = np.r_[np.full(FACE.start, _SHAPE_SIGMA), np.full(FACE.stop - FACE.start, _FACE_SIGMA), _SCALE_SIGMA]
+    sigmas = np.r_[shape.body.shape_sigmas, _SCALE_SIGMA]
     prior = robust_weight(values, sigmas) * (1 + len(motion) / 2)  # its heavy tails let in children and cartoons
-    gradient = system.gradient[:, POSE:].sum(0) + prior * values
+    gradient = system.gradient[:, size:].sum(0) + prior * values
     schur = shape_block.sum(0) - eliminated[:, :-1] + np.diag(prior)
     shape_step = -np.linalg.solve(schur, gradient - eliminated[:, -1])
     pose_step = -solved[..., -1] - solved[..., :-1] @ shape_step
@@ -110,20 +106,21 @@ def motion_equations(
     pinned: int,
     skin: Skin | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The Hessian's blocks (3, T, POSE, POSE), of which [d, t] couples frame t + d to t, and the gradient."""
+    """The Hessian's blocks (3, T, N, N), of which [d, t] couples frame t + d to t, and the gradient."""
     system = _normal_equations(shape, motion, frames, objective, with_shape=False)
-    count = len(motion)
-    planted = _planted(system.keypoints, frames) * objective.matches
+    count, size = system.gradient.shape
+    soles = shape.body.keypoint_indices(*shape.body.soles)
+    planted = _planted(system.keypoints, soles, frames) * objective.matches
     if floor is not None and objective.matches:
-        heights = system.keypoints[:, soles(), 2] - floor
+        heights = system.keypoints[:, soles, 2] - floor
         weights = np.where(heights < 0, 1, planted) * robust_weight(heights, _FLOOR_SIGMA)
-        system.add(system.jacobian[:, soles(), 2], heights, weights)
+        system.add(system.jacobian[:, soles, 2], heights, weights)
     if objective.silhouettes or skin:
         bones = motion.bones(shape.rest()[1])
         skin = skin or Skin.bare(shape)
         add_contacts(system, skin, motion, bones, frames.times, frames.observations, objective.contact_weight)
-    system.hessian[:pinned] += _PIN_WEIGHT * np.eye(POSE)
-    blocks = np.zeros((3, count, POSE, POSE))  # [d, t] couples frame t + d to frame t
+    system.hessian[:pinned] += _PIN_WEIGHT * np.eye(size)
+    blocks = np.zeros((3, count, size, size))  # [d, t] couples frame t + d to frame t
     blocks[0] = system.hessian
 
     def couple(stencil: np.ndarray, values: np.ndarray, jacobian: np.ndarray, weights: np.ndarray) -> None:
@@ -138,20 +135,21 @@ def motion_equations(
 
     gaps = np.diff(frames.times)
     places = system.keypoints.reshape(count, -1)
-    jacobian = system.jacobian.reshape(count, -1, POSE).astype(float)
+    jacobian = system.jacobian.reshape(count, -1, size).astype(float)
     if count > 1:
         first_difference = np.stack([-1 / gaps, 1 / gaps], 1)
-        angle_jacobian = np.broadcast_to(np.eye(POSE)[6:], (count, POSE - 6, POSE))
-        weights = _speed_weights(motion.angles, gaps, objective)
+        angle_jacobian = np.broadcast_to(np.eye(size)[6:], (count, size - 6, size))
+        weights = _speed_weights(motion, gaps, objective)
         couple(first_difference, motion.angles.reshape(count, -1), angle_jacobian, weights)
         # Without this, a subject who leaves the picture would drift on for ever.
         weights = np.full((count - 1, system.keypoints.shape[1]), _DRIFT_WEIGHT)
-        weights[:, soles()] += planted[1:] * planted[:-1] / objective.slide**2
+        weights[:, soles] += planted[1:] * planted[:-1] / objective.slide**2
         couple(first_difference, places, jacobian, weights.repeat(3, 1))
     if count > 2:
         before, after = 1 / gaps[:-1], 1 / gaps[1:]
         second_difference = np.stack([before, -before - after, after], 1) * (2 / (gaps[:-1] + gaps[1:]))[:, None]
-        weights = _acceleration_weights(system.keypoints, second_difference, float(np.median(gaps)), objective)
+        agile = replace(objective, acceleration=objective.acceleration * shape.body.agility**2)
+        weights = _acceleration_weights(system.keypoints, second_difference, float(np.median(gaps)), agile)
         couple(second_difference, places, jacobian, weights.repeat(3, 1))
     return blocks, system.gradient
 
@@ -168,20 +166,22 @@ def _acceleration_weights(
     return 1 / (objective.acceleration**2 + variance)
 
 
-def _speed_weights(angles: np.ndarray, gaps: np.ndarray, objective: Objective) -> np.ndarray:
+def _speed_weights(motion: Motion, gaps: np.ndarray, objective: Objective) -> np.ndarray:
     """The weight (T - 1, 3 J - 3) against each angle's speed."""
-    speeds = np.square(np.diff(angles, axis=0) / gaps[:, None, None] / _SPANS).mean(-1)
+    anatomy = motion.body.anatomy
+    spans = (anatomy.highest - anatomy.lowest)[1:]
+    speeds = np.square(np.diff(motion.angles, axis=0) / gaps[:, None, None] / spans).mean(-1)
     variances = gaussian_filter1d(speeds, _SPEED_SPAN / np.median(gaps), axis=0)
     mean = variances.mean(1, keepdims=True)
     always, when_still = objective.stillness
     gain = always + when_still / (1 + (mean / _STILL_SPEED**2) ** 2)
-    weights = _SPEED_PRIOR + gain / (_LEAST_SPEED**2 + variances + 0.1 * mean)
-    return weights.repeat(3, 1) / _SPANS.ravel() ** 2
+    weights = _SPEED_PRIOR / motion.body.agility**2 + gain / (_LEAST_SPEED**2 + variances + 0.1 * mean)
+    return weights.repeat(3, 1) / spans.ravel() ** 2
 
 
-def _planted(keypoints: np.ndarray, frames: FrameData) -> np.ndarray:
-    """(T, 4) from 0 to 1: whether each sole's point is among the lowest, and still as the cameras see it."""
-    feet = keypoints[:, soles()]
+def _planted(keypoints: np.ndarray, soles: list[int], frames: FrameData) -> np.ndarray:
+    """(T, soles) from 0 to 1: whether each sole's point is among the lowest, and still as the cameras see it."""
+    feet = keypoints[:, soles]
     velocities = np.gradient(feet, frames.times, axis=0) if len(feet) > 1 else 0 * feet
     speeds, shown = np.zeros((2, *feet.shape[:2]))
     for frame, observations in enumerate(frames.observations):
@@ -195,26 +195,26 @@ def _planted(keypoints: np.ndarray, frames: FrameData) -> np.ndarray:
 
 def banded_solver(blocks: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Factorise the block-pentadiagonal normal equations of a run of frames."""
-    count = blocks.shape[1]
-    columns = np.concatenate([*blocks, np.zeros_like(blocks[0])], 1)  # (T, rows from the diagonal block down, POSE)
-    within = np.arange(POSE)
-    bands = columns[:, np.arange(3 * POSE)[:, None] + within, within].transpose(1, 0, 2).reshape(3 * POSE, -1)
-    factor = cholesky_banded(bands[: count * POSE], lower=True)
-    return lambda gradient: cho_solve_banded((factor, True), gradient.ravel(), check_finite=False).reshape(count, POSE)
+    _, count, size, _ = blocks.shape
+    columns = np.concatenate([*blocks, np.zeros_like(blocks[0])], 1)  # (T, rows from the diagonal block down, size)
+    within = np.arange(size)
+    bands = columns[:, np.arange(3 * size)[:, None] + within, within].transpose(1, 0, 2).reshape(3 * size, -1)
+    factor = cholesky_banded(bands[: count * size], lower=True)
+    return lambda gradient: cho_solve_banded((factor, True), gradient.ravel(), check_finite=False).reshape(count, size)
 
 
 def _normal_equations(
     shape: Shape, motion: Motion, frames: FrameData, objective: Objective, *, with_shape: bool
 ) -> NormalEquations:
-    body = load_body()
-    controls = control_points()
+    body = shape.body
+    controls = control_points(body)
     rest, rest_joints = shape.rest()
     bones = motion.bones(rest_joints)
     points, jacobian = linearise(shape, motion, bones, with_shape=with_shape)
     keypoints = points[:, : controls.keypoint_count].astype(float)
 
     def equations(frame: int) -> tuple[np.ndarray, np.ndarray]:
-        sums = no_residuals()
+        sums = no_residuals(body)
         observations = frames.observations[frame].values()
         vertices = bones[frame].skin(rest, body.weights) if objective.matches and observations else None
         crops = [crop for seen in observations for crop in (seen, *(seen.close_ups if objective.matches else ()))]

@@ -8,10 +8,9 @@ from scipy.spatial.transform import Rotation
 from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.pose.data_terms import add_silhouette_term, no_residuals
 from flex4d.avatar.pose.fingers import hand_poses
-from flex4d.avatar.pose.grounding import scale_factor
+from flex4d.avatar.pose.grounding import scale_factor, standing_rises
 from flex4d.avatar.pose.initialisation import InitialPose
 from flex4d.avatar.pose.kinematics import Motion, Shape, keypoints_of
-from flex4d.avatar.pose.priors import overhang, soles
 from flex4d.avatar.pose.solver import (
     KEYPOINTS,
     MATCHES,
@@ -20,7 +19,6 @@ from flex4d.avatar.pose.solver import (
     step_motion,
     step_shape,
 )
-from flex4d.bodies.human import load_body
 from flex4d.meshes import unit, vertex_normals
 from flex4d.runtime.progress import Progress, track
 
@@ -30,16 +28,18 @@ _LOOKAHEAD = 8  # frames beyond them that it looks at
 _SHAPE_STEPS = (*[KEYPOINTS] * 4, *[MATCHES] * 2, *[SILHOUETTES] * 6)
 _MOTION_STEPS = (*[KEYPOINTS] * 3, *[MATCHES] * 2, *[SILHOUETTES] * 5)
 _MAX_TILT = 0.3  # depth for each unit of height
-_STANDING_HEIGHT = 0.75  # metres from the soles to the pelvis, at a scale of 1
 _AIM_PRIOR = 0.15  # as a share of the data's weight
 
 
 @dataclass(frozen=True)
 class BodyFit:
+    observations: Observations
+    centres: np.ndarray  # (T, 3) where the subject was expected
     shape: Shape
     motion: Motion
     seen: list[int]  # the frames with a trusted observation
     trusted: list[set[str]]  # for each frame, the cameras whose observations are
+    magnification: float = 1  # of the world in which all this lies, against the real one
 
 
 def spread_over(frames: list[int], count: int) -> list[int]:
@@ -65,10 +65,10 @@ def fit_body(observations: Observations, initial: InitialPose, centres: np.ndarr
     def rescaled(shape: Shape) -> Shape:
         factor = scale_factor(shape, motion[keys], key_frames, eyes[keys], views.origin.placed) if is_monocular else 1
         motion.pelvis[:] = eyes + factor * (motion.pelvis - eyes)
-        return Shape(shape.coefficients, shape.scale * factor)
+        return shape.scaled(factor)
 
     keys = spread_over(seen, _SHAPE_FRAMES)
-    shape = Shape(np.zeros(load_body().shape_count))
+    shape = Shape.mean(motion.body)
     poses = motion[keys]
     key_frames = frame_data(keys)
     for index in track(range(len(_SHAPE_STEPS)), "Fitting the body's build", progress):
@@ -91,7 +91,7 @@ def fit_body(observations: Observations, initial: InitialPose, centres: np.ndarr
         for objective in _MOTION_STEPS:
             poses = step_motion(shape, poses, frames, objective, floor, start - window[0])
         motion[window] = poses
-    return BodyFit(rescaled(shape), motion, seen, initial.trusted)
+    return BodyFit(observations, centres, rescaled(shape), motion, seen, initial.trusted)
 
 
 def _lean(shape: Shape, poses: Motion, eyes: np.ndarray) -> float:
@@ -99,28 +99,27 @@ def _lean(shape: Shape, poses: Motion, eyes: np.ndarray) -> float:
 
     Nobody stands leaning for long, so it is the error in the pitch that was guessed for the camera.
     """
-    keypoints = keypoints_of(shape, poses)
-    offsets = overhang() @ keypoints
+    offsets, standing = standing_rises(shape, poses)
     away = unit((poses.pelvis - eyes) * (1, 1, 0))
-    standing = keypoints[:, 0, 2] - keypoints[:, soles(), 2].min(1) > _STANDING_HEIGHT * shape.scale
     if not standing.any():
         return 0
-    return float(np.median((offsets * away).sum(1)[standing] / offsets[standing, 2].clip(0.5)))
+    return float(np.median((offsets * away).sum(1)[standing] / offsets[standing, 2].clip(0.3)))
 
 
 def floor_height(shape: Shape, poses: Motion, frames: FrameData) -> float | None:
     """The height of the ground, if the feet show."""
+    soles = shape.body.keypoint_indices(*shape.body.soles)
     heights = [
         points[:, 2].min()
         for points, observations in zip(keypoints_of(shape, poses), frames.observations, strict=True)
-        if any(s.silhouette.knows(s.silhouette.camera.project(points[soles()])).all() for s in observations.values())
+        if any(s.silhouette.knows(s.silhouette.camera.project(points[soles])).all() for s in observations.values())
     ]
     return float(np.quantile(heights, 0.3)) if heights else None
 
 
 def _correct_aims(observations: Observations, shape: Shape, poses: Motion, frames: FrameData, keys: list[int]) -> None:
     """Turn each camera a little, so that its silhouettes lie on the body that all the cameras agree on."""
-    body = load_body()
+    body = shape.body
     rest, joints = shape.rest()
     bones = poses.bones(joints)
     sums = {label: np.zeros((2, 3)) for label in observations.aims}
@@ -129,7 +128,7 @@ def _correct_aims(observations: Observations, shape: Shape, poses: Motion, frame
         normals = vertex_normals(vertices, body.faces)
         for label, observation in frames.observations[index].items():
             camera = observations.corrected(label, frame)
-            residuals = no_residuals()
+            residuals = no_residuals(body)
             add_silhouette_term(residuals, observation, vertices, normals)
             # Turning the camera by an angle moves the subject across its view by the angle times the distance.
             jacobian = camera.camera_to_world[:3, :2] * camera.project(poses.pelvis[index])[2]

@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from flex4d.avatar.perception.observation import Observation
-from flex4d.bodies.human.skeleton import JOINT
 from flex4d.cameras import Camera
 from flex4d.media.pictures import premultiplied, resize
 from flex4d.meshes import unit
@@ -34,7 +33,7 @@ class TrunkPatch:
     @classmethod
     def of(cls, picture: np.ndarray, camera: Camera, observation: Observation, distance: float) -> TrunkPatch:
         """`distance` is the subject's from the camera, in metres."""
-        ends = observation.keypoints[[JOINT["pelvis"], JOINT["neck"]]]
+        ends = observation.keypoints[observation.framing.indices(observation.framing.upright)]
         pelvis, neck = camera.project(observation.camera.unproject(ends[:, :2], np.ones(2)))[:, :2]
         roll = np.arctan2(neck[0] - pelvis[0], pelvis[1] - neck[1])
         side = int(np.clip(_SPAN * camera.fx / distance, 1, max(picture.shape)))

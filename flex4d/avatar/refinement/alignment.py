@@ -89,7 +89,7 @@ def _lattice(template: Template) -> Lattice:
 
 def _skin(template: Template) -> Skin:
     topology = template.topology
-    return Skin.of(template.vertices, topology.faces, topology.weights, topology.parts)
+    return Skin.of(topology.body, template.vertices, topology.faces, topology.weights, topology.parts)
 
 
 def _sigmas(rounds: int) -> np.ndarray:

@@ -7,16 +7,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg, splu
 
-from flex4d.avatar.pose.kinematics import ANCESTORS, POSE
 from flex4d.avatar.pose.solver import banded_solver
 from flex4d.avatar.refinement.clothing import LowRankPrecision, Operator
 from flex4d.avatar.refinement.matching import Matches
 from flex4d.avatar.refinement.template import Template
-from flex4d.bodies.human.skeleton import JOINTS, PARENTS, other_sides
+from flex4d.bodies.anatomy import other_sides
 from flex4d.bodies.skinning import Bones
 from flex4d.meshes.geometry import matern_precision
 
-_BONES = 3 * len(JOINTS)  # unknowns
 # The priors, in metres: how large each field is expected to be, and the length over which it varies.
 _OFFSET_LENGTH = 0.15
 _SLIDE_SIGMA, _SLIDE_LENGTH = 0.02, 0.15
@@ -30,7 +28,7 @@ class FrameRows(NamedTuple):
     """One frame's residuals and their Jacobians, each divided by its standard deviation."""
 
     errors: np.ndarray  # (R,)
-    skeleton: np.ndarray  # (R, POSE + 3 J) by the frame's pose, then by the bones
+    skeleton: np.ndarray  # (R, N + 3 J) by the frame's pose, then by the bones
     vertices: np.ndarray  # (R,)
     surface: np.ndarray  # (R, 4) by that vertex's offset, then by its colours' slide over the surface
     hessian: np.ndarray  # of `skeleton` alone
@@ -47,16 +45,17 @@ def linearised(
     matches: Matches, weights: np.ndarray, rigidity: np.ndarray, template: Template, frame: PosedFrame
 ) -> FrameRows:
     """Colours tell a vertex's depth only as far as its `rigidity` (V,), from 0 to 1: swaying cloth fakes parallax."""
+    body = template.shape.body
     vertices, bones = matches.vertices, frame.bones
     scale = np.sqrt(weights)
     directions = (matches.directions * scale[:, None]).astype(np.float32)
     axes = frame.axes.swapaxes(1, 2)
-    pivots = bones.joints[: len(JOINTS)] - bones.joints[0]
+    pivots = bones.joints[: len(axes)] - bones.joints[0]
     twists = np.concatenate([axes, np.cross(pivots[:, None], axes)], 2, dtype=np.float32).reshape(-1, 6).T
     wrenches = np.c_[np.cross(frame.vertices[vertices] - bones.joints[0], directions), directions].astype(np.float32)
-    stretches = bones.rotations[PARENTS].transpose(1, 0, 2).reshape(3, -1).astype(np.float32)
+    stretches = bones.rotations[body.anatomy.parents].transpose(1, 0, 2).reshape(3, -1).astype(np.float32)
     stretches[:, :3] = 0  # the pelvis is the skeleton's origin
-    follows = (template.topology.weights[vertices] @ ANCESTORS).repeat(3, 1)
+    follows = (template.topology.weights[vertices] @ body.ancestors).repeat(3, 1)
     skeleton = np.hstack([directions, wrenches @ twists * follows, directions @ stretches * follows])
 
     at_rest = np.einsum("rab,ra->rb", frame.maps[vertices], directions)
@@ -81,8 +80,10 @@ class SurfacePrior:
         self.mean_offsets = mean
         self.offsets = LowRankPrecision(sparse.csr_array(residual), modes / np.sqrt(repeats))
         self.slides = matern_precision(vertices, faces, _SLIDE_LENGTH) / _SLIDE_SIGMA**2
-        mirror = np.kron(np.eye(len(JOINTS))[other_sides(JOINTS)], np.diag([-1, 1, 1]))
-        self.bones = np.eye(_BONES) / _BONE_SIGMA**2 + (np.eye(_BONES) - mirror) / _ASYMMETRY_SIGMA**2
+        joints = template.shape.body.anatomy.joints
+        mirror = np.kron(np.eye(len(joints))[other_sides(joints)], np.diag([-1, 1, 1]))
+        same = np.eye(len(mirror))
+        self.bones = same / _BONE_SIGMA**2 + (same - mirror) / _ASYMMETRY_SIGMA**2
 
 
 def factorised(matrix: sparse.sparray) -> Operator:
@@ -104,34 +105,35 @@ def vertex_jacobian(values: np.ndarray, vertices: np.ndarray, count: int) -> spa
 
 def add_rows(blocks: np.ndarray, gradient: np.ndarray, rows: Sequence[FrameRows]) -> None:
     """Add the frames' residuals to the poses' normal equations."""
+    size = gradient.shape[1]
     for frame, row in enumerate(rows):
-        blocks[0, frame] += row.hessian[:POSE, :POSE]
-        gradient[frame] += row.errors @ row.skeleton[:, :POSE]
+        blocks[0, frame] += row.hessian[:size, :size]
+        gradient[frame] += row.errors @ row.skeleton[:, :size]
 
 
 def joint_step(
     blocks: np.ndarray, gradient: np.ndarray, rows: Sequence[FrameRows], template: Template, prior: SurfacePrior
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Steps of the poses (T, POSE), the bones (J, 3) and the offsets (V,), from the poses' normal equations.
+    """Steps of the poses (T, N), the bones (J, 3) and the offsets (V,), from the poses' normal equations.
 
     Colours are sampled again after each step, so they may slide over the surface in it. Held in place, they would
     hold the body to its present mistakes.
     """
-    frames, count = len(rows), len(template.offsets)
+    (frames, size), count = gradient.shape, len(template.offsets)
     ends = np.cumsum([len(row.errors) for row in rows])
     vertices = np.concatenate([row.vertices for row in rows])
     values = np.concatenate([row.surface for row in rows])
     surface = vertex_jacobian(values, vertices, count)
-    cross = np.array([row.hessian[:POSE, POSE:] for row in rows]).reshape(-1, _BONES)
-    bone_hessian = prior.bones + sum(row.hessian[POSE:, POSE:] for row in rows)
+    cross = np.array([row.hessian[:size, size:] for row in rows]).reshape(-1, len(prior.bones))
+    bone_hessian = prior.bones + sum(row.hessian[size:, size:] for row in rows)
 
     def split(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        poses, bones, field = np.split(x, [frames * POSE, frames * POSE + _BONES])
-        return poses.reshape(frames, POSE), bones, field.reshape(count, 4)
+        poses, bones, field = np.split(x, [frames * size, frames * size + len(prior.bones)])
+        return poses.reshape(frames, size), bones, field.reshape(count, 4)
 
     def multiply(x: np.ndarray) -> np.ndarray:
         poses, bones, field = split(x)
-        by_poses = (blocks[0] @ poses[..., None])[..., 0] + (cross @ bones).reshape(frames, POSE)
+        by_poses = (blocks[0] @ poses[..., None])[..., 0] + (cross @ bones).reshape(frames, size)
         for gap in range(1, min(len(blocks), frames)):
             by_poses[gap:] += (blocks[gap, :-gap] @ poses[:-gap, :, None])[..., 0]
             by_poses[:-gap] += (poses[gap:, None] @ blocks[gap, :-gap])[:, 0]
@@ -141,9 +143,9 @@ def joint_step(
         for frame, (row, own) in enumerate(zip(rows, np.split(moved, ends[:-1]), strict=True)):
             from_field[frame] = own @ row.skeleton
             own += row.skeleton @ skeletons[frame]
-        by_bones = bone_hessian @ bones + poses.ravel() @ cross + from_field[:, POSE:].sum(0)
+        by_bones = bone_hessian @ bones + poses.ravel() @ cross + from_field[:, size:].sum(0)
         by_field = (moved @ surface).reshape(count, 4) + np.c_[prior.offsets @ field[:, 0], prior.slides @ field[:, 1:]]
-        return np.concatenate([(by_poses + from_field[:, :POSE]).ravel(), by_bones, by_field.ravel()])
+        return np.concatenate([(by_poses + from_field[:, :size]).ravel(), by_bones, by_field.ravel()])
 
     diagonal = [np.bincount(vertices, column, count).astype(float) for column in np.square(values).T]
     solve_poses = banded_solver(blocks)
@@ -156,7 +158,7 @@ def joint_step(
         field = np.c_[solve_offsets(field[:, 0]), solve_slides(field[:, 1:])]
         return np.concatenate([solve_poses(poses).ravel(), bone_inverse @ bones, field.ravel()])
 
-    by_bones = prior.bones @ template.shape.bone_offsets.ravel() + sum(r.errors @ r.skeleton[:, POSE:] for r in rows)
+    by_bones = prior.bones @ template.shape.bone_offsets.ravel() + sum(r.errors @ r.skeleton[:, size:] for r in rows)
     by_field = (np.concatenate([row.errors for row in rows]) @ surface).reshape(count, 4).astype(float)
     by_field[:, 0] += prior.offsets @ (template.offsets - prior.mean_offsets)
     right = -np.concatenate([gradient.ravel(), by_bones, by_field.ravel()])

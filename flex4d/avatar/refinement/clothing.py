@@ -13,9 +13,10 @@ from safetensors.numpy import load_file
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from flex4d.bodies.human import load_body
+from flex4d.bodies.model import BodyModel
 
 WEIGHTS = Path(__file__).with_name("clothing.safetensors")
+_FUR_SIGMA = 0.012  # metres
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -35,17 +36,21 @@ class Clothing(NamedTuple):
         )
 
 
-def read_clothing(path: Path) -> Clothing:
+def read_clothing(body: BodyModel, path: Path) -> Clothing:
     """At the body's vertices, from a file that holds it at places on the template's left half."""
     table = {name: array.astype(np.float32) for name, array in load_file(path).items()}
-    x, y, z = load_body().vertices.T
+    x, y, z = body.vertices.T
     rows = KDTree(table["places"]).query(np.c_[np.abs(x), y, z])[1]
     return Clothing(*(table[name][rows] for name in Clothing._fields))
 
 
 @cache
-def load_clothing() -> Clothing:
-    return read_clothing(WEIGHTS)
+def load_clothing(body: BodyModel) -> Clothing:
+    """An animal's shape already holds its fur, so all that is left of that is a residual."""
+    if body.is_dressed:
+        return read_clothing(body, WEIGHTS)
+    count = len(body.vertices)
+    return Clothing(np.zeros(count), np.full(count, _FUR_SIGMA), np.zeros((count, 0)))
 
 
 class LowRankPrecision:

@@ -10,7 +10,6 @@ from flex4d.avatar.refinement.matching import Comparison, Matches, Reference, jo
 from flex4d.avatar.refinement.pressing import pressure_matches
 from flex4d.avatar.refinement.template import Template
 from flex4d.avatar.salience import face_and_hands
-from flex4d.bodies.human import load_body
 from flex4d.bodies.skinning import Bones
 from flex4d.meshes import Painted
 from flex4d.meshes.geometry import cotangent_laplacian, matern_precision
@@ -28,9 +27,7 @@ class Deformer:
         self._template = template
         self._painted = painted
         vertices, faces = template.bare, template.topology.faces
-        is_stiff = (
-            np.add(*face_and_hands(load_body().skeleton(template.joints), vertices, template.topology.weights)) > 0.5
-        )
+        is_stiff = np.add(*face_and_hands(template.skeleton, vertices, template.topology.weights)) > 0.5
         stiffness = cotangent_laplacian(vertices, faces[is_stiff[faces].all(1)]) / _STIFF_SIGMA**2
         self._precision = matern_precision(vertices, faces, _LENGTH) / _SIGMA**2 + stiffness
         self._solve = factorised(self._precision + sparse.diags_array(template.topology.areas * _USUAL_WEIGHT))

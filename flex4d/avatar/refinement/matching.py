@@ -14,7 +14,6 @@ from flex4d.avatar.pose.data_terms import robust_weight
 from flex4d.avatar.refinement import kernels
 from flex4d.avatar.refinement.template import Topology
 from flex4d.avatar.surface.photo import Photo
-from flex4d.bodies.human.skeleton import PART
 from flex4d.cameras import Camera
 from flex4d.media.flow import fine_flow
 from flex4d.media.pictures import premultiplied
@@ -58,7 +57,7 @@ class Reference(Photo):
     def body_outline(self) -> np.ndarray:
         """The same, but for the outline of anything that is carried."""
         parts = self.observation.parts_at(self.camera.unproject(self.outline[:, :2], np.ones(len(self.outline))))
-        return self.outline[parts != PART["object"]]
+        return self.outline[parts != self.observation.framing.body.anatomy.part["object"]]
 
     @cached_property
     def grey(self) -> np.ndarray:

@@ -8,11 +8,10 @@ from scipy.spatial import KDTree
 
 from flex4d.avatar.refinement.matching import Matches
 from flex4d.avatar.refinement.template import Topology
-from flex4d.bodies.human.skeleton import PART
 from flex4d.meshes import vertex_normals
 
-_ARMS = [PART[f"{side}_{part}"] for side in ("left", "right") for part in ("forearm", "hand")]
-_CLOTHES = [PART[part] for part in ("torso", "left_thigh", "right_thigh", "skirt")]
+_ARMS = [f"{side}_{part}" for side in ("left", "right") for part in ("forearm", "hand")]
+_CLOTHES = ["torso", "left_thigh", "right_thigh", "skirt"]
 _PROBE_AREA = 0.025**2  # square metres of arm for each point that is tested
 _REACH = 0.08  # metres
 _SLACK = 0.012  # metres by which an arm may sink in
@@ -22,9 +21,9 @@ _WORTH = 0.5  # independent measurements for each point
 
 def pressure_matches(vertices: np.ndarray, topology: Topology) -> Matches:
     """The posed vertices of the clothes that an arm lies under, each too far along its normal."""
-    arm_areas = topology.areas * np.isin(topology.parts, _ARMS)
+    arm_areas = topology.areas * topology.is_of(*_ARMS)
     probes = vertices[np.flatnonzero(np.diff(arm_areas.cumsum() // _PROBE_AREA, prepend=0))]
-    cloth = np.flatnonzero(np.isin(topology.parts, _CLOTHES) & topology.exposed)
+    cloth = np.flatnonzero(topology.is_of(*_CLOTHES) & topology.exposed)
     gaps, nearest = KDTree(vertices[cloth], balanced_tree=False).query(probes, distance_upper_bound=_REACH)
     is_near = np.isfinite(gaps)
     pressed = cloth[nearest[is_near]]

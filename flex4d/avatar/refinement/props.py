@@ -9,7 +9,6 @@ from scipy import ndimage
 from flex4d.avatar.perception.silhouette import nearest
 from flex4d.avatar.refinement.matching import Reference
 from flex4d.avatar.refinement.template import Prop, Template
-from flex4d.bodies.human.skeleton import JOINTS
 from flex4d.bodies.skinning import Bones
 from flex4d.meshes import rasterise, unit
 
@@ -60,7 +59,7 @@ def find_props(template: Template, bones: Bones, references: Sequence[Sequence[R
 
     props: list[Prop] = []
     while len(props) < _MOST_PROPS:
-        carved = [carve(joint) for joint in range(len(JOINTS))]
+        carved = [carve(joint) for joint in range(len(template.shape.body.anatomy.joints))]
         best = max(score for score, _ in carved)
         # In a pose that is held, every bone explains it alike, and the nearest is the one that carries it.
         good = [j for j, (score, voxels) in enumerate(carved) if score >= 0.85 * best and len(voxels) >= _LEAST_VOXELS]

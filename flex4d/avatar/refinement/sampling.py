@@ -8,7 +8,6 @@ from flex4d.avatar.binding import OPACITY, BoundGaussians, facing_quats
 from flex4d.avatar.refinement.template import Template
 from flex4d.avatar.salience import salience
 from flex4d.avatar.surface.mesh import Surface
-from flex4d.bodies.human import load_body
 from flex4d.meshes import Lattice, unit, vertex_normals
 from flex4d.meshes.geometry import face_areas
 from flex4d.splats.harmonics import DC
@@ -91,7 +90,7 @@ def _density(template: Template, lattice: Lattice, colours: np.ndarray, areas: n
     corners = topology.faces.ravel()
     total, area = (topology.mean @ np.bincount(corners, values.repeat(3)) for values in (contrast * areas, areas))
     about = (total / (area + 1e-9))[topology.faces].mean(1)
-    worth = salience(load_body().skeleton(template.joints), template.vertices, topology.weights)[topology.faces].mean(1)
+    worth = salience(template.skeleton, template.vertices, topology.weights)[topology.faces].mean(1)
     return (1 + about / _BUSY).clip(max=_DENSEST) * worth * topology.exposed[topology.faces].any(1)
 
 

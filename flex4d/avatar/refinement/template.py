@@ -12,11 +12,13 @@ from scipy.spatial import KDTree
 from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.pose.kinematics import Shape
 from flex4d.avatar.refinement.clothing import Clothing, load_clothing
-from flex4d.bodies.human import Bones, load_body
+from flex4d.bodies.human import load_body
 from flex4d.bodies.human.hair import Cut, Hair
 from flex4d.bodies.human.model import BODY, FIRST_PROP, HAIR, SKIRT
-from flex4d.bodies.human.skeleton import ALL_JOINTS, PART
+from flex4d.bodies.human.skeleton import PART
 from flex4d.bodies.human.skirt import Skirt
+from flex4d.bodies.model import BodyModel
+from flex4d.bodies.skinning import Bones, Skeleton
 from flex4d.meshes import neighbour_mean, smooth, unit, vertex_normals
 from flex4d.meshes.geometry import vertex_areas
 
@@ -53,27 +55,28 @@ class _Piece(NamedTuple):
     def of(
         cls,
         piece: int,
-        part: str,
+        part: int,
         faces: np.ndarray,
         places: np.ndarray,
         weights: np.ndarray,
         sigmas: np.ndarray | float,
     ) -> _Piece:
         count = len(places)
-        return cls(faces, np.full(count, piece), places, np.full(count, PART[part]), weights, np.full(count, sigmas))
+        return cls(faces, np.full(count, piece), places, np.full(count, part), weights, np.full(count, sigmas))
 
 
 @dataclass(frozen=True, eq=False)
 class Topology:
     """What stays the same while the surface is fitted. The body's vertices come first."""
 
+    body: BodyModel
     skirt: Skirt | None
     hair: Hair | None
     props: Sequence[Prop]
     faces: np.ndarray  # (F, 3)
     pieces: np.ndarray  # (V,) BODY, SKIRT, HAIR, or from FIRST_PROP on
     places: np.ndarray  # (V, 3) on the T-posed template; a prop's are from its joint
-    parts: np.ndarray  # (V,) indices into PARTS
+    parts: np.ndarray  # (V,) of the anatomy
     weights: np.ndarray  # (V, J) skinning weights
     exposed: np.ndarray  # (V,) False for what the skirt or the hair hides
     normals: np.ndarray  # (V, 3) smooth ones at rest, along which the offsets go
@@ -85,26 +88,27 @@ class Topology:
     @classmethod
     def of(cls, shape: Shape, hem: float | None, props: Sequence[Prop] = (), cut: Cut | None = None) -> Topology:
         """`hem` is the height on the body model down to which a skirt hangs. `cut` is that of hair that hangs."""
-        body = load_body()
+        body = shape.body
+        part = body.anatomy.part
         count = len(body.vertices)
-        skirt = None if hem is None else Skirt(body, hem)
-        hair = None if cut is None else Hair(body, cut)
+        skirt = None if hem is None else Skirt(load_body(), hem)
+        hair = None if cut is None else Hair(load_body(), cut)
         vertices = _bare(shape, skirt, hair, props)
         exposed = np.ones(len(vertices), bool)
-        clothing = load_clothing()
+        clothing = load_clothing(body)
         meshes = [_Piece(body.faces, np.full(count, BODY), body.t_pose, body.parts, body.weights, clothing.sigmas)]
         if skirt:
             heights, is_arm = body.vertices[:, 2], body.share("shoulder", "elbow", "wrist") >= 0.1
             exposed[:count] = (heights <= skirt.heights[-1] + 0.03) | (heights >= skirt.heights[0] - 0.05) | is_arm
             nearest = KDTree(vertices[:count][~is_arm]).query(vertices[count:][: len(skirt.rest)])[1]
             cloth = smooth(body.weights[~is_arm][nearest], neighbour_mean(Skirt.faces, len(skirt.rest)), 30)
-            meshes.append(_Piece.of(SKIRT, "skirt", Skirt.faces, skirt.rest, cloth, _LOOSE_SIGMA))
+            meshes.append(_Piece.of(SKIRT, part["skirt"], Skirt.faces, skirt.rest, cloth, _LOOSE_SIGMA))
         if hair:
             sigmas = np.where(Hair.is_outer, _HAIR_SIGMA, _LINING_SIGMA)
-            meshes.append(_Piece.of(HAIR, "hair", Hair.faces, hair.rest, hair.weights, sigmas))
+            meshes.append(_Piece.of(HAIR, part["hair"], Hair.faces, hair.rest, hair.weights, sigmas))
         for piece, prop in enumerate(props, FIRST_PROP):
-            rigid = np.eye(len(ALL_JOINTS))[[prop.joint] * len(prop.vertices)]
-            meshes.append(_Piece.of(piece, "object", prop.faces, prop.vertices, rigid, _LOOSE_SIGMA))
+            rigid = np.eye(len(body.joints))[[prop.joint] * len(prop.vertices)]
+            meshes.append(_Piece.of(piece, part["object"], prop.faces, prop.vertices, rigid, _LOOSE_SIGMA))
         starts = np.cumsum([0, *(len(mesh.parts) for mesh in meshes[:-1])]).tolist()
         meshes = [mesh._replace(faces=mesh.faces + start) for mesh, start in zip(meshes, starts, strict=True)]
         faces, pieces, places, parts, weights, sigmas = map(np.concatenate, zip(*meshes, strict=True))
@@ -127,6 +131,7 @@ class Topology:
             exposed[is_scalp] = False
             least[is_scalp] = least[inner] = 0
         return cls(
+            body=body,
             skirt=skirt,
             hair=hair,
             props=props,
@@ -142,6 +147,10 @@ class Topology:
             areas=vertex_areas(vertices, faces),
             mean=mean,
         )
+
+    def is_of(self, *parts: str) -> np.ndarray:
+        """(V,) whether each vertex belongs to one of the named parts."""
+        return np.isin(self.body.anatomy.parts, parts)[self.parts]
 
 
 def find_hem(shape: Shape, frames: Iterable[tuple[Bones, Iterable[Observation]]]) -> float | None:
@@ -164,7 +173,7 @@ def find_hem(shape: Shape, frames: Iterable[tuple[Bones, Iterable[Observation]]]
 
 def _bare(shape: Shape, skirt: Skirt | None, hair: Hair | None, props: Sequence[Prop]) -> np.ndarray:
     vertices, joints = shape.rest()
-    at_rest = np.tile(np.eye(3), (len(ALL_JOINTS), 1, 1))
+    at_rest = np.tile(np.eye(3), (len(joints), 1, 1))
     cloth = [skirt.drape(vertices, Bones(at_rest, at_rest, 0 * joints, joints), _FLARE)] if skirt else []
     shell = [hair.drape(vertices)] if hair else []
     return np.concatenate([vertices, *cloth, *shell, *(joints[prop.joint] + prop.vertices for prop in props)])
@@ -185,6 +194,10 @@ class Template:
     def joints(self) -> np.ndarray:
         return self.shape.rest()[1]
 
+    @property
+    def skeleton(self) -> Skeleton:
+        return self.shape.body.skeleton(self.joints)
+
     @cached_property
     def bare(self) -> np.ndarray:
         """(V, 3) at rest, without the offsets."""
@@ -198,7 +211,7 @@ class Template:
         vertices = (self.bare + offsets[:, None] * topology.normals).astype(np.float32)
         if topology.hair:  # it lies on the clothes
             shell = topology.pieces == HAIR
-            is_worn = topology.parts != PART["head"]
+            is_worn = ~topology.is_of("head")
             vertices[shell] += topology.hair.drape(np.where(is_worn[:, None], vertices, self.bare)) - self.bare[shell]
         return vertices
 
@@ -208,7 +221,7 @@ class Template:
         vertices = np.einsum("vab,vb->va", maps[..., :3], self.vertices) + maps[..., 3]
         if skirt := self.topology.skirt:  # it hangs about both legs, which skinning cannot show
             bare = np.einsum("vab,vb->va", maps[..., :3], self.bare) + maps[..., 3]
-            cloth = self.topology.parts == PART["skirt"]
+            cloth = self.topology.is_of("skirt")
             vertices[cloth] += skirt.drape(bare, bones, _FLARE) - bare[cloth]
         return vertices, maps[..., :3]
 
@@ -217,6 +230,5 @@ class Template:
         return Template(self.topology, shape, np.maximum(self.offsets + offset_step, self.topology.least_offsets))
 
     def scaled(self, factor: float) -> Template:
-        shape = Shape(self.shape.coefficients, self.shape.scale * factor, self.shape.bone_offsets * factor)
         props = [prop._replace(vertices=prop.vertices * np.float32(factor)) for prop in self.topology.props]
-        return Template(replace(self.topology, props=props), shape, self.offsets * factor)
+        return Template(replace(self.topology, props=props), self.shape.scaled(factor), self.offsets * factor)

@@ -1,7 +1,7 @@
 """The surface's colours, from the pictures that saw each part best."""
 
 from collections.abc import Iterable
-from itertools import pairwise
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,14 @@ from flex4d.avatar.completion.fill import fill_unseen
 from flex4d.avatar.perception.observation import Observation
 from flex4d.avatar.refinement.template import Template, Topology
 from flex4d.avatar.surface.photo import Photo, ramp
-from flex4d.bodies.human.skeleton import PART, PARTS
+from flex4d.bodies.anatomy import Anatomy
 from flex4d.meshes import Lattice, smooth
 
 _SLACK = 0.012  # metres by which the fit may misplace the edge of a limb
 _OWN_SHAPE = 0.04  # metres off the body from which the surface may be anything, such as a thing that is carried
 _ODD_TONE = 45  # levels by which a picture differs from the others when it counts half
 _SHARPNESS = 24  # the power of a picture's merit that is its weight
+_WORN_OVER = {"hair": ("torso", "head", "upper_arm"), "skirt": ("torso", "thigh", "shin")}
 
 
 class TextureSample(NamedTuple):
@@ -33,15 +34,16 @@ def texture_sample(
     template: Template, lattice: Lattice, vertices: np.ndarray, label: str, photo: Photo, observation: Observation
 ) -> TextureSample:
     topology = template.topology
+    anatomy = topology.body.anatomy
     projection = photo.project(vertices, topology.faces, lattice, _SLACK)
     parts = observation.parts_at(vertices)
-    may_show = np.maximum(_MAY_SHOW[topology.parts, parts], template.offsets > _OWN_SHAPE)
+    may_show = np.maximum(_may_show(anatomy)[topology.parts, parts], template.offsets > _OWN_SHAPE)
     visible = projection.visible * lattice.spread(smooth(may_show, topology.mean, 1) ** 3)
     share = lattice.gather(visible)
     tone = lattice.gather(projection.colours * visible[:, None]) / (share[:, None] + 1e-6)
     weight = ramp(topology.mean @ projection.facing, 0.2, 1) * share / lattice.points_about
     fine = np.c_[projection.colours, 255 * visible].round().astype(np.uint8)
-    return TextureSample(label, fine, tone, weight, parts == PART["hair"])
+    return TextureSample(label, fine, tone, weight, np.take(anatomy.parts, parts) == "hair")
 
 
 def blend_texture(
@@ -84,18 +86,13 @@ def _gain(tones: np.ndarray, weights: np.ndarray, usual: np.ndarray) -> np.ndarr
     return ((weights.sum(0) @ usual + 1) / (np.einsum("kv,kvc->c", weights, tones) + 1)).astype(np.float32)
 
 
-def _may_show() -> np.ndarray:
+@cache
+def _may_show(anatomy: Anatomy) -> np.ndarray:
     """[part, what the network sees there]: 1 if the two can be the same thing."""
-    allowed = np.eye(len(PARTS), dtype=np.float32)
-    pairs = [("torso", "head"), ("torso", "hair"), ("head", "hair"), ("torso", "skirt")]
-    for side in ("left_", "right_"):
-        for limb in (("upper_arm", "forearm", "hand"), ("thigh", "shin", "foot")):
-            pairs += pairwise(["torso", *(side + part for part in limb)])
-        pairs += [("skirt", side + "thigh"), ("skirt", side + "shin"), ("hair", side + "upper_arm")]
-    for a, b in pairs:
-        allowed[PART[a], PART[b]] = allowed[PART[b], PART[a]] = 1
-    allowed[PART["object"]] = 1  # the network has seen few kinds
+    allowed = np.eye(len(anatomy.parts), dtype=np.float32)
+    allowed[anatomy.part_of_joint[1:], anatomy.part_of_joint[anatomy.parents[1:]]] = 1
+    for worn in _WORN_OVER.keys() & anatomy.part.keys():
+        allowed[anatomy.part[worn]] += [part.endswith(_WORN_OVER[worn]) for part in anatomy.parts]
+    allowed = np.maximum(allowed, allowed.T)
+    allowed[anatomy.part["object"]] = 1  # the network has seen few kinds
     return allowed
-
-
-_MAY_SHOW = _may_show()

@@ -183,7 +183,7 @@ def _colour_error(hull: Hull, own: Photo, others: list[Photo]) -> float:
     shown, *also_shown = (each.visible * each.facing.clip(0) ** 2 for each in (mine, *theirs))
     weights = shown * np.array(also_shown) + 1e-9
     places = own.camera.project(hull.vertices)[:, :2] / own.pixels.shape[1::-1]
-    unturned = [other.at(places * other.pixels.shape[1::-1])[0] for other in others]
+    unturned = [other.colours_at(places * other.pixels.shape[1::-1])[0] for other in others]
     turned = [each.colours for each in theirs]
     error, null_error = (
         np.average(np.abs(each - mine.colours).mean(2), weights=weights) for each in (turned, unturned)

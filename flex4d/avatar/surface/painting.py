@@ -42,7 +42,7 @@ def painted(hull: Hull, lattice: Lattice, own: Side, keys: Sequence[Side], trust
     for key, weight in zip(keys, weights.T, strict=True):
         points = np.flatnonzero(lattice.spread(weight))
         places = lattice.spread(np.c_[key.photo.camera.project(vertices)[:, :2], weight], points)
-        remembered, alpha = key.photo.at(places)
+        remembered, alpha = key.photo.colours_at(places)
         colours[points] += (remembered - under[points]) * (places[:, 2] * ramp(alpha, *_OPAQUE))[:, None]
 
     filmed = own.photo.project(vertices, faces, lattice)

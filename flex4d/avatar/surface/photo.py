@@ -37,7 +37,7 @@ class Photo:
         """The subject's part of a picture, at no more than `longest` pixels a side, so that sampling cannot alias."""
         return cls(*subject_window(picture, camera, longest, premultiplied), silhouette)
 
-    def at(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def colours_at(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Straight colours (N, 3) and alpha (N,) at pixels (N, 2 or more)."""
         values = sample(self.pixels, pixels).astype(np.float32)
         return (values[:, :3] * (255 / (values[:, 3:] + 0.01))).clip(0, 255), values[:, 3]
@@ -58,7 +58,7 @@ class Photo:
         depth = rasterise(vertices, faces, camera, side="front").depth.clip(max=1e6)
         front = cv2.erode(depth, np.ones((kernel_size, kernel_size), np.uint8))
         unoccluded = ramp(nearest(front, points) - points[:, 2], _DEPTH_TEST[0] - margin, _DEPTH_TEST[1] - margin)
-        colours, alpha = self.at(points)
+        colours, alpha = self.colours_at(points)
         facing = (unit(camera.position - vertices) * vertex_normals(vertices, faces)).sum(1)
         visible = unoccluded * ramp(alpha, *_ALPHA_TEST) * (points[:, 3] > 0.99)
         return Projection(colours, visible, facing, unoccluded)

@@ -13,7 +13,8 @@ from anny.paths import get_anny_root_dir
 from scipy.spatial import KDTree
 
 from flex4d.bodies.human.model import EXPRESSIONS, STATURE, TRAITS
-from flex4d.bodies.human.skeleton import FINGER_JOINTS, MIXAMO_NAMES
+from flex4d.bodies.human.skeleton import FINGER_JOINTS
+from flex4d.bodies.mixamo import MIXAMO_NAMES
 
 _DATA = Path(get_anny_root_dir(), "data")
 _BASE_VERTICES = 19_158  # of MakeHuman's base mesh, which its files index

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flex4d.bodies.human.skeleton import JOINT, JOINTS, LIMBS, PARENTS, turn_onto
+from flex4d.bodies.human.skeleton import JOINT, JOINTS, LIMBS, PARENTS
+from flex4d.bodies.skinning import turn_onto
 from flex4d.errors import InputError
 from flex4d.meshes import unit
 

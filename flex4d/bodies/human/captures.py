@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from flex4d.bodies.anatomy import MIRROR
 from flex4d.bodies.human.bvh import HINGES, MotionClip, read_bvh, relative_to_parents
-from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR, PARENTS, turn_onto
+from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, PARENTS
+from flex4d.bodies.skinning import turn_onto
 
 _UP = np.array([0, 0, 1.0])
 _AXIAL = [JOINT[name] for name in ("pelvis", "waist", "ribs", "chest", "neck", "head")]

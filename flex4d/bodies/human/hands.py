@@ -7,7 +7,8 @@ thumb crosses the palm; and how far the fingers spread.
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flex4d.bodies.human.skeleton import FINGERS, MIRROR
+from flex4d.bodies.anatomy import MIRROR
+from flex4d.bodies.human.skeleton import FINGERS
 from flex4d.meshes import unit
 
 RELAXED = np.array([0.25, 0.18, 0.22, 0.26, 0.3, 0.35, 0.2])

@@ -11,39 +11,36 @@ import numpy as np
 from filelock import FileLock
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
-from scipy import sparse
-from scipy.spatial import KDTree
 
 from flex4d.bodies.human.face import FEATURES
 from flex4d.bodies.human.hands import RELAXED, Hands
 from flex4d.bodies.human.skeleton import (
     ALL_JOINTS,
     ALL_PARENTS,
+    ANATOMY,
     FINGERS,
     JOINT,
     JOINTS,
     LIMBS,
     OWNERS,
     PARENTS,
-    PART,
-    PART_OF_JOINT,
-    turn_onto,
 )
-from flex4d.bodies.skinning import Bones, Skeleton
+from flex4d.bodies.model import BodyModel
+from flex4d.bodies.skinning import Bones, Skeleton, turn_onto
 from flex4d.errors import InputError
-from flex4d.meshes import neighbour_mean, vertex_normals
 from flex4d.runtime.cache import cache_entry
 from flex4d.runtime.progress import Progress, silent
 from flex4d.storage.files import atomic
 
 _TABLE_VERSION = 2
 BODY, SKIRT, HAIR, FIRST_PROP = range(4)
-"""The pieces of a dressed person's mesh. From the last on, each is a rigid thing that is worn or carried."""
+"""The pieces of a dressed subject's mesh. From the last on, each is a rigid thing that is worn or carried."""
 STATURE = 1.7  # metres, of the template
 TRAITS = ("gender", "age", "muscle", "weight", "stature")  # Anny's 0..1 (gender 1 is female), then metres
 # The shape's components: adults' builds, the way from an adult to a child, bones' proportions, and the face.
 BUILD, CHILD, PROPORTIONS, FACE = slice(0, 12), 12, slice(13, 28), slice(28, 48)
 HEAD_SIZE = PROPORTIONS.start
+_FACE_SIGMA = 1.2  # how far the body fit lets a component of the face go
 TEN_YEARS = 2.5  # the `CHILD` component at that age
 EXPRESSIONS = (
     "jawOpen",
@@ -58,29 +55,28 @@ EXPRESSIONS = (
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
-    """The template at rest (arms half lowered, feet on z = 0), and how it varies, in standard deviations."""
+class Body(BodyModel):
+    """At rest its arms are half lowered."""
 
-    vertices: np.ndarray  # (V, 3)
-    vertex_basis: np.ndarray  # (V, K, 3)
-    joints: np.ndarray  # (J, 3) of `ALL_JOINTS`
-    joint_basis: np.ndarray  # (J, K, 3)
-    weights: np.ndarray  # (V, J)
-    faces: np.ndarray  # (F, 3), closed
+    name = "human"
+    anatomy = ANATOMY
+    soles = ("left_toes", "left_heel", "right_toes", "right_heel")
+    is_dressed = True
+    middle = "pelvis"
+    balance = {"pelvis": 0.45, "chest": 0.3, "head": 0.25} | dict(zip(soles, (-0.22, -0.28) * 2, strict=True))
+
     expressions: np.ndarray  # (V, len(EXPRESSIONS), 3)
     eye: np.ndarray  # (3,) the left one
     people_shapes: np.ndarray  # (N, k) the leading components of Anny's own people
     people_traits: np.ndarray  # (N, len(TRAITS))
 
     @property
-    def shape_count(self) -> int:
-        return self.vertex_basis.shape[1]
+    def owners(self) -> np.ndarray:
+        return OWNERS
 
-    def shaped(self, shape: np.ndarray, scale: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-        """The vertices and joints of one person at rest."""
-        shape = shape.astype(np.float32)
-        size = np.float32(scale)
-        return size * (self.vertices + shape @ self.vertex_basis), size * (self.joints + shape @ self.joint_basis)
+    @property
+    def shape_sigmas(self) -> np.ndarray:
+        return np.r_[super().shape_sigmas[: FACE.start], np.full(FACE.stop - FACE.start, _FACE_SIGMA)]
 
     def pose(
         self, rest_joints: np.ndarray, local: np.ndarray, pelvis: np.ndarray, hands: np.ndarray = RELAXED
@@ -122,32 +118,6 @@ class Body:
     def hairline(self, y: np.ndarray, fringe: float) -> np.ndarray:
         """The height above which the template's head has hair, from `fringe` metres over the eyes to the nape."""
         return self.eye[2] + np.interp(y - self.eye[1], (0.02, 0.05, 0.1, 0.13), (fringe, 0.015, 0.005, -0.065))
-
-    @cached_property
-    def parts(self) -> np.ndarray:
-        """(V,) each vertex's index in `PARTS`."""
-        return (self.weights @ np.eye(len(PART))[PART_OF_JOINT[OWNERS]]).argmax(1)
-
-    @cached_property
-    def normals(self) -> np.ndarray:
-        return vertex_normals(self.vertices, self.faces)
-
-    @cached_property
-    def neighbour_mean(self) -> sparse.csr_array:
-        return neighbour_mean(self.faces, len(self.vertices))
-
-    def share(self, *names: str) -> np.ndarray:
-        """(V,) how much each vertex follows the named joints; a name without a side means both.
-
-        A wrist's share includes its fingers'.
-        """
-        is_named = np.array([name in names or name.split("_")[-1] in names for name in JOINTS])
-        return self.weights[:, is_named[OWNERS]].sum(1)
-
-    @cached_property
-    def mirror_vertices(self) -> np.ndarray:
-        """For each vertex, the nearest to its mirror image."""
-        return KDTree(self.vertices).query(self.vertices * (-1, 1, 1))[1]
 
     def _distances(self, place: np.ndarray) -> np.ndarray:
         """(V,) from a place, and more for a vertex that lacks a twin, so that landmarks are symmetric."""
@@ -193,16 +163,6 @@ class Body:
                 reach = self.vertices @ (self.joints[joint] - self.joints[joint - 1])
                 tips[f"{name[:-1]}_tip"] = int(np.where(self.weights[:, joint] > 0.5, reach, -np.inf).argmax())
         return self.face_landmarks | tips
-
-    @cached_property
-    def keypoint_names(self) -> list[str]:
-        """Of the detailed keypoints."""
-        return [*JOINTS, *self.landmarks, *self.details]
-
-    def keypoints(self, vertices: np.ndarray, joints: np.ndarray, *, detailed: bool = False) -> np.ndarray:
-        """`JOINTS`, the landmarks and perhaps the details, of any per-vertex and per-joint values."""
-        chosen = self.landmarks | self.details if detailed else self.landmarks
-        return np.concatenate([joints[: len(JOINTS)], vertices[list(chosen.values())]])
 
 
 def table_path() -> Path:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -9,6 +9,7 @@ from flex4d.cli.display import progress_bars
 
 def train_surface(
     out: options.Out,
+    kind: Annotated[Literal["person", "animal"], Option(help="Whose network to train.")] = "person",
     examples: Annotated[int, Option(help="Pictures to train on; each takes up to 220 kB of memory.")] = 12_000,
     steps: training.Steps = 4800,
     batch: training.Batch = 16,
@@ -20,12 +21,13 @@ def train_surface(
     seed: options.Seed = 0,
     device: options.Device = "auto",
 ) -> None:
-    """Train the proxy generator's surface network on synthetic people."""
+    """Train the proxy generator's surface network on synthetic people or animals."""
     from flex4d.training import surface
 
     with progress_bars() as progress:
         scores = surface.train_surface(
             out,
+            kind=kind,
             examples=examples,
             steps=steps,
             batch=batch,

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from flex4d.bodies.anatomy import MIRROR, other_sides
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.bvh import MotionClip
 from flex4d.bodies.human.hands import RELAXED
-from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, MIRROR, other_sides, turn_onto
+from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST
+from flex4d.bodies.skinning import turn_onto
 
 _ARM = ("collar", "shoulder", "elbow", "wrist")
 _LEG = ("hip", "knee", "ankle")

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from flex4d.bodies.anatomy import MIRROR, other_sides
 from flex4d.bodies.human import load_body
 from flex4d.bodies.human.captures import collar_angles
-from flex4d.bodies.human.skeleton import ALL_JOINTS, HIGHEST, JOINT, JOINTS, LOWEST, MIRROR, other_sides
+from flex4d.bodies.human.skeleton import ALL_JOINTS, HIGHEST, JOINT, JOINTS, LOWEST
 from flex4d.meshes import unit
 
 

@@ -1,13 +1,11 @@
 """Silhouettes that say nothing of the pixels in which another subject is in front."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
 
-from flex4d.avatar.perception.observation import Observation
-from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.perception.silhouette import Silhouette, nearest
 from flex4d.cameras import Camera
 from flex4d.media.pictures import resize
@@ -36,7 +34,7 @@ def unhidden(silhouette: Silhouette) -> np.ndarray | bool:
     return ~silhouette.hidden if isinstance(silhouette, OccludedSilhouette) else True
 
 
-def _occluded(silhouette: Silhouette, camera: Camera, hidden: np.ndarray | None) -> Silhouette:
+def occluded(silhouette: Silhouette, camera: Camera, hidden: np.ndarray | None) -> Silhouette:
     """`hidden` (H, W) is of the picture of `camera`, and the silhouette of a window in that."""
     if hidden is None:
         return silhouette
@@ -48,15 +46,3 @@ def _occluded(silhouette: Silhouette, camera: Camera, hidden: np.ndarray | None)
         return silhouette
     shrunk = cv2.dilate(resize(255 * part.astype(np.uint8), window.width, window.height), _MARGIN)
     return OccludedSilhouette(window, silhouette.alpha, shrunk > 0)
-
-
-class OccludedObservations(Observations):
-    def __getitem__(self, frame: int) -> dict[str, Observation]:
-        return {
-            label: replace(seen, silhouette=self.masked(seen.silhouette, label, frame))
-            for label, seen in super().__getitem__(frame).items()
-        }
-
-    def masked(self, silhouette: Silhouette, label: str, frame: int) -> Silhouette:
-        """One of that picture's silhouettes, without what other subjects hide there."""
-        return _occluded(silhouette, self.corrected(label, frame), self.views.tracks[label].hidden(frame))
