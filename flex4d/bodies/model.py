@@ -31,6 +31,8 @@ class BodyModel(ABC):
     """It may have clothes, hanging hair and things that it carries."""
     agility: ClassVar[float] = 1
     """How many times as fast as a person's its joints may turn."""
+    twin_limbs: ClassVar[tuple[str, ...]] = ()
+    """The joints from which limbs hang that look so like their twins that the network may exchange them."""
     middle: ClassVar[str]
     """The joint that stands for where the subject is."""
     balance: ClassVar[dict[str, float]]
@@ -125,6 +127,11 @@ class BodyModel(ABC):
 
     def keypoint_indices(self, *names: str) -> list[int]:
         return [self.keypoint_names.index(name) for name in names]
+
+    def keypoints_below(self, joint: str) -> np.ndarray:
+        """The indices of the keypoints that hang from a joint."""
+        follows = self.keypoints(self.weights, np.eye(len(self.joints))) @ self.ancestors[:, self.anatomy.joint[joint]]
+        return np.flatnonzero(follows > 0.5)
 
     def keypoints(self, vertices: np.ndarray, joints: np.ndarray, *, detailed: bool = False) -> np.ndarray:
         """The anatomy's joints, the landmarks and perhaps the details, of any per-vertex and per-joint values."""

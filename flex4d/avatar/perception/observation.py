@@ -78,6 +78,21 @@ class Observation(CropObservation):
             parts=np.array(other_sides(body.anatomy.parts), np.int8)[self.parts],
         )
 
+    def exchanged(self, limb: str) -> Observation:
+        """With the two limbs that hang from that joint in each other's place in the picture, but at their own depths."""
+        body = self.framing.body
+        left, right = (body.keypoints_below(f"{side}_{limb}") for side in ("left", "right"))
+        keypoints, sigma = self.keypoints.copy(), self.sigma.copy()
+        keypoints[np.r_[left, right], :2] = keypoints[np.r_[right, left], :2]
+        sigma[np.r_[left, right]] = sigma[np.r_[right, left]]
+        own = body.anatomy.part_of_joint[[k for k in (*left, *right) if k < len(body.anatomy.joints)]]
+        parts = np.where(
+            np.isin(self.parts, own), np.array(other_sides(body.anatomy.parts), np.int8)[self.parts], self.parts
+        )
+        kept = ~np.isin(body.parts[self.vertices], own)  # the matches' depths are those of the wrong limb
+        matches = {name: getattr(self, name)[kept] for name in ("vertices", "places", "match_sigma")}
+        return replace(self, keypoints=keypoints, sigma=sigma, parts=parts, **matches)
+
     def carried(self) -> np.ndarray:
         """Which of the silhouette's pixels show something that is carried."""
         mask = self.silhouette.mask.copy()

@@ -43,7 +43,9 @@ class Observations:
         self.tilt = 0.0
         """Depth to add for each unit of height, where the camera's pitch is only a guess."""
         self.reversals: set[Key] = set()
-        """The cameras and frames in which the network took a back for a front, or a front for a back."""
+        """The cameras and frames in which the network took a back for a front, or a front for a back..."""
+        self.exchanges: dict[Key, list[str]] = {}
+        """...and the limbs that it then took for their twins."""
 
     def __getitem__(self, frame: int) -> dict[str, Observation]:
         found = {label: self._load(label, frame) for label in self.views.labels}
@@ -68,6 +70,8 @@ class Observations:
         )
         if (label, frame) in self.reversals:
             observation = observation.reversed_in_depth()
+        for limb in self.exchanges.get((label, frame), ()):
+            observation = observation.exchanged(limb)
         return observation.tilted(self.tilt)
 
     def masked(self, silhouette: Silhouette, label: str, frame: int) -> Silhouette:

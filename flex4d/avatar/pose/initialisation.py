@@ -1,5 +1,6 @@
 """A first pose for every frame, straight from the network's keypoints, and which observations to believe."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from flex4d.avatar.perception.observations import Observations
 from flex4d.avatar.pose.kinematics import Motion
 from flex4d.avatar.pose.limbs import JOINT_ANGLES, best_rotation
 from flex4d.avatar.pose.orientation import orient
+from flex4d.avatar.pose.strides import exchanges, gap_between
 from flex4d.avatar.pose.trunk_flow import TrunkPatch
 from flex4d.runtime.threads import prefetched
 
@@ -30,12 +32,12 @@ class InitialPose:
 
 
 def initial_pose(observations: Observations) -> InitialPose | None:
-    """None if the subject never shows. Also sets the reversals in `observations`.
+    """None if the subject never shows. Also sets the reversals and the exchanges in `observations`.
 
     A frame without a trusted observation gets a pose between those of the frames that have one.
     """
     times = np.array(observations.views.times)
-    observations.reversals = set()
+    observations.reversals, observations.exchanges = set(), {}
     rows, turns = _read(observations)
     if not rows:
         return None
@@ -54,7 +56,25 @@ def initial_pose(observations: Observations) -> InitialPose | None:
     indices = [best[frame] for frame in known]
     chosen = indices, orientation.is_reversed[indices].astype(int)
     motion = Motion(observations.framing.body, pelvis[chosen], roots[chosen], angles[chosen])
+    _follow_strides(observations, trusted)
+    for row, (frame, index) in enumerate(zip(known, indices, strict=True)):
+        if (labels[index], frame) in observations.exchanges:
+            motion.angles[row] = _pose_from(observations[frame][labels[index]])[2]
     return InitialPose(_interpolated(motion, known, times, orientation.twists), trusted)
+
+
+def _follow_strides(observations: Observations, trusted: list[set[str]]) -> None:
+    limbs = observations.framing.body.twin_limbs
+    readings = defaultdict(list)
+    for frame, labels in enumerate(trusted if limbs else ()):
+        for label, seen in observations[frame].items():
+            metres = apparent_distance(seen) / seen.camera.fx
+            for limb in limbs if label in labels else ():
+                readings[label, limb].append((frame, *gap_between(seen, limb, metres)))
+    for (label, limb), rows in readings.items():
+        frames, gaps, sigmas = map(np.array, zip(*rows, strict=True))
+        for frame in frames[exchanges(np.take(observations.views.times, frames), gaps, sigmas)].tolist():
+            observations.exchanges.setdefault((label, frame), []).append(limb)
 
 
 def _read(observations: Observations) -> tuple[list[tuple], np.ndarray]:

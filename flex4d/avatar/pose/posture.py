@@ -54,6 +54,7 @@ class _Postures(NamedTuple):
     """Each one's mixture, anchor and joints. A group of left joints has a twin on the right."""
     uncaptured: Mapping[str, tuple[int, int, int]]
     """The angles that the motions which it was learnt from do not measure."""
+    weight: float
 
 
 def _sides(*names: str) -> tuple[str, ...]:
@@ -72,6 +73,7 @@ _POSTURES = {
             ("arm", "chest", _sides(*_ARM)[: len(_ARM)]),
         ),
         {"collar": (1, 1, 1), "elbow": (1, 1, 0), "knee": (0, 1, 1)},
+        weight=1,
     ),
     "quadruped": _Postures(
         "quadruped.safetensors",
@@ -81,6 +83,7 @@ _POSTURES = {
             ("tail", "waist", ("tail1", "tail2", "tail3", "tail4")),
         ),
         {},
+        weight=0.4,
     ),
 }
 
@@ -137,6 +140,7 @@ def _mixtures(body: BodyModel) -> list[tuple[Mixture, Mixture]]:
 def add_posture(system: NormalEquations, motion: Motion, bones: Bones, weight: float) -> None:
     body = motion.body
     size = body.pose_size
+    weight *= _POSTURES[body.name].weight
     axes = rotation_axes(motion, bones)
     for group, (mixture, chooser) in zip(groups_of(body), _mixtures(body), strict=True):
         values = group.values(motion, bones)

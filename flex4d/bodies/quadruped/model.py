@@ -35,6 +35,8 @@ class Quadruped(BodyModel):
     name = "quadruped"
     anatomy = ANATOMY
     soles = ("left_fore_sole", "left_hind_sole", "right_fore_sole", "right_hind_sole")
+    agility = 2
+    twin_limbs = ("elbow", "knee")
     middle = "ribs"
     balance = {"pelvis": 0.45, "chest": 0.55} | dict.fromkeys(soles, -0.25)
 
