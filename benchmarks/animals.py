@@ -36,7 +36,11 @@ CLIPS = {
     "deer_run": ("deer", "galloping", -80, 0, 5, 1.7, False),
     "dog_lie": ("dog", "lying", 50, 0, 30, 1.1, False),
     "sheep_walk": ("sheep", "walking", -120, 40, 10, 1.3, False),
+    "stocky_cat": ("cat", "sitting", 20, 0, 35, 0.45, False),
+    "stocky_kitten": ("cat", "sitting", -35, 0, 30, 0.3, False),
+    "stocky_dog": ("dog", "walking", 30, 0, 25, 0.8, False),
 }
+STOCKY = (1.35, 0.7, 1)  # times as wide, long and tall: unlike any animal that the network has seen
 
 
 def distortion(rng):
@@ -56,6 +60,9 @@ def film(folder, seed, species, action, yaw, turn, pitch, length, travels):
     rng, times, body = np.random.default_rng([78, seed]), np.arange(FRAMES) / FPS, load_quadruped()
     animal, light = Animal(rng, 5, species), Light(rng, 0)
     skin_moves, joint_moves = distortion(rng)
+    if folder.name.startswith("stocky"):
+        skin_moves += animal.bare * np.subtract(STOCKY, 1)
+        joint_moves += animal.rest_joints * np.subtract(STOCKY, 1)
     joints = animal.rest_joints + joint_moves
     gait = random_gait(rng, species, joints, animal.bare + skin_moves, times, action)
     bones = body.skeleton(joints).pose(gait.rotations, gait.pelvis - gait.travel * (not travels))

@@ -33,6 +33,10 @@ class BodyModel(ABC):
     """How many times as fast as a person's its joints may turn."""
     twin_limbs: ClassVar[tuple[str, ...]] = ()
     """The joints from which limbs hang that look so like their twins that the network may exchange them."""
+    supports: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    """Two groups of soles, if the lowest of each is nearly always on the floor."""
+    relief_sigma: ClassVar[float] = 0
+    """The share by which the network may stretch all of a picture's depths at once."""
     middle: ClassVar[str]
     """The joint that stands for where the subject is."""
     balance: ClassVar[dict[str, float]]

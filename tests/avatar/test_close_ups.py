@@ -48,7 +48,7 @@ def test_a_crops_depths_say_how_the_head_turns_but_not_how_far_it_is():
 
     def terms(moved):
         sums = no_residuals(load_body())
-        offset = add_network_term(sums, observation, moved, None)
+        offset = add_network_term(sums, observation, moved, None)[0]
         away = np.tile(camera.forward, (len(points), 1))
         stiffness = np.einsum("pa,pab,pb->", away, sums[..., :3], away)
         return np.abs(sums[..., 3] @ camera.forward).sum(), 1 - np.sum(offset * away) ** 2 / stiffness

@@ -79,7 +79,7 @@ class Observation(CropObservation):
         )
 
     def exchanged(self, limb: str) -> Observation:
-        """With the two limbs that hang from that joint in each other's place in the picture, but at their own depths."""
+        """With the two limbs that hang from that joint in each other's place in the picture, at their own depths."""
         body = self.framing.body
         left, right = (body.keypoints_below(f"{side}_{limb}") for side in ("left", "right"))
         keypoints, sigma = self.keypoints.copy(), self.sigma.copy()

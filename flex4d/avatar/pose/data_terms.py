@@ -44,8 +44,8 @@ def add_network_term(
 ) -> np.ndarray:
     """Add the keypoints' residuals and, given the posed vertices, the dense matches'. `controls` are posed too.
 
-    A crop's depths share an unknown offset. Eliminating it takes from the Hessian the square of one residual, whose
-    directions (P, 3) on the control points are returned.
+    A crop's depths share an unknown offset and a doubtful scale. Eliminating these takes from the Hessian the squares
+    of two residuals, whose directions (2, P, 3) on the control points are returned.
     """
     framing, camera = observation.framing, observation.camera
     rows, points, places = framing.keypoints, controls[framing.keypoints], observation.keypoints
@@ -65,8 +65,11 @@ def add_network_term(
         worth *= _CLOSE_UP
         sigma = np.hypot(sigma, _MODEL_SIGMA * framing.field)
     sigma[:, 1] += _MODEL_SIGMA * framing.field
-    weights = _add_reprojection(sums, _view(camera), pixel_width, rows, points, places.astype(float), sigma, worth)
-    return np.outer(np.bincount(rows, weights, len(sums)) / np.sqrt(weights.sum()), camera.forward)
+    relief = float(framing.body.relief_sigma)
+    shared = _add_reprojection(
+        sums, _view(camera), pixel_width, relief, rows, points, places.astype(float), sigma, worth
+    )
+    return np.array([np.outer(np.bincount(rows, own, len(sums)), camera.forward) for own in shared])
 
 
 def add_silhouette_term(sums: np.ndarray, observation: Observation, vertices: np.ndarray, normals: np.ndarray) -> None:
@@ -126,15 +129,16 @@ def _add_reprojection(
     sums: np.ndarray,
     view: np.ndarray,
     pixel_width: float,
+    relief_sigma: float,
     controls: np.ndarray,
     points: np.ndarray,
     places: np.ndarray,
     sigma: np.ndarray,
     worth: np.ndarray,
-) -> np.ndarray:
-    """Points should project to their places (N, 3), and lie at those depths but for an offset.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points should project to their places (N, 3), and lie at those depths but for an offset and a stretch.
 
-    Returns the weight of each depth.
+    Returns each depth's part in the two residuals that eliminate those.
     """
     depth_errors = np.empty(len(controls))
     for n in range(len(controls)):
@@ -150,9 +154,12 @@ def _add_reprojection(
         for n in range(len(controls) if attempt else 0):
             weights[n] = worth[n, 1] * _robust_weight(depth_errors[n], sigma[n, 1])
         depth_errors -= (weights * depth_errors).sum() / weights.sum()
+    reliefs = relief_sigma * pixel_width * (places[:, 2] - (weights * places[:, 2]).sum() / weights.sum())
+    firmness = 1 + (weights * reliefs**2).sum()
+    depth_errors -= reliefs * (weights * reliefs * depth_errors).sum() / firmness
     for n in range(len(controls)):
         _add_residual(sums[controls[n]], view, (0.0, 0.0, 1.0), depth_errors[n], weights[n])
-    return weights
+    return weights / np.sqrt(weights.sum()), weights * reliefs / np.sqrt(firmness)
 
 
 @fast_math_kernel

@@ -86,6 +86,10 @@ def standing_rises(shape: Shape, poses: Motion) -> tuple[np.ndarray, np.ndarray]
     body = shape.body
     keypoints = keypoints_of(shape, poses)
     rises = np.array([*body.balance.values()]) @ keypoints[:, body.keypoint_indices(*body.balance)]
+    if body.supports:  # however it sits or stretches, its feet lie along the floor
+        ends = [keypoints[:, body.keypoint_indices(*names)].mean(1) for names in body.supports]
+        along = unit(ends[0] - ends[1])
+        rises -= along * np.vecdot(rises, along)[:, None]
     rest, joints = shape.rest()
     heights = poses.pelvis[:, 2] - soles_of(shape, poses)[..., 2].min(1)
     return rises, heights > _STANDING_SHARE * (joints[0, 2] - rest[:, 2].min())

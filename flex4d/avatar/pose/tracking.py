@@ -67,13 +67,14 @@ def fit_body(observations: Observations, initial: InitialPose, centres: np.ndarr
         motion.pelvis[:] = eyes + factor * (motion.pelvis - eyes)
         return shape.scaled(factor)
 
+    may_lean = observations.framing.upright and (views.origin.placed or not views.calibrated)
     keys = spread_over(seen, _SHAPE_FRAMES)
     shape = Shape.mean(motion.body)
     poses = motion[keys]
     key_frames = frame_data(keys)
     for index in track(range(len(_SHAPE_STEPS)), "Fitting the body's build", progress):
         shape, poses = step_shape(shape, poses, key_frames, _SHAPE_STEPS[index])
-        if is_monocular and (views.origin.placed or not views.calibrated) and 4 <= index < len(_SHAPE_STEPS) - 2:
+        if is_monocular and may_lean and 4 <= index < len(_SHAPE_STEPS) - 2:
             tilt = observations.tilt - _lean(shape, poses, eyes[keys])
             observations.tilt = np.clip(tilt, -_MAX_TILT, _MAX_TILT)
         elif not is_monocular and _SHAPE_STEPS[index].silhouettes and index < len(_SHAPE_STEPS) - 1:

@@ -37,6 +37,8 @@ class Quadruped(BodyModel):
     soles = ("left_fore_sole", "left_hind_sole", "right_fore_sole", "right_hind_sole")
     agility = 2
     twin_limbs = ("elbow", "knee")
+    supports = (soles[0::2], soles[1::2])
+    relief_sigma = 0.25
     middle = "ribs"
     balance = {"pelvis": 0.45, "chest": 0.55} | dict.fromkeys(soles, -0.25)
 
