@@ -20,6 +20,7 @@ _LEAST_CONTACTS = 0.25  # the share of the frames that must show the lowest poin
 # Over the frames. A jump lifts the lowest point, and a crouch lowers the floor that a standing person would have.
 _SEEN_QUANTILE, _UNSEEN_QUANTILE = 0.3, 0.85
 _RUNNING_QUANTILE = 0.05  # for someone whom the camera follows, who may be in the air most of the time
+_SUPPORTED_QUANTILE = 0.5  # on four legs, of which one is nearly always down, and the lowest is fitted too low
 _FLOOR_SIGMA = 0.015  # metres between the lowest point and the floor
 _FLOOR_REACH = 0.08  # metres from the lowest point, beyond which a calibrated world's z = 0 is not its floor...
 _FLOOR_REACH_SIGMAS = 2.5  # ...or this many times what the doubt in the subject's distance would move that point
@@ -75,6 +76,8 @@ def find_footing(
             last_seen = [joint for chain in chains for joint in np.compress(is_joint_seen[chain], chain)[-1:]]
             floor = min((joints[joint, 2] - standing_heights[joint] for joint in last_seen), default=floor)
         floors.append(floor)
+    if body.supports:
+        quantile = _SUPPORTED_QUANTILE
     if len(contacts) > _LEAST_CONTACTS * len(floors):
         return Footing(middles, float(np.quantile(contacts, quantile)), True, np.hypot(_FLOOR_SIGMA, np.std(contacts)))
     floors = floors or list(middles[:, 2] - standing_heights[middle])
