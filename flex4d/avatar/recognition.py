@@ -16,8 +16,9 @@ from flex4d.runtime.progress import Progress
 from flex4d.settings import PROPS, Quality
 from flex4d.views import Views
 
-# A match with the body is expected to be under 0.07 metres out on synthetic people, and over 0.3 on other shapes.
-_MAX_SIGMA = {PERSON: 0.14, ANIMAL: 0.14}
+# Metres by which a match with the body is expected to be out. On synthetic people and animals that is mostly under
+# 0.07, and on toys over 0.11.
+_MAX_SIGMA = {PERSON: 0.14, ANIMAL: 0.1}
 _BENEFIT_OF_DOUBT = 2  # times that, for what the detector took for such a body
 _SAMPLE = 6  # pictures from which the body is recognised
 _USUAL_SIZES = (0.6, 1.6)  # times the template's, for which the fit's lengths in metres hold as they are
@@ -43,6 +44,7 @@ def fit_subject(
     """None if no body can be made out. Without `centres`, it is a rough one, as large as the body model."""
     frames = list(range(len(views)))
     sample = spread_over(frames, -(-_SAMPLE // len(views.labels)) + 1)
+    readings = []
     for framing, most in _candidates(views.origin.subject).items():
         if framing is PERSON:
             prepare_body(progress)
@@ -50,10 +52,12 @@ def fit_subject(
         predictor = Predictor(framing, device)
         observations.observe(sample, predictor, progress, twice=True)
         sigmas = [np.median(np.r_[o.match_sigma, 1]) for frame in sample for o in observations[frame].values()]
-        if not sigmas or np.quantile(sigmas, 0.4) <= most:
-            break
-    else:
+        if (sigma := np.quantile(sigmas or [most], 0.4)) <= most:
+            readings.append((sigma, observations, predictor))
+    if not readings:
         return None
+    # The people's network can take a sitting cat for a person, but the animals' is then surer.
+    _, observations, predictor = min(readings, key=lambda reading: reading[0])
     # With several cameras, their agreement does what a second prediction would.
     observations.observe(frames, predictor, progress, twice=quality != "draft" and len(views.labels) == 1)
     magnification = 1.0 if centres is None else _magnification(observations, sample, centres)

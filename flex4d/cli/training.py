@@ -18,5 +18,5 @@ def show_result(scores: dict[str, float] | None, out: Path) -> None:
     if scores is None:
         say("Stopped at the time limit. Run the same command to go on.")
         return
-    show_table(("On held-out people", "Mean"), scores.items())
+    show_table(("On held-out subjects", "Mean"), scores.items())
     say(f"Wrote the weights to {out / 'model'}")

@@ -90,12 +90,12 @@ def export(
 
 
 def _avatars_of(actor: Actor) -> dict[str, Avatar]:
-    """By the name of each one's file. After the first person's, the names have the subjects' numbers."""
+    """By the name of each one's file. After the first, the names have the subjects' numbers."""
     folders = actor.avatar_folders()
     if not folders:
         raise InputError(
-            f"{actor.path.parent} has no avatar, and so no skeleton. Only a person gets one, from `flex4d lift` with "
-            "the proxy generator; lift the clip again if an earlier version made this actor."
+            f"{actor.path.parent} has no avatar, and so no skeleton. Only a person or a four-legged animal gets one, "
+            "from `flex4d lift` with the proxy generator; lift the clip again if an earlier version made this actor."
         )
     return {
         "motion.bvh" if index == min(folders) else f"motion_{index + 1}.bvh": Avatar.open(folder)

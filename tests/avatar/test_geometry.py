@@ -14,10 +14,9 @@ from flex4d.avatar.perception.silhouette import Silhouette
 from flex4d.avatar.pose.kinematics import Motion, Shape, linearise
 from flex4d.avatar.surface.inflate import Inflated
 from flex4d.bodies.human import load_body
+from flex4d.bodies.quadruped import load_quadruped
 from flex4d.cameras import orbit_camera
 from flex4d.meshes import draw
-
-POSE = 63  # numbers in a step of a person's pose
 
 CENTRE = np.array([0, 0, 0.9])
 
@@ -99,18 +98,19 @@ def test_a_crop_is_upright_and_centred_however_the_camera_is_held(roll, aside):
     assert kept.sum() > 0.96 * true.sum() and np.abs(kept - crop.patches[..., 3].astype(int)).mean() < 6
 
 
+@pytest.mark.parametrize("load", [load_body, load_quadruped])
 @given(st.integers(0, 1000))
 @settings(max_examples=5)
-def test_the_fits_jacobian_agrees_with_finite_differences(seed):
-    rng, count = np.random.default_rng(seed), load_body().shape_count
-    shape = Shape(load_body(), rng.normal(0, 1, count), 1.1)
-    motion = Motion(
-        load_body(), rng.normal(size=(1, 3)), Rotation.random(1, rng).as_matrix(), rng.normal(0, 0.3, (1, 19, 3))
-    )
+def test_the_fits_jacobian_agrees_with_finite_differences(load, seed):
+    rng, body = np.random.default_rng(seed), load()
+    count, size = body.shape_count, body.pose_size
+    shape = Shape(body, rng.normal(0, 1, count), 1.1)
+    angles = rng.normal(0, 0.3, (1, len(body.anatomy.joints) - 1, 3))
+    motion = Motion(body, rng.normal(size=(1, 3)), Rotation.random(1, rng).as_matrix(), angles)
 
     def linearised(shape, motion):
         return linearise(shape, motion, motion.bones(shape.rest()[1]), with_shape=True)
 
-    (points, jacobian), step = linearised(shape, motion), rng.normal(0, 1e-3, POSE + count + 1)
-    moves = linearised(shape.stepped(step[POSE:]), motion.stepped(step[None, :POSE]))[0] - points
+    (points, jacobian), step = linearised(shape, motion), rng.normal(0, 1e-3, size + count + 1)
+    moves = linearised(shape.stepped(step[size:]), motion.stepped(step[None, :size]))[0] - points
     assert np.linalg.norm(moves - jacobian @ step) < 0.03 * np.linalg.norm(moves)

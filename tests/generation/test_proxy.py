@@ -191,10 +191,10 @@ def test_a_dress_stays_a_dress_and_what_shows_later_is_used_at_the_start(tmp_pat
     assert overlap(out, dancer, 0, 90) > 0.65
 
 
-def test_anything_but_a_person_is_inflated(dancer, tmp_path):
+def test_anything_without_a_body_is_inflated(dancer, tmp_path):
     legs = [trimesh.creation.box((0.08, 0.08, 0.5)).apply_translation((x, 0, 0.3)) for x in (-0.4, -0.25, 0.25, 0.4)]
     beast = trimesh.util.concatenate([trimesh.creation.box((1, 0.3, 0.35)).apply_translation((0, 0, 0.7)), *legs])
     picture = draw(beast.vertices, beast.faces, np.tile((150, 110, 70), (len(beast.vertices), 1)), camera_at(0))
     assert run(views_of({"0": [picture]}, {"0": camera_at(0)}), tmp_path / "a")[0] == "inflated silhouette"
-    named = replace(dancer.views([0]).select(frames=[0]), origin=Origin(subject="bear"))
+    named = replace(dancer.views([0]).select(frames=[0]), origin=Origin(subject="bird"))
     assert run(named, tmp_path / "b")[0] == "inflated silhouette"

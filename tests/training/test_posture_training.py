@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from scipy.stats import multivariate_t
 
 from flex4d.avatar.pose.mixture import DEGREES_OF_FREEDOM
 from flex4d.avatar.pose.posture import read_mixtures
 from flex4d.bodies.human.bvh import MotionClip
+from flex4d.errors import InputError
 from flex4d.training import posture
 from flex4d.training.synth.motion import random_pose, through
 
@@ -28,3 +30,11 @@ def test_a_prior_learnt_from_seated_people_sits(tmp_path, monkeypatch):
     stance = read_mixtures(posture.train_posture(tmp_path, tmp_path / "out"))["stance"]
     left_knee, right_knee = np.degrees(stance.means[0, [15, 24]])
     assert 55 < left_knee < 115 and abs(left_knee - right_knee) < 1
+
+
+def test_the_animals_prior_needs_no_captures_and_mostly_stands(tmp_path, monkeypatch):
+    monkeypatch.setattr(posture, "_ANIMALS", 30)
+    mixtures = read_mixtures(posture.train_posture(None, tmp_path, kind="animal"))
+    assert set(mixtures) == {"stance", "head", "tail"} and mixtures["stance"].means[0, 2] > 0.8
+    with pytest.raises(InputError, match="--motion"):
+        posture.train_posture(None, tmp_path)

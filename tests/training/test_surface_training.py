@@ -6,7 +6,7 @@ import torch
 from transformers import Dinov2Model
 
 from flex4d.avatar.perception.crop import CELLS
-from flex4d.avatar.perception.framing import HEAD, PERSON
+from flex4d.avatar.perception.framing import ANIMAL, HEAD, PERSON
 from flex4d.avatar.perception.network import Backbone, load_heads, weights_file
 from flex4d.bodies.human import load_body
 from flex4d.errors import InputError
@@ -14,6 +14,7 @@ from flex4d.runtime.devices import inference_dtype
 from flex4d.runtime.hub import FEATURES, load_pretrained
 from flex4d.training.streaming import drawing
 from flex4d.training.surface import train, train_surface
+from flex4d.training.surface.animals import ANIMALS
 from flex4d.training.surface.augmentation import augmented
 from flex4d.training.surface.examples import draw_shard
 from flex4d.training.surface.people import PEOPLE
@@ -51,6 +52,22 @@ def test_the_shipped_weights_read_people_they_have_not_seen():
     assert scores["whole_part_accuracy"] > 0.8 and scores["whole_keypoint_cm"] < 6 and scores["whole_depth_cm"] < 7
     assert scores["head_keypoint_cm"] < 2.5 and scores["hand_keypoint_cm"] < 4
     assert WEIGHTS.stat().st_size < 12e6
+
+
+def test_the_shipped_weights_read_animals_they_have_not_seen():
+    with drawing(partial(draw_shard, ANIMALS, 123, ()), 6, 0, CPU) as examples:
+        scores = train.score(load_heads(ANIMAL, CPU), ANIMALS, examples)
+    assert scores["whole_part_accuracy"] > 0.8 and scores["whole_keypoint_cm"] < 6 and scores["whole_depth_cm"] < 9
+
+
+def test_an_animals_network_can_start_from_the_peoples(tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "HELD_OUT", 1)
+    train_surface(tmp_path, kind="animal", examples=4, steps=1, batch=2, device="cpu", start_from=WEIGHTS)
+    trained = load_heads(ANIMAL, CPU, tmp_path / "model" / weights_file(ANIMAL.body).name)["whole"].features.weight
+    first = load_heads(PERSON, CPU)["whole"].features.weight
+    assert 0 < (trained - first).norm() < 0.1 * first.norm()
+    with pytest.raises(InputError, match="--motion"):
+        train_surface(tmp_path, kind="animal", motion=tmp_path)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,4 +1,4 @@
-"""The generator that needs no checkpoint: a fitted body for people, and an inflated silhouette for anything else."""
+"""The generator that needs no checkpoint: a fitted body for people and animals, or else an inflated silhouette."""
 
 from flex4d.generation.proxy.generator import ProxyGenerator
 

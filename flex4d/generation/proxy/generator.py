@@ -1,4 +1,4 @@
-"""The proxy generator: draw a person's avatar, or any other subject's inflated silhouette, into the rig."""
+"""The proxy generator: draw a subject's avatar, or failing that its inflated silhouette, into the rig."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
