@@ -101,7 +101,9 @@ def _features(cage: Cage, mean: np.ndarray) -> sparse.csr_array:
             centred = np.eye(len(ring)) - 1 / len(ring)
             radius = np.linalg.norm(centred @ mean[ring], axis=1).mean()
             blocks.append(sparse.coo_array(np.eye(len(ring)) + _GIRTH_WEIGHT / radius * centred))
-    return sparse.csr_array(sparse.kron(sparse.block_diag(blocks), sparse.eye_array(3)))
+    return sparse.csr_array(
+        sparse.kron(sparse.block_diag([sparse.coo_array(block) for block in blocks]), sparse.eye_array(3))
+    )
 
 
 def _principal_scores(offsets: np.ndarray, features: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

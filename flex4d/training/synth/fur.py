@@ -67,7 +67,7 @@ class Pelt:
             crowded = np.zeros(len(centres), bool)
             for first, second in sorted(KDTree(centres).query_pairs(0.75 * size)):
                 crowded[second] |= not crowded[first]
-            tables.append(np.float32(KDTree(centres[~crowded]).query(self._points, 2)[0].T))
+            tables.append(KDTree(centres[~crowded]).query(self._points, 2)[0].T.astype(np.float32))
         return tables
 
     @cached_property

@@ -44,12 +44,12 @@ class Regions:
         self.head_width = float(2 * at["left_eye"][0])
         """Between the eyes."""
         self.forward = unit(at["nose"] - at["head"])
-        self.up = np.cross(self.forward, np.float32([1, 0, 0]))
+        self.up = np.cross(self.forward, np.array([1, 0, 0], np.float32))
         self.face = self.head * ramp((vertices - at["left_eye"]) @ self.forward / self.head_length, -0.45, -0.1)
         neck = unit(at["head"] - at["neck"])
         self.along_neck = (vertices - at["nape"]) @ neck
         """From the middle of the neck towards the head."""
-        self.dorsal = self.normals @ np.cross(neck, np.float32([1, 0, 0]))
+        self.dorsal = self.normals @ np.cross(neck, np.array([1, 0, 0], np.float32))
         """1 on the crest of the neck and -1 on the throat."""
         front = self.neck + self.head
         ridge = self.upward + front * (self.dorsal - self.upward)
