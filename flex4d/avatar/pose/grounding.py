@@ -26,7 +26,7 @@ _FLOOR_REACH = 0.08  # metres from the lowest point, beyond which a calibrated w
 _FLOOR_REACH_SIGMAS = 2.5  # ...or this many times what the doubt in the subject's distance would move that point
 _DEPTH_SIGMA = 0.075  # of the depth at which the subject is expected, in a world that was placed from the video
 _OFF_CENTRE_SIGMA = 0.05  # metres...
-_OFF_CENTRE_SHARE = 0.2  # ...and of the length along the floor from the pelvis to the head
+_OFF_CENTRE_SHARE = 0.2  # ...and of the length from the pelvis to the head, along the line of sight
 _MOST_RESCALING = 0.15  # of that depth, for the floor's sake
 _FOOTING_SIGMA = 0.03  # of the logarithm of the size that these give
 _RESCALINGS = np.arange(-200, 201) / 2000  # likewise, that are tried
@@ -119,10 +119,11 @@ def scale_factor(
     factor = depth / np.vecdot(footing.middles - eyes, axes).mean()
     if not footing.is_floor_seen:
         return float(factor)
-    # The middle is seldom just where cameras converge, least of all in a long body, but it goes round that place as
-    # the subject turns.
+    # The middle is seldom just where cameras converge, least of all in a long body that is seen end on, but it goes
+    # round that place as the subject turns.
     joints = shape.rest()[1]
-    length = factor * abs(joints[shape.body.anatomy.joint["head"], 1] - joints[0, 1])
+    length = factor * (joints[shape.body.anatomy.joint["head"], 1] - joints[0, 1])
+    length *= np.vecdot(poses.root[:, :, 1], axes).mean()
     off_centre = np.hypot(_OFF_CENTRE_SIGMA, _OFF_CENTRE_SHARE * length) * np.linalg.norm(poses.root[:, :2, 0].mean(0))
     depth_sigma = _DEPTH_SIGMA if placed else off_centre / depth
     height = eyes[:, 2].mean()

@@ -22,6 +22,7 @@ _SCALE_SIGMA = 0.1  # of the scale's logarithm
 _PIN_WEIGHT = 1e13
 _DRIFT_WEIGHT = 0.05  # s²/m², against any keypoint's velocity
 _FLOOR_SIGMA = 0.02  # metres between a planted foot and the floor
+_BEARING_WEIGHT = 4  # of an animal's lowest foot, against a planted one
 _SPEED_PRIOR = 0.5  # 1 / variance of a joint's speed, in its ranges a second
 _STILL_SPEED = 0.06  # the joints' mean speed, likewise, below which the subject is taken to hold a pose
 _LEAST_SPEED = 0.003
@@ -113,7 +114,10 @@ def motion_equations(
     planted = _planted(system.keypoints, soles, frames) * objective.matches
     if floor is not None and objective.matches:
         heights = system.keypoints[:, soles, 2] - floor
-        weights = np.where(heights < 0, 1, planted) * robust_weight(heights, _FLOOR_SIGMA)
+        # On four legs the lowest foot is down even if it slides, as it does in a walk on the spot.
+        is_bearing = (heights == heights.min(1, keepdims=True)) & bool(shape.body.supports)
+        weights = np.where(heights < 0, 1, planted) + _BEARING_WEIGHT * is_bearing
+        weights *= robust_weight(heights, _FLOOR_SIGMA)
         system.add(system.jacobian[:, soles, 2], heights, weights)
     if objective.silhouettes or skin:
         bones = motion.bones(shape.rest()[1])
