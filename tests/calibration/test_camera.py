@@ -21,7 +21,7 @@ from flex4d.runtime.progress import silent
 
 WIDTH, HEIGHT, FOCAL = 320, 240, 250
 GUESS = Focal(1, 0.3)
-POST = MatteSettings(subject="dog", height=1.5)
+POST = MatteSettings(subject="bird", height=1.5)  # a kind that is measured by its silhouette
 
 
 @pytest.fixture(scope="module")
