@@ -173,6 +173,7 @@ def test_a_gpu_makes_nearly_the_cpus_views(dancer, from_the_front, tmp_path):
     assert iou(out.read("180", 3), from_the_front[1].read("180", 3)) > 0.95
 
 
+@pytest.mark.slow
 def test_a_dress_stays_a_dress_and_what_shows_later_is_used_at_the_start(tmp_path):
     dancer = Dancer(10, turn=180, top="dress")
     rest = dancer.person.lattice.spread(dancer.person.rest)

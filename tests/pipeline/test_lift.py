@@ -57,6 +57,7 @@ def flex4d_command(*arguments, **options):
     )
 
 
+@pytest.mark.slow
 def test_the_example_becomes_an_upright_life_sized_actor(tmp_path):
     done = flex4d_command(
         "lift", ROOT / "examples/dance.mp4", "--rig", "ring8", "--end", 0.2, "--quality", "draft", "--out", tmp_path

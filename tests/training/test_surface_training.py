@@ -84,6 +84,7 @@ def test_labels_agree_with_each_other_after_augmentation(seed):
     assert (gaps < 0.006).sum() > 5 and misses[gaps < 0.006].median() < 0.35
 
 
+@pytest.mark.slow
 def test_training_that_is_stopped_and_resumed_gives_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(train, "HELD_OUT", 1)
     settings = {"examples": 30, "steps": 3, "batch": 3, "device": "cpu", "start_from": WEIGHTS}
