@@ -13,8 +13,8 @@ _FIRMNESS = 30  # with which a vertex keeps a colour that was seen, against its 
 
 def complete_coat(topology: Topology, lattice: Lattice, seen: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Colours (N, 3) for the whole lattice, from those `seen`, which are `known` (N,) from 0 to 1."""
-    places = np.c_[lattice.spread(topology.places), lattice.spread(topology.pieces)]
-    twins = KDTree(places).query(places * (-1, 1, 1, 1))[1]
+    places = lattice.spread(topology.places)
+    twins = KDTree(places).query(places * (-1, 1, 1))[1]
     borrowed = (1 - known) * known[twins]
     sums = seen * known[:, None] + seen[twins] * borrowed[:, None]
     shares = known + borrowed

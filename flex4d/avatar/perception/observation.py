@@ -75,7 +75,7 @@ class Observation(CropObservation):
             sigma=self.sigma[swap],
             vertices=body.mirror_vertices[self.vertices],
             places=self.places * flip,
-            parts=np.array(other_sides(body.anatomy.parts), np.int8)[self.parts],
+            parts=self._mirrored_parts(),
         )
 
     def exchanged(self, limb: str) -> Observation:
@@ -86,12 +86,13 @@ class Observation(CropObservation):
         keypoints[np.r_[left, right], :2] = keypoints[np.r_[right, left], :2]
         sigma[np.r_[left, right]] = sigma[np.r_[right, left]]
         own = body.anatomy.part_of_joint[[k for k in (*left, *right) if k < len(body.anatomy.joints)]]
-        parts = np.where(
-            np.isin(self.parts, own), np.array(other_sides(body.anatomy.parts), np.int8)[self.parts], self.parts
-        )
+        parts = np.where(np.isin(self.parts, own), self._mirrored_parts(), self.parts)
         kept = ~np.isin(body.parts[self.vertices], own)  # the matches' depths are those of the wrong limb
         matches = {name: getattr(self, name)[kept] for name in ("vertices", "places", "match_sigma")}
         return replace(self, keypoints=keypoints, sigma=sigma, parts=parts, **matches)
+
+    def _mirrored_parts(self) -> np.ndarray:
+        return np.array(other_sides(self.framing.body.anatomy.parts), np.int8)[self.parts]
 
     def carried(self) -> np.ndarray:
         """Which of the silhouette's pixels show something that is carried."""

@@ -94,7 +94,7 @@ def standing_rises(shape: Shape, poses: Motion) -> tuple[np.ndarray, np.ndarray]
         along = unit(ends[0] - ends[1])
         rises -= along * np.vecdot(rises, along)[:, None]
     rest, joints = shape.rest()
-    heights = poses.pelvis[:, 2] - soles_of(shape, poses)[..., 2].min(1)
+    heights = poses.pelvis[:, 2] - keypoints[:, body.keypoint_indices(*body.soles), 2].min(1)
     return rises, heights > _STANDING_SHARE * (joints[0, 2] - rest[:, 2].min())
 
 

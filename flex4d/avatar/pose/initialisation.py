@@ -120,11 +120,20 @@ def _interpolated(motion: Motion, known: list[int], times: np.ndarray, twists: n
 
 def apparent_distance(observation: Observation) -> float:
     """Metres from the camera at which the template would look as large as the subject does."""
-    return float(np.linalg.norm(_pose_from(observation)[0] - observation.camera.position))
+    return float(np.linalg.norm(_trunk_from(observation)[0] - observation.camera.position))
 
 
 def _pose_from(observation: Observation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pelvis, the root's rotation and the joint angles, by analytic inverse kinematics."""
+    body = observation.framing.body
+    pelvis, root, pixels_per_metre = _trunk_from(observation)
+    points = observation.keypoints @ observation.camera.camera_to_world[:3, :3].T
+    certainties = 1 / (1 + (observation.sigma[:, :1] / pixels_per_metre / _UNSEEN_SIGMA) ** 4)
+    return pelvis, root, JOINT_ANGLES[body.name](body, points @ root, certainties)[1:]
+
+
+def _trunk_from(observation: Observation) -> tuple[np.ndarray, np.ndarray, float]:
+    """The pelvis, the root's rotation, and the pixels that a metre of the template takes."""
     body = observation.framing.body
     camera = observation.camera
     names = body.keypoint_names[: len(observation.keypoints)]
@@ -138,6 +147,4 @@ def _pose_from(observation: Observation) -> tuple[np.ndarray, np.ndarray, np.nda
     root = best_rotation(seen.T @ template)
     pixels_per_metre = max(float(np.linalg.norm(seen) / np.linalg.norm(template)), 1)
     pelvis = camera.unproject(middle[:2], (camera.fx + middle[2]) / pixels_per_metre) + root @ (rest[0] - rest_middle)
-
-    certainties = 1 / (1 + (observation.sigma[:, :1] / pixels_per_metre / _UNSEEN_SIGMA) ** 4)
-    return pelvis, root, JOINT_ANGLES[body.name](body, points @ root, certainties)[1:]
+    return pelvis, root, pixels_per_metre

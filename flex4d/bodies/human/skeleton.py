@@ -29,7 +29,7 @@ _LEFT: list[Row] = [
 ANATOMY = Anatomy(_MIDDLE, _LEFT, worn=["skirt", "hair", "object"])
 JOINTS, JOINT, PARENTS = ANATOMY.joints, ANATOMY.joint, ANATOMY.parents
 LOWEST, HIGHEST = ANATOMY.lowest, ANATOMY.highest
-BODY_PARTS, PARTS, PART = ANATOMY.body_parts, ANATOMY.parts, ANATOMY.part
+PARTS, PART = ANATOMY.parts, ANATOMY.part
 
 # A pose names only `JOINTS`. The fingers follow from each hand's few numbers, and come after them in the skeleton.
 FINGERS = ("thumb", "index", "middle", "ring", "pinky")

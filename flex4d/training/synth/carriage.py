@@ -4,8 +4,9 @@ import numpy as np
 
 from flex4d.bodies.anatomy import MIRROR
 from flex4d.bodies.quadruped.skeleton import ANATOMY
-from flex4d.training.synth.habits import Habits, pick
+from flex4d.training.synth.habits import Habits
 from flex4d.training.synth.poser import JOINT, SIDES, SPINE, Poser, side_view
+from flex4d.training.synth.wardrobe import pick
 
 NECK = [JOINT[name] for name in ("neck", "nape", "head")]
 TAIL = [JOINT[f"tail{index}"] for index in (1, 2, 3, 4)]

@@ -17,9 +17,10 @@ from flex4d.training.synth.carriage import (
     wander,
 )
 from flex4d.training.synth.footfall import PATTERNS, stand, travel
-from flex4d.training.synth.habits import habits_of, pick
+from flex4d.training.synth.habits import habits_of
 from flex4d.training.synth.poser import JOINT, LEGS, Poser, about, matrices
 from flex4d.training.synth.repose import lie, lie_on_side, sit
+from flex4d.training.synth.wardrobe import pick
 
 _NOISE = 0.035  # radians, on every joint
 _LEG_NOISE = (1, 0.7, 1.5)  # as shares of that, about each axis

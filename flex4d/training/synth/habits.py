@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 type Odds = dict[str, float]
 
 
@@ -58,8 +56,3 @@ _HABITS = {
 def habits_of(species: str) -> Habits:
     """A kind that is not listed behaves as a horse does."""
     return _HABITS.get(species, _HORSE)
-
-
-def pick(rng: np.random.Generator, odds: Odds) -> str:
-    shares = np.array(list(odds.values()), float)
-    return list(odds)[rng.choice(len(odds), p=shares / shares.sum())]
