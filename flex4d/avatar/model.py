@@ -17,6 +17,7 @@ from scipy.spatial.transform import Rotation
 from flex4d.avatar.binding import OPACITY, BoundGaussians
 from flex4d.bodies.skinning import Bones, Skeleton
 from flex4d.errors import InputError
+from flex4d.splats.actor import Actor
 from flex4d.splats.splats import Splats, join
 from flex4d.storage.files import validate, write_bytes
 
@@ -163,6 +164,17 @@ class Avatar:
             return Residual(displacements, colours, extras)
 
         return read
+
+
+def avatars_of(actor: Actor) -> dict[int, Avatar]:
+    """By each subject's index. An actor that has none is refused."""
+    folders = actor.avatar_folders()
+    if not folders:
+        raise InputError(
+            f"{actor.path.parent} has no avatar, and so no skeleton. Only a person or a four-legged animal gets one, "
+            "from `flex4d lift` with the proxy generator; lift the clip again if an earlier version made this actor."
+        )
+    return {index: Avatar.open(folder) for index, folder in folders.items()}
 
 
 def _stencil(times: Sequence[float] | np.ndarray, time: float, count: int) -> tuple[np.ndarray, np.ndarray]:
