@@ -9,7 +9,6 @@ import gzip
 import json
 import math
 from collections.abc import Iterator
-from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
@@ -43,14 +42,19 @@ def write_compact(
     limit = MAX_TEXELS // texels_per_gaussian
     if count > limit:
         raise InputError(f"That is {count:,} Gaussians, and the player holds {limit:,}. Use --start and --end.")
+    chunks = []
+    done = 0
+    for block in _blocks(actor, span):
+        truncated = block._replace(sh=block.sh[:, :coefficients])
+        chunks += _table(_quantised(truncated, radius, actor.fps))
+        done += len(block.means)
+        progress("Pack", done, count)
+    size = sum(map(len, chunks))
+    header = {"format": "flex4d", "version": VERSION, "bytes": size, "count": count, "coefficients": coefficients}
     with atomic(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", _GZIP_LEVEL, raw, mtime=0) as file:
-        _write_header(file, {"format": "flex4d", "version": VERSION, "count": count, "coefficients": coefficients})
-        done = 0
-        for block in _blocks(actor, span):
-            truncated = block._replace(sh=block.sh[:, :coefficients])
-            _write_block(file, _quantised(truncated, radius, actor.fps))
-            done += len(block.means)
-            progress("Pack", done, count)
+        for chunk in _header(header), *chunks:
+            file.write(chunk)
+            file.flush()  # ends the deflate block, so that each plane gets a code of its own
 
 
 def _blocks(actor: Actor, span: tuple[float, float]) -> Iterator[Gaussians]:
@@ -92,7 +96,7 @@ def _quantised(block: Gaussians, radius: float, fps: float) -> list[tuple[np.nda
     return position_deltas + columns[3:]
 
 
-def _write_block(file: BufferedIOBase, columns: list[tuple[np.ndarray, float]]) -> None:
+def _table(columns: list[tuple[np.ndarray, float]]) -> list[bytes]:
     entries = []
     planes = []
     for column, step in columns:
@@ -101,13 +105,10 @@ def _write_block(file: BufferedIOBase, columns: list[tuple[np.ndarray, float]]) 
             offset -= (offset - int(np.median(column)) + 128) % 256
         size = (int(column.max() - offset).bit_length() + 7) // 8
         entries.append({"step": step, "offset": offset, "bytes": size})
-        planes += [((column - offset) >> 8 * plane).astype(np.uint8) for plane in range(size)]
-    _write_header(file, {"count": len(columns[0][0]), "columns": entries})
-    for plane in planes:
-        file.write(plane.data)
-        file.flush()  # ends the deflate block, so that each plane gets a code of its own
+        planes += [((column - offset) >> 8 * plane).astype(np.uint8).tobytes() for plane in range(size)]
+    return [_header({"count": len(columns[0][0]), "columns": entries}), *planes]
 
 
-def _write_header(file: BufferedIOBase, fields: dict[str, object]) -> None:
+def _header(fields: dict[str, object]) -> bytes:
     text = json.dumps(fields, separators=(",", ":")).encode()
-    file.write(len(text).to_bytes(4, "little") + text)
+    return len(text).to_bytes(4, "little") + text

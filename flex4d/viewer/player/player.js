@@ -3,8 +3,7 @@
 import { SparkRenderer, SplatMesh } from "@sparkjsdev/spark";
 import * as THREE from "three";
 import { OrbitControls } from "three/addons/controls/OrbitControls.js";
-import { Actor } from "./actor.js";
-import { readCompact, WIDTH } from "./compact.js";
+import { decodeActor } from "./actor.js";
 
 // Spark set to draw as the fit did: a plain blur of 0.3 square pixels, sorted along the camera's axis.
 const AS_FITTED = { preBlurAmount: 0.3, blurAmount: 0, sortRadial: false, minAlpha: 1 / 255, maxStdDev: 3.1 };
@@ -72,20 +71,19 @@ class Clock {
 }
 
 export async function start() {
-  const [settings, gaussians] = await Promise.all([
+  const [settings, actor] = await Promise.all([
     get("player.json").then((response) => response.json()).then(withAddress),
-    get("actor.f4d").then(readCompact),
+    get("actor.f4d").then(({ body }) => new Response(body.pipeThrough(new DecompressionStream("gzip"))).arrayBuffer()).then(decodeActor),
   ]);
   const canvas = document.querySelector("canvas");
   const renderer = new THREE.WebGLRenderer({ canvas, antialias: false });
-  if (gaussians.rows.length / 4 / WIDTH > renderer.capabilities.maxTextureSize) {
+  if (actor.textureHeight > renderer.capabilities.maxTextureSize) {
     throw new Error("it is too long for this device. Export a part of it, with --start and --end.");
   }
   let needsDrawing = true, needsPosing = true;
   const redraw = () => (needsDrawing = true);
 
   const spark = new SparkRenderer({ renderer, autoUpdate: false, accumExtSplats: true, enableLod: false, ...AS_FITTED });
-  const actor = new Actor(gaussians);
   const world = new THREE.Scene().add(spark, actor);
   if (settings.scene) {
     const scene = new SplatMesh({ url: settings.scene, extSplats: true });
