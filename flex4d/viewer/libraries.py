@@ -31,9 +31,16 @@ _FILES = {
 
 
 def import_map(offline: bool) -> str:
+    return json.dumps({"imports": {name: _url(package, file, offline) for name, (package, file) in _IMPORTS.items()}})
+
+
+def script_urls(offline: bool) -> list[str]:
+    return [_url(package, file, offline) for package, files in _FILES.items() for file in files if file.endswith(".js")]
+
+
+def _url(package: str, file: str, offline: bool) -> str:
     root = "./lib/" if offline else CDN
-    imports = {name: f"{root}{package}@{VERSIONS[package]}/{file}" for name, (package, file) in _IMPORTS.items()}
-    return json.dumps({"imports": imports})
+    return f"{root}{package}@{VERSIONS[package]}/{file}"
 
 
 def copy_libraries(site: Path) -> None:

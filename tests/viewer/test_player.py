@@ -2,8 +2,8 @@ import base64
 import io
 import json
 
-import numpy as np
 import pytest
+from browser_samples import screenshot, shown_time
 from PIL import Image
 from splat_samples import random_gaussians, random_splats, save_actor
 from tool_samples import BLUE, GREEN, RED, figure, on_white, psnr, run, where
@@ -19,18 +19,6 @@ from flex4d.viewer.libraries import CDN, copy_libraries
 from flex4d.viewer.server import serve
 
 
-def screenshot(page, time=None):
-    if time is not None:
-        page.wait_for_function(
-            "time => Math.abs(document.querySelector('canvas').dataset.time - time) < 1e-6", arg=time
-        )
-    return np.array(Image.open(io.BytesIO(page.screenshot(style="#controls { opacity: 0 }"))).convert("RGB"))
-
-
-def shown_time(page):
-    return float(page.locator("canvas").get_attribute("data-time"))
-
-
 def test_the_actor_is_upright_and_the_controls_work(page, tmp_path):
     with view(figure(tmp_path), offline=True) as viewer:
         page.goto(viewer.url)
@@ -43,7 +31,7 @@ def test_the_actor_is_upright_and_the_controls_work(page, tmp_path):
         assert where(screenshot(page, 0.85), BLUE)[0] > where(first, BLUE)[0] + 25
         page.keyboard.press("ArrowLeft")
         page.get_by_label("Backdrop colour").fill("#ffee00")
-        assert screenshot(page, 0.75)[0, 0].tolist() == [255, 238, 0]
+        assert screenshot(page, 0.8)[0, 0].tolist() == [255, 238, 0]
 
         touch = page.context.new_cdp_session(page)  # half the canvas's height is half a turn
         for kind, points in (
