@@ -8,7 +8,7 @@ import numpy as np
 from flex4d.avatar.model import AVATAR_FILE, Avatar
 from flex4d.errors import InputError
 from flex4d.exporting.bvh import write_bvh
-from flex4d.exporting.sequence import sequence_bytes, write_frames
+from flex4d.exporting.sequence import sequence_bytes, write_frames, write_rate
 from flex4d.media.encode import check_rate
 from flex4d.rendering.destinations import check_target
 from flex4d.rendering.scene import SceneSource, open_scene
@@ -85,6 +85,7 @@ def export(
         elif not output.finished:
             check_disk(out, sequence_bytes(actor, format, times, sh_degree), output.work)
             write_frames(actor, output.work, format, times, progress, sh_degree)
+            write_rate(output.work, format, len(times), fps or actor.fps)
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file() and path.parent.name != STATE)
     return Exported(out, len(times), fps or actor.fps, size)
 

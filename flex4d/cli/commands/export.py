@@ -7,7 +7,7 @@ from flex4d.cli import options, scenes
 from flex4d.cli.display import progress_bars
 from flex4d.cli.summary import Report
 
-Format = Literal["ply", "splat", "compressed-ply", "spz", "web", "bvh"]
+Format = Literal["ply", "splat", "compressed-ply", "spz", "sog", "web", "bvh"]
 
 
 def export(

@@ -33,6 +33,7 @@ FORMATS = {
     "splat": Format(".splat", "-y", splat.write, (32, 0)),
     "compressed-ply": Format(".compressed.ply", "-y", packed.write_compressed, (16, 3)),
     "spz": Format(".spz", "y", spz.write, (16, 2), 0.1),  # its specification has +Y up, and its readers turn it
+    "sog": Format(".sog", "-y", sog.write, (17, 3)),
 }
 _MAX_COEFFICIENTS = 16
 
@@ -99,7 +100,7 @@ _READERS: dict[str, tuple[Callable[[Path], Splats], str]] = {
     ".ply": (_read_any_ply, FORMATS["ply"].up),
     ".splat": (splat.read, FORMATS["splat"].up),
     ".spz": (spz.read, FORMATS["spz"].up),
-    ".sog": (sog.read, FORMATS["ply"].up),
-    ".json": (sog.read, FORMATS["ply"].up),
+    ".sog": (sog.read, FORMATS["sog"].up),
+    ".json": (sog.read, FORMATS["sog"].up),
 }
 """By ending, with the axis that is usually up."""

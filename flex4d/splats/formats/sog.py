@@ -1,10 +1,11 @@
-"""Reading PlayCanvas's SOG: WebP pictures and a meta.json, zipped or loose.
+"""PlayCanvas's SOG: WebP pictures and a meta.json, zipped or loose.
 
 Versions 2 and 3 turn bytes into values by codebooks, and the unnumbered version 1 by ranges. gsply's reader needs
-imagecodecs, a large package, and its kernels do not check their indices.
+imagecodecs, a large package, and its kernels do not check their indices. Version 2 is written.
 """
 
 import json
+import math
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -14,10 +15,11 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
-from flex4d.splats.formats.fields import check_room, from_arrays
+from flex4d.splats.formats.fields import arrays, check_room, from_arrays, log_scales, spatial_order, to_bytes
 from flex4d.splats.splats import Splats
 
 META = "meta.json"
@@ -25,6 +27,83 @@ _PALETTE_COLUMNS = 64  # entries in a row of the picture of higher harmonics
 _OPAQUE = 204  # the byte for an opacity of 1 in version 3, which stores its square root, and may exceed it
 _FIRST_QUAT_TAG = 252  # alpha is this plus the index of the component that is left out
 _KEPT_COMPONENTS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
+_MAX_PALETTE = 1 << 16  # entries
+_LOG_SCALE_RANGE = 12  # below the largest, so that a few flat splats do not coarsen the codebook
+_FAST_WEBP = {"lossless": True, "exact": True, "method": 1, "quality": 0}
+
+
+def write(path: Path, splats: Splats) -> None:
+    fields = arrays(splats)
+    order = spatial_order(fields[0])  # neighbours compress better
+    means, quats, scales, opacities, sh = (field.take(order, 0) for field in fields)
+    log_means = np.sign(means) * np.log1p(np.abs(means))
+    steps, bounds = _quantised(log_means, 65535, axis=0)
+    scales = log_scales(scales)
+    scale_codes, scale_book = _coded(scales.clip(scales.max() - _LOG_SCALE_RANGE))
+    colour_codes, colour_book = _coded(sh[:, 0])
+    pictures = {
+        "means": {"means_l": _rows(steps & 255), "means_u": _rows(steps >> 8)},
+        "scales": {"scales": _rows(scale_codes)},
+        "quats": {"quats": _rows(_to_smallest_three(quats))},
+        "sh0": {"sh0": _rows(np.c_[colour_codes, to_bytes(255 * opacities)])},
+    }
+    meta: dict[str, Any] = {
+        "version": 2,
+        "count": len(means),
+        "means": {"mins": bounds[0].tolist(), "maxs": bounds[1].tolist()},
+        "scales": {"codebook": scale_book},
+        "quats": {},
+        "sh0": {"codebook": colour_book},
+    }
+    if sh.shape[1] > 1:
+        palette, labels = _palette(sh[:, 1:].reshape(len(sh), -1))
+        codes, book = _coded(palette)
+        meta["shN"] = {"count": len(palette), "bands": math.isqrt(sh.shape[1]) - 1, "codebook": book}
+        pictures["shN"] = {
+            "shN_centroids": _rows(codes.reshape(-1, 3), _PALETTE_COLUMNS * (sh.shape[1] - 1)),
+            "shN_labels": _rows(np.c_[labels & 255, labels >> 8, 0 * labels]),
+        }
+    with zipfile.ZipFile(path, "w") as archive:
+        for field, named in pictures.items():
+            meta[field]["files"] = [f"{name}.webp" for name in named]
+            for name, picture in named.items():
+                encoded = BytesIO()
+                Image.fromarray(picture).save(encoded, "WEBP", **_FAST_WEBP)
+                archive.writestr(zipfile.ZipInfo(f"{name}.webp"), encoded.getvalue())
+        archive.writestr(zipfile.ZipInfo(META), json.dumps(meta))
+
+
+def _quantised(values: np.ndarray, steps: int, axis: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers from 0 to `steps`, and the values at those two ends."""
+    low, high = values.min(axis), values.max(axis)
+    return np.rint((values - low) / np.maximum(high - low, 1e-9) * steps).astype(np.uint16), np.array([low, high])
+
+
+def _coded(values: np.ndarray) -> tuple[np.ndarray, list[float]]:
+    """A byte for each value, and the codebook. Even steps need no clustering, and compress better."""
+    codes, (low, high) = _quantised(values, 255)
+    return codes, np.linspace(float(low), float(high), 256).round(6).tolist()
+
+
+def _palette(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Entries, and each row's label. If there are too many rows, neighbours in a k-d tree share their mean."""
+    share = math.ceil(len(rows) / _MAX_PALETTE)
+    order = KDTree(rows, leafsize=share).indices if share > 1 else np.arange(len(rows))
+    labels = np.argsort(order) // share
+    return np.add.reduceat(rows[order], np.arange(0, len(rows), share)) / np.bincount(labels)[:, None], labels
+
+
+def _rows(pixels: np.ndarray, width: int | None = None) -> np.ndarray:
+    """Pixels [N, channels] as a picture, about square unless its width is given."""
+    width = width or 4 * math.ceil(math.sqrt(len(pixels)) / 4)
+    return np.pad(pixels.astype(np.uint8), ((0, -len(pixels) % width), (0, 0))).reshape(-1, width, pixels.shape[1])
+
+
+def _to_smallest_three(quats: np.ndarray) -> np.ndarray:
+    largest = np.abs(quats).argmax(1)
+    signs = np.sign(np.take_along_axis(quats, largest[:, None], 1))
+    smallest = signs * np.take_along_axis(quats, _KEPT_COMPONENTS[largest], 1)
+    return np.c_[to_bytes(255 * (smallest / 2**0.5 + 0.5)), _FIRST_QUAT_TAG + largest]
 
 
 def read(path: Path) -> Splats:

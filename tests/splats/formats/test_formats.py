@@ -1,7 +1,9 @@
 import gzip
+import json
 import re
 import struct
 import subprocess
+import zipfile
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -17,6 +19,7 @@ from tool_samples import damaged, figure, program, psnr, run
 from flex4d import export
 from flex4d.cameras import orbit_camera
 from flex4d.errors import InputError
+from flex4d.exporting.sequence import write_sequence
 from flex4d.splats.formats import FORMATS, read_splats, sequence_bytes_per_splat, write_splats
 from flex4d.splats.raster import draw, rasterise
 
@@ -131,7 +134,27 @@ def test_another_rate_or_format_leaves_no_stale_frames(tmp_path):
     hand = read_splats(out / "frame_000001.ply").means[-150:] - actor.at(0).means[-150:]
     assert hand.mean(0).tolist() == pytest.approx([0.5 / 20, 0, 0], abs=1e-5)
     export(actor, out, format="compressed-ply", start=0.2, end=0.5)
-    assert sorted(path.name for path in out.glob("[!.]*")) == [f"frame_00000{i}.compressed.ply" for i in range(3)]
+    names = [f"frame_00000{i}.compressed.ply" for i in range(3)]
+    assert sorted(path.name for path in out.glob("[!.]*")) == [*names, "sequence.json"]
+    stated = json.loads((out / "sequence.json").read_bytes())
+    assert stated["fps"] == 10 and [stated["files"] % frame for frame in range(stated["frame_count"])] == names
+
+
+def test_an_actors_ply_folder_holds_only_frames_as_supersplat_needs(tmp_path):
+    actor = figure(tmp_path / "actor", frames=1)
+    for format in ("ply", "splat"):
+        write_sequence(actor, tmp_path / format, format)
+    assert [path.name for path in (tmp_path / "ply").iterdir()] == ["frame_000000.ply"]
+    assert json.loads((tmp_path / "splat/sequence.json").read_bytes())["fps"] == 10
+
+
+def test_splats_with_like_harmonics_share_an_entry_of_a_full_sog_palette(tmp_path, monkeypatch):
+    monkeypatch.setattr("flex4d.splats.formats.sog._MAX_PALETTE", 64)
+    splats = plain_splats(256, 1)
+    splats.sh[:, 1:] = splats.sh[:64, 1:].repeat(4, 1, 1)
+    write_splats(path := tmp_path / "a.sog", splats, "sog")
+    assert json.loads(zipfile.ZipFile(path).read("meta.json"))["shN"]["count"] == 64
+    assert_same(read_splats(path), splats, "sog")
 
 
 @pytest.mark.parametrize("format", FORMATS)
