@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import flex4d
 from flex4d.cli import options
 from flex4d.cli.option_groups import with_options
+from flex4d.errors import InputError
 from flex4d.settings import DiffusionSettings
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ def _make_generator(
     overlap: options.Overlap = None,
     keep_background: options.KeepBackground = False,
 ) -> Generator:
+    if meshes:
+        raise InputError(
+            "--meshes is gone. Leave it out, and run `flex4d export ACTOR --format glb --out DIR` on the lifted actor."
+        )
     diffusion = DiffusionSettings(
         checkpoint=checkpoint,
         prompt=prompt,
@@ -38,7 +43,7 @@ def _make_generator(
         overlap=overlap,
         keep_background=keep_background,
     )
-    return flex4d.pick_generator(generator, diffusion, meshes)
+    return flex4d.pick_generator(generator, diffusion)
 
 
 with_generator_options = with_options(_make_generator)

@@ -78,7 +78,7 @@ MovingCamera = Annotated[
 ]
 
 Generator = Annotated[settings.GeneratorName | None, Option("--generator", help="proxy, unless there is a checkpoint.")]
-Meshes = Annotated[bool, Option("--meshes", help="Proxy: also write the surface as a .glb for each frame.")]
+Meshes = Annotated[bool, Option("--meshes", hidden=True)]
 Checkpoint = Annotated[
     str | None, Option("--checkpoint", help="A checkpoint's name or folder.", rich_help_panel=_DIFFUSION)
 ]

@@ -35,13 +35,9 @@ _POINTS_BYTES = 1e6  # of one frame
 _PROXY_SECONDS: dict[Quality, float] = {"draft": 0.35, "standard": 0.75, "high": 2.5}  # for each frame
 
 
-def pick_generator(
-    name: GeneratorName | None = None, diffusion: DiffusionSettings = DiffusionSettings(), meshes: bool = False
-) -> Generator:
+def pick_generator(name: GeneratorName | None = None, diffusion: DiffusionSettings = DiffusionSettings()) -> Generator:
     """The paper's model if there is a checkpoint, otherwise the proxy. Never one in place of the other."""
     if name == "diffusion" or (name is None and diffusion.checkpoint is not None):
-        if meshes:
-            raise InputError("--meshes needs the proxy generator; the diffusion model makes no surface. Leave one out.")
         from flex4d.generation.diffusion import DiffusionGenerator
 
         return DiffusionGenerator(diffusion)
@@ -53,7 +49,7 @@ def pick_generator(
         )
     from flex4d.generation.proxy import ProxyGenerator
 
-    return ProxyGenerator(meshes=meshes)
+    return ProxyGenerator()
 
 
 class _Layout(NamedTuple):

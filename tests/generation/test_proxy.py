@@ -15,7 +15,6 @@ from flex4d.avatar import builder
 from flex4d.avatar.model import Avatar
 from flex4d.avatar.pose import tracking
 from flex4d.avatar.surface.inflate import Inflated
-from flex4d.cameras.camera import WORLD_TO_Y_UP
 from flex4d.generation.protocol import Job
 from flex4d.generation.proxy import ProxyGenerator
 from flex4d.meshes import draw
@@ -26,7 +25,7 @@ from flex4d.views import Origin, ViewsWriter
 AZIMUTHS = (45, 90, 180)
 
 
-def run(views, folder, meshes=False, progress=silent, device="cpu"):
+def run(views, folder, progress=silent, device="cpu"):
     targets = {str(azimuth): [camera_at(azimuth)] * len(views) for azimuth in AZIMUTHS}
     centres, out = np.tile((0, 0, 0.9), (len(views), 1)), ViewsWriter(folder, targets, views.times, views.fps)
     job = Job(
@@ -38,7 +37,7 @@ def run(views, folder, meshes=False, progress=silent, device="cpu"):
         device=torch.device(device),
         quality="draft",
     )
-    return ProxyGenerator(meshes=meshes).generate(job, out, progress), out
+    return ProxyGenerator().generate(job, out, progress), out
 
 
 def overlap(out, dancer, frame, azimuth):
@@ -57,7 +56,7 @@ def dancer():
 
 @pytest.fixture(scope="module")
 def from_the_front(dancer, tmp_path_factory):
-    return run(dancer.views([0]), tmp_path_factory.mktemp("front"), meshes=True)
+    return run(dancer.views([0]), tmp_path_factory.mktemp("front"))
 
 
 def test_a_person_gets_a_body_that_beats_the_inflated_silhouette_from_the_side(dancer, from_the_front):
@@ -75,7 +74,7 @@ def test_the_unseen_back_has_hair_and_clothes_but_no_face(dancer, from_the_front
     assert chest[0] > 2 * chest[1:3].max()
 
 
-def test_the_avatar_and_meshes_follow_the_person(dancer, from_the_front):
+def test_the_avatar_follows_the_person(dancer, from_the_front):
     folder = from_the_front[1].folder
     avatar, true = Avatar.open(folder / "avatar"), dancer.posed[3].vertices
     gaps, nearest = KDTree(true).query(avatar.at(3 / FPS).means[: len(avatar.gaussians.means)])
@@ -83,16 +82,13 @@ def test_the_avatar_and_meshes_follow_the_person(dancer, from_the_front):
     velocities = ((dancer.posed[4].vertices - dancer.posed[2].vertices) * FPS / 2)[nearest]
     misses = np.linalg.norm(avatar.velocities(3 / FPS) - velocities, axis=1)
     assert misses.mean() < 0.7 * np.linalg.norm(velocities, axis=1).mean()
-    mesh = trimesh.load(folder / "meshes" / "frame_000003.glb", force="mesh", process=False)
-    assert np.median(KDTree(true @ WORLD_TO_Y_UP.T).query(mesh.vertices)[0]) < 0.03
-    assert np.ptp(mesh.visual.vertex_colors[:, 0]) > 100
 
 
 def test_a_rerun_draws_only_what_is_missing_and_draws_it_the_same(dancer, from_the_front):
     out = from_the_front[1]
     before, untouched = out.read("90", 2), out.path("90", 1).stat().st_mtime_ns
     out.path("90", 2).unlink()
-    run(dancer.views([0]), out.folder, meshes=True)
+    run(dancer.views([0]), out.folder)
     np.testing.assert_array_equal(out.read("90", 2), before)
     assert out.path("90", 1).stat().st_mtime_ns == untouched
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import trimesh
 from clips import write_clip
 from proxy_scenes import Dancer
 
@@ -33,7 +32,6 @@ def lifted(tmp_path_factory):
             write_clip(folder / "clip.mp4", list(pictures)),
             folder / "actor",
             rig=flex4d.Rig(size=128, rings=[{"count": 6}]),
-            generator=flex4d.pick_generator(meshes=True),
             matting=flex4d.MatteSettings(subject="person", mask=mask, height=HEIGHT),
             quality="draft",
         )
@@ -51,14 +49,12 @@ def test_the_person_is_life_size_and_the_input_holds_the_true_camera(lifted):
 
 
 def test_the_legs_are_left_out_and_the_edge_is_still_soft_after_the_fit(lifted):
-    actor, folder = lifted
+    actor, _ = lifted
     assert any("left out" in note and "legs" in note for note in actor.origin.notes)
     level = orbit_camera(0, 0, 10, (0, 0, 1), width=200, focal=1000)  # a centimetre to a pixel
     alpha = draw(actor.at(0), level)[100:, 90:110, 3].max(1) / 255
     assert alpha[0] > 0.9 and alpha[40:].max() < 0.02
     assert ((alpha > 0.05) & (alpha < 0.9)).sum() >= 3
-    mesh = trimesh.load(folder / "views/meshes/frame_000000.glb", force="mesh", process=False)
-    assert 0.55 < mesh.vertices[:, 1].min() < 0.95
 
 
 def test_the_rig_frames_what_was_filmed(lifted):

@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from flex4d.cameras import Camera
-from flex4d.cameras.camera import WORLD_TO_Y_UP
 from flex4d.meshes import Lattice, Painted, unit, vertex_normals
 from flex4d.meshes.geometry import vertex_areas
-from flex4d.storage.files import write_bytes
 from flex4d.views import Points
 
 
@@ -40,14 +37,3 @@ class Surface:
         values = np.c_[self.vertices, self.velocities, vertex_normals(self.vertices, self.faces)]
         positions, velocities, normals = np.split(self.lattice.spread(values, chosen), 3, axis=1)
         return Points(positions, velocities, unit(normals), self.colours[chosen].clip(0, 255) / 255)
-
-    def write_glb(self, path: Path) -> None:
-        """With +Y up and linear vertex colours, as glTF has them."""
-        import trimesh
-
-        srgb = self.colours.clip(0, 255) / 255
-        linear = np.where(srgb > 0.04045, ((srgb + 0.055) / 1.055) ** 2.4, srgb / 12.92)
-        colours = (255 * linear).round().astype(np.uint8)
-        vertices = self.lattice.spread(self.vertices @ WORLD_TO_Y_UP.T)
-        mesh = trimesh.Trimesh(vertices, self.lattice.faces, vertex_colors=colours, process=False)
-        write_bytes(path, mesh.export(file_type="glb"))

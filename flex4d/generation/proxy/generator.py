@@ -1,11 +1,9 @@
 """The proxy generator: draw a subject's avatar, or failing that its inflated silhouette, into the rig."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 from flex4d.avatar.builder import build_avatar
@@ -13,15 +11,12 @@ from flex4d.avatar.model import Avatar
 from flex4d.avatar.pose.grounding import depth_axis
 from flex4d.avatar.pose.tracking import spread_over
 from flex4d.avatar.surface.inflate import Inflated
-from flex4d.avatar.surface.mesh import Surface
 from flex4d.cameras import convergence
 from flex4d.generation.protocol import Job
 from flex4d.generation.proxy.amodal import completed
-from flex4d.meshes import Lattice
 from flex4d.runtime import distributed
 from flex4d.runtime.progress import Progress, track
 from flex4d.runtime.threads import prefetched, write_behind
-from flex4d.splats.harmonics import DC
 from flex4d.splats.raster import draw
 from flex4d.splats.raster.device import pick_raster_device
 from flex4d.storage.records import AVATAR_FOLDER
@@ -30,7 +25,6 @@ from flex4d.views.bars import inside_bars
 
 _DETAIL = {"draft": 3, "standard": 4, "high": 7}  # colour samples along an edge of the surface
 _POINTS = 20_000  # of each frame's surface, for the fit to start from
-_MESH_REACH = 6  # usual widths of a Gaussian: a vertex that is farther from all of them was left out
 _DEPTH_FRAMES = 16  # over which the rig's depth is averaged
 _REFERENCES = 8  # more add time and memory, and next to nothing else
 
@@ -38,9 +32,6 @@ _REFERENCES = 8  # more add time and memory, and next to nothing else
 @dataclass(frozen=True)
 class ProxyGenerator:
     """Needs no checkpoint. It is not the paper's model: it invents nothing beyond a plain fill."""
-
-    meshes: bool = False
-    """Also write each frame's surface to meshes/frame_000000.glb."""
 
     name = "proxy"
     keeps_background = False
@@ -86,10 +77,7 @@ class ProxyGenerator:
     ) -> None:
         with write_behind() as submit:
             for frame in track(frames, "Drawing the views", progress):
-                time = job.references.times[frame]
-                if self.meshes:
-                    _surface_of(avatar, time, _DETAIL[job.quality]).write_glb(_mesh_file(out, frame))
-                splats = avatar.at(time).to(device)
+                splats = avatar.at(job.references.times[frame]).to(device)
                 for label, cameras in job.targets.items():
                     submit(out.write, label, frame, draw(splats, cameras[frame]))
 
@@ -102,8 +90,6 @@ class ProxyGenerator:
         def make(frame: int) -> None:
             surface = subject.surface(frame)
             out.write_points(frame, surface.points(_POINTS) if surface else Points(*np.zeros((4, 0, 3))))
-            if surface and self.meshes:
-                surface.write_glb(_mesh_file(out, frame))
             for label, cameras in job.targets.items():
                 camera = cameras[frame]
                 blank = camera.height, camera.width, 4
@@ -112,27 +98,6 @@ class ProxyGenerator:
         with prefetched(make, frames, job.references.threads) as made:
             for _ in track(frames, "Drawing the views", progress):
                 next(made)
-
-
-def _mesh_file(out: ViewsWriter, frame: int) -> Path:
-    return out.folder / "meshes" / f"frame_{frame:06d}.glb"
-
-
-def _surface_of(avatar: Avatar, time: float, detail: int) -> Surface:
-    """Its mesh, in the colours of the nearest Gaussians, and without the parts that they leave out."""
-    gaussians = avatar.gaussians
-    tree = KDTree(gaussians.origins + gaussians.means)
-    faces = gaussians.faces
-    if avatar.left_out:
-        is_near = tree.query(gaussians.vertices, eps=1)[0] < _MESH_REACH * np.median(gaussians.scales[:, 0])
-        faces = faces[is_near[faces].any(1)]
-    used, corners = np.unique(faces, return_inverse=True)
-    faces = corners.reshape(-1, 3).astype(np.int32)
-    vertices = avatar.vertices(time)[used]
-    lattice = Lattice(faces, len(vertices), detail)
-    nearest = tree.query(lattice.spread(gaussians.vertices[used]), eps=1)[1]
-    colours = 255 * (avatar.at(time).sh[:, 0].numpy() * DC + 0.5)
-    return Surface(vertices, faces, lattice, colours[nearest], np.zeros_like(vertices))
 
 
 def _subject_centres(job: Job) -> np.ndarray:
