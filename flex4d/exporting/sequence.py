@@ -12,7 +12,7 @@ from flex4d.splats.actor import Actor
 from flex4d.splats.formats import FORMATS, sequence_bytes_per_splat, write_splats
 from flex4d.storage.files import write_json
 
-RATE_FILE = "sequence.json"
+_RATE_FILE = "sequence.json"
 _FRAME = "frame_%06d"
 _MAX_WRITERS = 8  # threads
 
@@ -21,15 +21,12 @@ def write_sequence(
     actor: Actor, folder: Path, format: str, fps: float | None = None, progress: Progress = silent
 ) -> None:
     """Write frame_000000.ply and so on into a plain folder. Frames that are already there are kept."""
-    times = actor.frame_times(fps)
-    write_frames(actor, folder, format, times, progress)
-    if format != "ply":  # SuperSplat plays a dropped folder only if it holds nothing but the frames
-        write_rate(folder, format, len(times), fps or actor.fps)
+    write_frames(actor, folder, format, actor.frame_times(fps), progress)
 
 
 def write_rate(folder: Path, format: str, frames: int, fps: float) -> None:
-    """State what the frames' own files cannot."""
-    write_json(folder / RATE_FILE, {"fps": fps, "frame_count": frames, "files": _FRAME + FORMATS[format].ending})
+    """An actor's own sequences do without: SuperSplat plays a dropped folder only if it holds nothing but frames."""
+    write_json(folder / _RATE_FILE, {"fps": fps, "frame_count": frames, "files": _FRAME + FORMATS[format].ending})
 
 
 def sequence_bytes(actor: Actor, format: str, times: Sequence[float], sh_degree: int | None = None) -> float:

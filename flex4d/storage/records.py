@@ -29,7 +29,7 @@ _VIEWS_FILES = (
 )
 _ACTOR_FILES = (
     r"actor\.json|gaussians\.safetensors|preview\.mp4|sound\.flac|ply/frame_\d+\.ply|splat/frame_\d+\.splat"
-    rf"|splat/sequence\.json|check\.jpg|{_AVATAR_FILES}|(input|views)/({_VIEWS_FILES})"
+    rf"|check\.jpg|{_AVATAR_FILES}|(input|views)/({_VIEWS_FILES})"
 )
 # For each kind of folder: its manifest, a key that only flex4d writes there, and the names of its files.
 _LAYOUTS = {

@@ -19,7 +19,6 @@ from tool_samples import damaged, figure, program, psnr, run
 from flex4d import export
 from flex4d.cameras import orbit_camera
 from flex4d.errors import InputError
-from flex4d.exporting.sequence import write_sequence
 from flex4d.splats.formats import FORMATS, read_splats, sequence_bytes_per_splat, write_splats
 from flex4d.splats.raster import draw, rasterise
 
@@ -138,14 +137,6 @@ def test_another_rate_or_format_leaves_no_stale_frames(tmp_path):
     assert sorted(path.name for path in out.glob("[!.]*")) == [*names, "sequence.json"]
     stated = json.loads((out / "sequence.json").read_bytes())
     assert stated["fps"] == 10 and [stated["files"] % frame for frame in range(stated["frame_count"])] == names
-
-
-def test_an_actors_ply_folder_holds_only_frames_as_supersplat_needs(tmp_path):
-    actor = figure(tmp_path / "actor", frames=1)
-    for format in ("ply", "splat"):
-        write_sequence(actor, tmp_path / format, format)
-    assert [path.name for path in (tmp_path / "ply").iterdir()] == ["frame_000000.ply"]
-    assert json.loads((tmp_path / "splat/sequence.json").read_bytes())["fps"] == 10
 
 
 def test_splats_with_like_harmonics_share_an_entry_of_a_full_sog_palette(tmp_path, monkeypatch):
