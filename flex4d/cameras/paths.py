@@ -5,20 +5,42 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.transform import Rotation
 
 from flex4d.cameras.camera import Camera, focal_length
 from flex4d.cameras.records import Side, rigid_pose
 
 _PATH_SMOOTHING = 0.3  # seconds
+_SAME_FRAME = 1e-4  # frames
 _REACH_PADDING = 1.05  # × the farthest that the subject gets from the path
+
+
+def interpolated(wanted: ArrayLike, times: ArrayLike, values: np.ndarray) -> np.ndarray:
+    """Values [len(times), N] at the wanted times, on straight lines. The ends are held."""
+    return np.stack([np.interp(wanted, times, column) for column in values.T], 1)  # type: ignore[arg-type]
+
+
+def camera_at(times: np.ndarray, cameras: Sequence[Camera], time: float) -> Camera:
+    """A filmed camera at any time: its position, turn and lens change evenly between frames. The ends are held."""
+    position = float(np.interp(time, times, np.arange(len(times))))
+    if abs(position - round(position)) < _SAME_FRAME:
+        return cameras[round(position)]
+    share = position % 1
+    before, after = cameras[int(position)], cameras[int(position) + 1]
+    first, last = (Rotation.from_matrix(camera.camera_to_world[:3, :3]) for camera in (before, after))
+    pose = (1 - share) * before.camera_to_world + share * after.camera_to_world
+    pose[:3, :3] = (first * (first.inv() * last) ** share).as_matrix()
+    (fx, _, cx), (_, fy, cy), _ = (1 - share) * before.K + share * after.K
+    return Camera(pose, fx, fy, cx, cy, before.width, before.height)
 
 
 def smoothed(times: Sequence[float], values: np.ndarray, seconds: float) -> np.ndarray:
     """Values [frames, N] blurred over time without lagging at the ends. Gaps (NaN) are bridged."""
     known = np.isfinite(values).all(1)
-    filled = np.stack([np.interp(times, np.asarray(times)[known], column[known]) for column in values.T], 1)
+    filled = interpolated(times, np.asarray(times)[known], values[known])
     if len(times) < 3:
         return filled
     sigma = seconds * (len(times) - 1) / (times[-1] - times[0])

@@ -20,13 +20,18 @@ Offline = Annotated[bool, Option("--offline", help="Use a local copy of the play
 ORIGIN = "0,0,0"
 
 
+def point(text: str, option: str) -> tuple[float, float, float]:
+    try:
+        x, y, z = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"{option} takes three numbers, as 0,1.5,-0.2, not {text!r}.") from None
+    return x, y, z
+
+
 def from_options(file: Path | None, position: str, yaw: float, scale: float, up: str | None) -> Scene | None:
     from flex4d.rendering.scene import Scene
 
-    try:
-        x, y, z = map(float, position.split(","))
-    except ValueError:
-        raise InputError(f"--scene-position takes three numbers, as 0,1.5,-0.2, not {position!r}.") from None
+    x, y, z = point(position, "--scene-position")
     if file is None and (x, y, z, yaw, scale, up) != (0, 0, 0, 0, 1, None):
         raise InputError("There is no scene to place. Name its file with --scene.")
     return Scene(file, (x, y, z), yaw, scale, up) if file else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import av
 import cv2
@@ -17,9 +17,9 @@ from PIL import Image, ImageColor
 
 from flex4d.errors import InputError
 from flex4d.media.pictures import premultiplied
-from flex4d.media.sound import RATE, Sound
+from flex4d.media.sound import RATE
 from flex4d.runtime.threads import write_behind
-from flex4d.storage.files import atomic
+from flex4d.storage.files import atomic, write_bytes
 
 Colour = tuple[int, int, int]
 WHITE = (255, 255, 255)
@@ -28,6 +28,11 @@ MAX_GIF_RATE = 50
 
 _BT709, _SRGB, _LIMITED = 1, 13, 1  # FFmpeg's codes
 _EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
+
+
+class Audible(Protocol):
+    def chunks(self) -> Iterator[np.ndarray]:
+        """float32 [2, samples] at `RATE`."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ def write_video(
     fps: float,
     *,
     backdrop: Colour | None = None,
-    sound: Sound | None = None,
+    sound: Audible | None = None,
 ) -> None:
     """Encode RGBA pictures as the path's ending says: H.264, VP9, ProRes 4444 or GIF.
 
@@ -127,6 +132,18 @@ def write_video(
         file.mux(list(audio))
 
 
+def write_exr(path: Path, values: np.ndarray) -> None:
+    """Store float32 [height, width] as OpenEXR's one channel, Y, without loss."""
+    codec: Any = av.CodecContext.create("exr", "w")
+    codec.height, codec.width = values.shape
+    codec.pix_fmt = "grayf32le"
+    codec.time_base = Fraction(1)
+    codec.thread_count = 1
+    codec.options = {"compression": "zip16", "format": "float"}
+    packets = [*codec.encode(av.VideoFrame.from_ndarray(values, "grayf32le")), *codec.encode()]
+    write_bytes(path, b"".join(map(bytes, packets)))
+
+
 def _to_yuv(context: Any) -> Callable[[np.ndarray], Any]:
     """BT.709 with sRGB's curve, and tagged so: untagged video is guessed at, and shifts in colour."""
     pixels = context.pix_fmt
@@ -159,7 +176,7 @@ def _to_palette(picture: np.ndarray) -> Any:
     return av.VideoFrame.from_ndarray((indices, palette), "pal8")  # type: ignore[arg-type]
 
 
-def sound_packets(stream: Any, sound: Sound) -> Iterator[Any]:
+def sound_packets(stream: Any, sound: Audible) -> Iterator[Any]:
     at = 0
     for samples in sound.chunks():
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", "stereo")

@@ -1,6 +1,6 @@
 """Keeping an output away from the files that it is made from, and from those that flex4d did not write."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,13 +40,19 @@ def check_target(out: Path, actor: Actor, *inputs: str | Path | None) -> None:
             raise InputError(f"Writing {out} would change {path}, which is an input. Choose another --out.")
 
 
+def check_apart(out: Path, depth: Path) -> None:
+    """Each is replaced as a whole, so neither may hold the other."""
+    if out.resolve().is_relative_to(depth.resolve()) or depth.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"--out {out} and --depth {depth} overlap. Put them side by side.")
+
+
 @contextmanager
-def output_file(out: Path, actor: Actor, overwrite: bool) -> Iterator[None]:
+def output_file(out: Path, actors: Sequence[Actor], overwrite: bool) -> Iterator[None]:
     """Let the block write a video or a picture. Those that flex4d wrote are known by their digests, in its cache."""
     check_unowned(out)
     if out.exists():
         digest = file_digest(out)
-        if digest == actor.origin.source_digest:
+        if any(digest == actor.origin.source_digest for actor in actors):
             raise InputError(f"{out} is the video that was lifted, which is an input. Choose another --out.")
         if not overwrite and not cache_entry(f"rendered/{digest}").exists():
             raise InputError(

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from flex4d.errors import InputError
+from flex4d.rendering.ensemble import Ensemble, PlacedActor, place_actors
 from flex4d.splats.actor import KEPT_BLOCKS, Actor
 from flex4d.splats.gaussians import concatenate
 from flex4d.splats.splats import Splats, join
@@ -67,25 +68,35 @@ def pose_on_device(actor: Actor, device: torch.device) -> Callable[[float], Spla
     return lambda time: joined(actor.blocks_at(time)).pose(time)
 
 
-class Compositor:
-    """An actor and a scene as one set of splats, so that they are sorted together and hide each other."""
+def _placed_pose(member: PlacedActor, device: torch.device) -> Callable[[float], Splats]:
+    pose = member.actor.at if device.type == "cpu" else pose_on_device(member.actor, device)
+    return lru_cache(1)(lambda moment: member.splats_to_world(pose(moment)))  # several frames can show one moment
 
-    def __init__(self, actor: Actor, scene: Scene | None, device: torch.device) -> None:
-        pose = actor.at if device.type == "cpu" else pose_on_device(actor, device)
-        self._pose = lru_cache(1)(pose)  # an orbit shows a moment in several frames
+
+class Compositor:
+    """Actors and a scene as one set of splats, so that they are sorted together and hide each other."""
+
+    def __init__(self, actors: Actor | Ensemble, scene: Scene | None, device: torch.device) -> None:
+        self.ensemble = actors if isinstance(actors, Ensemble) else Ensemble(place_actors(actors))
+        self._poses = [_placed_pose(member, device) for member in self.ensemble.members]
         self._buffer = scene.splats().to(device) if scene else None
-        self._static_count = len(self._buffer.means) if self._buffer else 0
+        self.static_count = len(self._buffer.means) if self._buffer else 0
+
+    def actors_at(self, time: float) -> list[Splats]:
+        """Each actor's splats, in its place."""
+        return [pose(moment) for pose, moment in zip(self._poses, self.ensemble.moments(time), strict=True)]
 
     def at(self, time: float) -> Splats:
-        """Valid until the next call: the actor is written in behind the scene, which is large and is not copied."""
-        dynamic = self._pose(time)
+        """Valid until the next call: the actors are written in behind the scene, which is large and is not copied."""
+        parts = self.actors_at(time)
+        dynamic = join(parts) if len(parts) > 1 else parts[0]
         if self._buffer is None:
             return dynamic
-        end = self._static_count + len(dynamic.means)
+        end = self.static_count + len(dynamic.means)
         if end > len(self._buffer.means) or dynamic.sh.shape[1] > self._buffer.sh.shape[1]:
             self._buffer = join([self._buffer, dynamic, dynamic])
-        self._buffer.sh[self._static_count : end] = 0
+        self._buffer.sh[self.static_count : end] = 0
         for field, values in zip(self._buffer, dynamic, strict=True):
             region = tuple(map(slice, values.shape))  # the actor may have fewer SH coefficients than the scene
-            field[self._static_count : end][region] = values
+            field[self.static_count : end][region] = values
         return Splats(*(field[:end] for field in self._buffer))

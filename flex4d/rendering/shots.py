@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from flex4d.cameras import Camera, orbit_camera
 from flex4d.cameras.paths import CameraPath
 from flex4d.errors import InputError
+from flex4d.media.pictures import Box
+from flex4d.rendering.ensemble import TIME_TOLERANCE, Ensemble, clip_length
 from flex4d.settings import MAX_FRAMES
 from flex4d.splats.actor import Actor
 from flex4d.views.views import nearest_frames
@@ -17,12 +20,13 @@ PITCH = 10.0
 """The orbit's elevation, in degrees."""
 FOCAL = 1.3
 """The orbit's focal length, in the picture's shorter sides."""
+CLOSE_UP_FOCAL = 2.6
+"""A portrait lens, which keeps far enough away not to enlarge the nose."""
 
 _SECONDS_PER_TURN = 8.0  # in a long clip
 _MIN_ORBIT_SECONDS = 4.0  # a shorter clip repeats, so that its turn is not a blur
 _MIN_ORBIT_FPS = 23.9  # just under film's 23.976
 _MAX_VIDEO_FRAMES = 20 * MAX_FRAMES
-_TIME_TOLERANCE = 1e-6  # seconds
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,9 @@ class Timing:
     speed: float = 1
     freeze: float | None = None
 
-    def span(self, actor: Actor) -> tuple[float, float]:
-        """The first moment and the end. The last filmed moment lasts for a frame, like the others."""
-        length = actor.times[-1] + 1 / actor.fps
+    def span(self, actor: Actor | Ensemble) -> tuple[float, float]:
+        """The first moment and the end."""
+        length = clip_length(actor)
         start = self.start or 0
         end = length if self.end is None else min(self.end, length)
         if not 0.001 <= self.speed <= 1000:
@@ -51,28 +55,45 @@ class Timing:
             )
         return start, end
 
-    def moments(self, actor: Actor, elapsed: np.ndarray) -> np.ndarray:
+    def moments(self, actor: Actor | Ensemble, elapsed: np.ndarray) -> np.ndarray:
         """The actor's time after each number of seconds of playing."""
         start, _ = self.span(actor)
         moments = start + elapsed * self.speed if self.freeze is None else 0 * elapsed + self.freeze
         return moments.clip(actor.times[0], actor.times[-1])
 
-    def samples(self, actor: Actor, fps: float | None) -> list[float]:
+    def played(self, actor: Actor | Ensemble, fps: float, is_as_filmed: bool = False) -> list[float]:
+        """The moment in each frame of a video that plays this part once, or the filmed moment nearest to it."""
+        start, end = self.span(actor)
+        count = max(round((end - start) / self.speed * fps), 1)
+        _check_length(count)
+        moments = self.moments(actor, np.arange(count) / fps)
+        return (np.take(actor.times, nearest_frames(actor.times, moments)) if is_as_filmed else moments).tolist()
+
+    def samples(self, actor: Actor | Ensemble, fps: float | None) -> list[float]:
         """The filmed moments in this part, or those of an even rate."""
         if self.freeze is not None:
             return self.moments(actor, np.zeros(1)).tolist()
         return self.within(actor, actor.frame_times(fps) if fps else actor.times)
 
-    def within(self, actor: Actor, times: Sequence[float]) -> list[float]:
+    def within(self, actor: Actor | Ensemble, times: Sequence[float]) -> list[float]:
         start, end = self.span(actor)
-        kept = [time for time in times if start - _TIME_TOLERANCE <= time < end - _TIME_TOLERANCE]
+        kept = [time for time in times if start - TIME_TOLERANCE <= time < end - TIME_TOLERANCE]
         if not kept:
             raise InputError(f"No frame lies from {start:g} s to {end:g} s. Change --start or --end.")
         return kept
 
-    def is_live(self, actor: Actor) -> bool:
+    def is_live(self, actor: Actor | Ensemble) -> bool:
         """Whether the actor moves at its filmed speed, so that the source's sound fits."""
         return self.freeze is None and self.speed == 1 and len(actor.times) > 1
+
+
+class Plate(NamedTuple):
+    """A frame of footage to draw over."""
+
+    picture: np.ndarray
+    """uint8 [height, width, 4], opaque."""
+    window: Box
+    """The part inside any black bars."""
 
 
 @dataclass(frozen=True)
@@ -83,16 +104,40 @@ class Shot:
     camera: Callable[[int], Camera]
     live: tuple[float, float] | None = None
     """The start and length of the stretch that plays over and over at its filmed speed, if one does."""
+    plate: Callable[[int], Plate] | None = None
+    plate_frames: Sequence[int] = ()
+    """The footage's frame behind each frame, for `plate`."""
 
     def thinned(self, fps: float) -> Shot:
         """Every nth frame, so that the rate is at most `fps`."""
         step = math.ceil(self.fps / fps)
-        return Shot(self.fps / step, self.times[::step], lambda frame: self.camera(frame * step), self.live)
+        return replace(
+            self,
+            fps=self.fps / step,
+            times=self.times[::step],
+            camera=lambda frame: self.camera(frame * step),
+            plate_frames=self.plate_frames[::step],
+        )
 
 
-def orbit_distance(radius: float) -> float:
+@dataclass(frozen=True)
+class Aim:
+    """Where an orbit starts, in degrees, and what it follows."""
+
+    azimuth: float = 0
+    pitch: float = PITCH
+    distance: float | None = None
+    """Metres; by default, from where what it follows just fits."""
+    turns: bool = True
+    """If not, the camera keeps its azimuth, unless the actor is still too."""
+    extent: Callable[[Sequence[float]], tuple[np.ndarray, float]] | None = None
+    """Like `Actor.extent`, for something other than the whole subject."""
+    focal: float = FOCAL
+
+
+def orbit_distance(radius: float, focal: float = FOCAL) -> float:
     """From where a subject within `radius` metres of its centre just fits the picture."""
-    return radius * math.hypot(2 * FOCAL, 1)
+    return radius * math.hypot(2 * focal, 1)
 
 
 def enclosing_sphere(centres: np.ndarray, radius: float) -> tuple[np.ndarray, float]:
@@ -110,40 +155,49 @@ def reframed(camera: Camera, size: tuple[int, int]) -> Camera:
     return Camera(camera.camera_to_world, camera.fx * scale, camera.fy * scale, cx, cy, width, height)
 
 
-def orbit(actor: Actor, timing: Timing, size: tuple[int, int], fps: float | None = None) -> Shot:
-    """Whole turns about the subject, starting from the front.
+def orbit(
+    actor: Actor | Ensemble, timing: Timing, size: tuple[int, int], fps: float | None = None, aim: Aim | None = None
+) -> Shot:
+    """Whole turns about the subject, starting from the front, unless the `aim` is another.
 
     Unless a rate or speed is asked for, only filmed moments show: those in between can blur a fast limb.
     """
-    start, end = timing.span(actor)
+    aim = aim or Aim()
+    start, _ = timing.span(actor)
     is_as_filmed = fps is None and timing.is_live(actor)
-    fps = fps or actor.fps * math.ceil(_MIN_ORBIT_FPS / actor.fps)
     is_still = timing.freeze is not None or len(actor.times) == 1
-    seconds = _MIN_ORBIT_SECONDS if is_still else (end - start) / timing.speed
-    count = max(round(seconds * fps), 1)
-    repeats = math.ceil(0.95 * _MIN_ORBIT_SECONDS * fps / count)
-    _check_length(count * repeats)
-    moments = timing.moments(actor, np.arange(count) / fps)
-    shown = np.take(actor.times, nearest_frames(actor.times, moments)) if is_as_filmed else moments
-    times = np.tile(shown, repeats).tolist()
-    turns = max(round(len(times) / fps / _SECONDS_PER_TURN), 1)
-    width, height = size
-    focal = FOCAL * min(size)
-    centres, radius = actor.extent(np.tile(moments, repeats).tolist())
-    if repeats > 1:  # a camera that followed the subject would jump at each repeat
+    is_turning = aim.turns or is_still
+    fps = fps or actor.fps * (math.ceil(_MIN_ORBIT_FPS / actor.fps) if is_turning or timing.speed != 1 else 1)
+    if is_still:
+        moments = shown = timing.moments(actor, np.zeros(max(round(_MIN_ORBIT_SECONDS * fps), 1))).tolist()
+    else:
+        moments = timing.played(actor, fps)
+        shown = timing.played(actor, fps, is_as_filmed)
+    repeats = math.ceil(0.95 * _MIN_ORBIT_SECONDS * fps / len(shown)) if is_turning else 1
+    _check_length(len(shown) * repeats)
+    times = shown * repeats
+    turns = max(round(len(times) / fps / _SECONDS_PER_TURN), 1) if is_turning else 0
+    centres, radius = (aim.extent or actor.extent)(moments * repeats)
+    if repeats > 1 and not aim.extent:  # a camera that followed the subject would jump at each repeat
         centre, radius = enclosing_sphere(centres, radius)
         centres = np.tile(centre, (len(times), 1))
+    distance = aim.distance or orbit_distance(radius, aim.focal)
+    width, height = size
+    focal = aim.focal * min(size)
 
     def camera(frame: int) -> Camera:
-        azimuth = 360 * turns * frame / len(times)
-        distance = orbit_distance(radius)
-        return orbit_camera(azimuth, PITCH, distance, centres[frame], width=width, height=height, focal=focal)
+        azimuth = aim.azimuth + 360 * turns * frame / len(times)
+        return orbit_camera(azimuth, aim.pitch, distance, centres[frame], width=width, height=height, focal=focal)
 
-    return Shot(fps, times, camera, (start, count / fps) if timing.is_live(actor) else None)
+    return Shot(fps, times, camera, (start, len(shown) / fps) if timing.is_live(actor) else None)
 
 
 def follow_path(
-    actor: Actor, timing: Timing, path: CameraPath, size: tuple[int, int] | None = None, fps: float | None = None
+    actor: Actor | Ensemble,
+    timing: Timing,
+    path: CameraPath,
+    size: tuple[int, int] | None = None,
+    fps: float | None = None,
 ) -> Shot:
     """The path's cameras. The actor plays in a loop, unless the path says which moment each frame shows."""
     start, end = timing.span(actor)

@@ -1,68 +1,54 @@
-"""The render stage: an actor filmed again, as a video, PNG frames or a views folder."""
+"""The render stage: actors filmed again, as a video, PNG frames or a views folder."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import av
-import numpy as np
 import torch
 
-from flex4d.cameras import Camera, Rig
-from flex4d.cameras.paths import CameraPath
 from flex4d.errors import InputError
 from flex4d.media import encode
-from flex4d.media.pictures import PICTURE_ENDINGS, write_picture
-from flex4d.rendering.destinations import check_target, output_file
-from flex4d.rendering.scene import Compositor, Scene, SceneSource, open_scene
-from flex4d.rendering.shots import Shot, Timing, follow_path, orbit, reframed
+from flex4d.media.pictures import PICTURE_ENDINGS
+from flex4d.rendering.destinations import check_apart, check_target, output_file
+from flex4d.rendering.ensemble import Ensemble, Place, PlacedActor, place_actors
+from flex4d.rendering.framing import DEFAULT_SIZE, SOURCE, CameraOptions, Framing
+from flex4d.rendering.passes import Passes
+from flex4d.rendering.scene import Compositor, SceneSource, open_scene
+from flex4d.rendering.shots import Shot, Timing, orbit
+from flex4d.rendering.source import SourceCameras
+from flex4d.rendering.writer import Rendered, ShotWriter
 from flex4d.runtime.devices import pick_device
-from flex4d.runtime.progress import Progress, notify, silent, track
-from flex4d.runtime.resources import check_disk, picture_bytes
-from flex4d.runtime.threads import write_behind
+from flex4d.runtime.progress import Progress, notify, silent
 from flex4d.settings import MAX_SIDE
-from flex4d.splats.actor import Actor, ActorSource, open_actor
-from flex4d.splats.raster import draw
+from flex4d.splats.actor import Actor, ActorSource
 from flex4d.splats.raster.device import device_note, pick_raster_device
-from flex4d.storage.files import read_json
-from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
-from flex4d.storage.outputs import output_folder
-from flex4d.views import Views, ViewsWriter
-from flex4d.views.rigs import RigSource, open_rig, rig_cameras
+from flex4d.views import Views
+from flex4d.views.rigs import RigSource, open_rig
 
-_DEFAULT_SIZE = (512, 512)
 _STILL_ENDING = ".png"
 _FILE_ENDINGS = (*encode.VIDEO_ENDINGS, _STILL_ENDING)
 
 
-@dataclass(frozen=True)
-class Rendered:
-    path: Path
-    frames: int
-    fps: float
-    cameras: int = 1
-    has_sound: bool = False
-    notes: tuple[str, ...] = ()
-
-
 def write_preview(actor: Actor, path: Path, progress: Progress = silent, device: str | torch.device = "cpu") -> None:
     """An orbit that any browser plays."""
-    shot = orbit(actor, Timing(), _DEFAULT_SIZE)
-    compositor = Compositor(actor, None, pick_device(device))
-    encode.write_video(path, _pictures(compositor, shot, "Preview", progress), shot.fps)
-
-
-def _pictures(compositor: Compositor, shot: Shot, name: str, progress: Progress) -> Iterator[np.ndarray]:
-    for frame, time in enumerate(track(shot.times, name, progress)):
-        yield draw(compositor.at(time), shot.camera(frame))
+    writer = ShotWriter(Passes(Compositor(actor, None, pick_device(device))), progress=progress)
+    writer.video(path, orbit(actor, Timing(), DEFAULT_SIZE), stage="Preview")
 
 
 def render(
-    actor: ActorSource,
+    actor: ActorSource | Sequence[ActorSource],
     out: str | Path,
     *,
+    places: Sequence[Place] = (),
     rig: RigSource | None = None,
     camera_path: str | Path | None = None,
+    camera: str | None = None,
+    azimuth: float | None = None,
+    pitch: float | None = None,
+    distance: float | None = None,
+    look_at: str | Sequence[float] | None = None,
     scene: SceneSource | None = None,
     size: int | tuple[int, int] | None = None,
     fps: float | None = None,
@@ -71,143 +57,115 @@ def render(
     speed: float = 1,
     freeze: float | None = None,
     background: str | None = None,
+    source: str | Path | None = None,
+    shadow: bool = False,
+    depth: str | Path | None = None,
     mute: bool = False,
     device: str | torch.device = "auto",
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Rendered:
-    """Film an actor from an orbit or along a nerfstudio `camera_path`, or with every camera of a `rig`.
+    """Film an actor, or several in their `places`.
+
+    The camera orbits, unless it is held at an `azimuth`, follows a nerfstudio `camera_path`, is the first actor's
+    real one (`camera="source"`), or is each of a `rig`'s. `look_at` is a joint or a point.
 
     `out` is a .mp4, .gif, .webm or .mov, a .png of the first frame, or else a folder: of PNG frames, or of views if
-    there is a rig. `freeze` holds one moment, and `size` is a square's side or (width, height).
+    there is a rig. `depth` is a folder for the same frames' depth. `freeze` holds one moment, and `size` is a square's
+    side or (width, height). `background` is a colour, or "source" for the footage, which `source` can name.
     """
-    actor = open_actor(actor)
     out = Path(out)
-    scene = open_scene(scene)
-    rig = None if rig is None else _checked_rig(rig, out, actor)
-    check_target(out, actor, camera_path, scene.path if scene else None)
-    encode.check_rate(fps)
     size = (size, size) if isinstance(size, int) else size
-    ending = "" if out.is_dir() else out.suffix.lower()
+    ending = "" if out.is_dir() or out.suffix.lower() not in _FILE_ENDINGS else out.suffix.lower()
+    is_over_source = background == SOURCE
+    options = CameraOptions(rig, camera_path, camera, azimuth, pitch, distance, look_at, is_over_source)
+    _check_output(out, size, fps)
+    if rig is not None and (speed != 1 or ending):
+        raise InputError("--rig writes a views folder. Give a folder as --out, and no --speed.")
+    if source is not None and not is_over_source:
+        raise InputError("--source names the footage for --background source. Add that, or leave it out.")
+    backdrop = encode.parse_colour(background) if background and not is_over_source else None
+    timing = Timing(start, end, speed, freeze)
+    scene = open_scene(scene)
+    members = place_actors(actor, places)
+    is_as_filmed = fps is None and speed == 1 and freeze is None and camera_path is None
+    ensemble = Ensemble(members, is_as_filmed)
+
+    framing = Framing(ensemble, timing, size, fps)
+    inputs = [camera_path, scene.path if scene else None]
+    footage = None
+    heard = members
+    if options.names_source or is_over_source:
+        real = SourceCameras(members[0].actor, is_over_source, source)
+        footage = real.footage
+        heard = [PlacedActor(real.actor, Place())]  # the sound keeps time with the camera
+        if rig is None:
+            is_video = ending in encode.VIDEO_ENDINGS
+            shots = {"": framing.through_source(real, is_still=ending == _STILL_ENDING, is_video=is_video)}
+        else:
+            shots = framing.from_source_rig(real)
+    elif rig is not None:
+        cameras = open_rig(rig)
+        if isinstance(cameras, Views):
+            inputs += [track.files[0] for track in cameras.tracks.values() if track.files]
+        shots = framing.from_rig(cameras)
+    else:
+        shots = {"": framing.along(Path(camera_path)) if camera_path else framing.aimed(options)}
+    shots = {label: _fitted(shot, ending) for label, shot in shots.items()}
+    if footage:
+        inputs.append(footage.path)
+        framing.notes.extend([footage.note] if footage.note else [])
+    _check_targets(out, depth, members, inputs)
+
+    notify(device_note(device, progress))
+    passes = Passes(Compositor(ensemble, scene, pick_raster_device(device, progress)), shadow)
+    writer = ShotWriter(passes, scene, backdrop, footage.files if footage else (), overwrite, progress)
+    with writer.depth_after(Path(depth), shots) if depth else nullcontext():
+        if rig is not None:
+            result = writer.views(out, shots)
+        elif not ending:
+            result = writer.pngs(out, shots[""])
+        else:
+            with output_file(out, [member.actor for member in members], overwrite):
+                if ending == _STILL_ENDING:
+                    result = writer.still(out, shots[""])
+                else:
+                    result = writer.video(out, shots[""], () if mute or ending == ".gif" else heard)
+    return replace(result, notes=(*framing.notes, *result.notes))
+
+
+def _fitted(shot: Shot, ending: str) -> Shot:
+    """The frames that a file of this kind holds."""
+    if ending == _STILL_ENDING:
+        return replace(shot, times=shot.times[:1])
+    return shot.thinned(encode.MAX_GIF_RATE) if ending == ".gif" else shot
+
+
+def _check_output(out: Path, size: tuple[int, int] | None, fps: float | None) -> None:
+    encode.check_rate(fps)
     if size and not 2 <= min(size) <= max(size) <= MAX_SIDE:
         raise InputError(f"--size must be from 2 to {MAX_SIDE} pixels a side.")
-    if ending not in _FILE_ENDINGS and _is_media_ending(ending):
+    ending = out.suffix.lower()
+    if ending not in _FILE_ENDINGS and _names_media(out):
         raise InputError(f"Cannot write {ending}. Give a folder as --out, or one of {', '.join(_FILE_ENDINGS)}.")
-    if rig is not None and (camera_path or speed != 1 or ending in _FILE_ENDINGS):
-        raise InputError("--rig writes a views folder. Give a folder as --out, and no --camera-path or --speed.")
-    backdrop = encode.parse_colour(background) if background else None
-    timing = Timing(start, end, speed, freeze)
-    notify(device_note(device, progress))
-    compositor = Compositor(actor, scene, pick_raster_device(device, progress))
-    renderer = _Renderer(actor, scene, compositor, backdrop, overwrite, progress)
-    if rig is not None:
-        return renderer.views(out, rig, timing, size, fps)
-    if camera_path:
-        shot = follow_path(actor, timing, read_json(Path(camera_path), CameraPath), size, fps)
-    else:
-        shot = orbit(actor, timing, size or _DEFAULT_SIZE, fps)
-    if ending == ".gif":
-        shot = shot.thinned(encode.MAX_GIF_RATE)
-    if ending not in _FILE_ENDINGS:
-        return renderer.pngs(out, shot)
-    with output_file(out, actor, overwrite):
-        if ending == _STILL_ENDING:
-            return renderer.still(out, shot)
-        return renderer.video(out, shot, mute or ending == ".gif")
 
 
-def _is_media_ending(ending: str) -> bool:
-    """Whether FFmpeg writes such files. Any other name with a dot in it is a folder's."""
+def _check_targets(
+    out: Path, depth: str | Path | None, members: Sequence[PlacedActor], inputs: Sequence[str | Path | None]
+) -> None:
+    targets = [out]
+    if depth:
+        targets.append(Path(depth))
+        if _names_media(Path(depth)):
+            raise InputError(f"--depth takes a folder, which gets an .exr for each frame, not {depth}.")
+        check_apart(out, Path(depth))
+    for target in targets:
+        for member in members:
+            check_target(target, member.actor, *inputs)
+
+
+def _names_media(path: Path) -> bool:
+    """Whether FFmpeg writes files with its ending. Any other name with a dot in it is a folder's."""
+    ending = "" if path.is_dir() else path.suffix.lower()
     formats = map(av.ContainerFormat, av.formats_available)
     return ending in PICTURE_ENDINGS or any(ending[1:] in format.extensions for format in formats if format.is_output)
-
-
-def _checked_rig(source: RigSource, out: Path, actor: Actor) -> Rig | Views:
-    rig = open_rig(source)
-    if isinstance(rig, Views):
-        check_target(out, actor, *(camera.files[0] for camera in rig.tracks.values() if camera.files))
-    return rig
-
-
-@dataclass(frozen=True)
-class _Renderer:
-    actor: Actor
-    scene: Scene | None
-    compositor: Compositor
-    backdrop: encode.Colour | None
-    overwrite: bool
-    progress: Progress
-
-    def video(self, out: Path, shot: Shot, mute: bool) -> Rendered:
-        sound = None
-        notes = []
-        origin = self.actor.origin
-        if shot.live and not mute:
-            start, seconds = shot.live
-            if soundtrack := self.actor.soundtrack():
-                sound = soundtrack.stretch(origin.start + start, seconds, len(shot.times) / shot.fps)
-            elif origin.source and not origin.source_digest:
-                notes.append(
-                    f"There is no sound, because the video that was lifted is not known to be at {origin.source}."
-                )
-        pictures = _pictures(self.compositor, shot, "Render", self.progress)
-        encode.write_video(out, pictures, shot.fps, backdrop=self.backdrop, sound=sound)
-        return Rendered(out, len(shot.times), shot.fps, has_sound=sound is not None, notes=tuple(notes))
-
-    def still(self, out: Path, shot: Shot) -> Rendered:
-        write_picture(out, self._over_backdrop(draw(self.compositor.at(shot.times[0]), shot.camera(0))))
-        return Rendered(out, 1, shot.fps)
-
-    def pngs(self, out: Path, shot: Shot) -> Rendered:
-        cameras = [shot.camera(frame) for frame in range(len(shot.times))]
-        key = self._key(shot.times, {"": cameras})
-        with output_folder(out, "frames", key, overwrite=self.overwrite) as output, write_behind() as submit:
-            check_disk(out, 0 if output.finished else picture_bytes({"": cameras}), output.work)
-            times = () if output.finished else shot.times
-            for frame, time in enumerate(track(times, "Render", self.progress)):
-                path = output.work / f"frame_{frame:06d}.png"
-                if not path.exists():
-                    submit(write_picture, path, self._over_backdrop(draw(self.compositor.at(time), cameras[frame])))
-        return Rendered(out, len(shot.times), shot.fps)
-
-    def views(
-        self, out: Path, rig: Rig | Views, timing: Timing, size: tuple[int, int] | None, fps: float | None
-    ) -> Rendered:
-        actor = self.actor
-        times = timing.samples(actor, fps)
-        follows_subject = isinstance(rig, Rig) and rig.rings
-        centres, radius = actor.extent(times) if follows_subject else (np.zeros((len(times), 3)), 1.0)
-        cameras = rig_cameras(rig, np.add(times, actor.origin.start).tolist(), centres, radius)
-        if size:
-            cameras = {label: [reframed(camera, size) for camera in sequence] for label, sequence in cameras.items()}
-        with output_folder(out, "views", self._key(times, cameras, fps), overwrite=self.overwrite) as output:
-            if not output.finished:
-                check_disk(out, picture_bytes(cameras), output.work)
-                writer = ViewsWriter(output.work, cameras, np.subtract(times, times[0]).tolist(), fps or actor.fps)
-                self._write_views(writer, times)
-                start = actor.origin.start + times[0]
-                origin = actor.origin.but(start=start, notes=(), placed=False, path=(), bars=(0, 0))
-                if soundtrack := actor.soundtrack():
-                    soundtrack.keep(output.work, origin.start, times[-1] - times[0] + 1 / writer.fps)
-                writer.finish(origin)
-        return Rendered(out, len(times), fps or actor.fps, len(cameras))
-
-    def _write_views(self, writer: ViewsWriter, times: list[float]) -> None:
-        with write_behind() as submit:
-            for frame, time in enumerate(track(times, "Render", self.progress)):
-                splats = self.compositor.at(time)
-                for label, cameras in writer.cameras.items():
-                    if not writer.has(label, frame):
-                        submit(writer.write, label, frame, self._over_backdrop(draw(splats, cameras[frame])))
-
-    def _over_backdrop(self, picture: np.ndarray) -> np.ndarray:
-        return encode.over(picture, self.backdrop) if self.backdrop else picture
-
-    def _key(self, times: object, cameras: Mapping[str, Sequence[Camera]], fps: float | None = None) -> Key:
-        poses = {
-            label: fingerprint(*(camera.numbers.tobytes() for camera in sequence))
-            for label, sequence in cameras.items()
-        }
-        scene = self.scene and self.scene.key()
-        job = fingerprint("render", file_digest(self.actor.path), scene, self.backdrop, times, poses, fps)
-        return Key(job, code_digest(__name__))

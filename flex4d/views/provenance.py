@@ -1,13 +1,20 @@
-"""Carrying the source video's identity and sound from stage to stage, without its path."""
+"""Carrying the source video's identity and sound from stage to stage, without its path.
 
-from pathlib import Path
+Results get passed on, so the path is kept only in this user's cache, under the video's digest.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
 from flex4d.errors import InputError
-from flex4d.media.soundtrack import Soundtrack
+from flex4d.media.soundtrack import SOUND_FILE, Soundtrack
 from flex4d.media.video import Video
-from flex4d.storage.keys import file_digest
+from flex4d.runtime.cache import cache_entry, cache_folder
+from flex4d.storage.files import write_bytes
+from flex4d.storage.keys import file_digest, fingerprint
 from flex4d.views.views import Origin, Views, nearest_frames
 
 _SAME_PICTURE = 2  # the median difference, in levels, between a matted picture and the frame that it was cut from
@@ -17,15 +24,54 @@ def keep_source(views: Views, folder: Path) -> Origin:
     """Store the views' stretch of sound in a result's folder. Returns the origin to store with it."""
     origin = views.origin
     sound = soundtrack_of(views)
+    # Until there is a digest, the sound is still in the video itself. Pictures are known by the first of them.
+    footage = [sound.path] if sound else [] if views.calibrated else views.files
+    if origin.source_digest is None and footage:
+        origin = origin.but(source=origin.source or footage[0].name, source_digest=file_digest(footage[0]))
+        remember_source(footage[0], origin)
     if sound is None:
         return origin
-    if origin.source_digest is None:  # then the sound is still in the video itself
-        origin = origin.but(source_digest=file_digest(sound.path))
     try:
         sound.keep(folder, origin.start, views.duration)
     except InputError:
         return origin.but("The clip's sound does not decode, so it was left out.")
     return origin
+
+
+def remember_source(path: Path, origin: Origin) -> None:
+    write_bytes(cache_folder() / _entry(origin), os.fsencode(path.resolve()))
+
+
+def is_source(path: Path, origin: Origin) -> bool:
+    return file_digest(path) == origin.source_digest
+
+
+def find_source(views: Views, folder: Path) -> Path:
+    """The file that an actor's matted views were cut from: where it last was, in or beside `folder`, or here."""
+    origin = views.origin
+    fix = "Name it with --source."
+    if not origin.source:
+        raise InputError(f"{folder} does not record the footage that it was lifted from. {fix}")
+    if not origin.source_digest and (sound := soundtrack_of(views)) and sound.path.name != SOUND_FILE:
+        return sound.path
+    name = PureWindowsPath(origin.source).name
+    candidates = [folder / name, folder.resolve().parent / name, Path(name)]
+    with suppress(OSError):
+        candidates.insert(0, Path(os.fsdecode(cache_entry(_entry(origin)).read_bytes())))
+    existing = [path for path in candidates if path.is_file()]
+    for path in existing:
+        if is_source(path, origin):
+            return path
+    if existing:
+        raise InputError(
+            f"{existing[0]} has changed since {folder} was lifted, or is another file. Name the original with "
+            "--source, or this one to use it as it is."
+        )
+    raise InputError(f"Cannot find {name}, which {folder} was lifted from and does not keep. {fix}")
+
+
+def _entry(origin: Origin) -> str:
+    return f"sources/{fingerprint(origin.source_digest)}"  # hashed, as the text comes from an actor's file
 
 
 def soundtrack_of(views: Views) -> Soundtrack | None:

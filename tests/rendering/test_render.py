@@ -124,7 +124,7 @@ def test_a_stage_is_the_scene_joined_with_the_actor(tmp_path, scene_degree, acto
     write_splats(tmp_path / "world.ply", random_splats(30, scene_degree), "ply")
     scene = Scene(tmp_path / "world.ply")
     compositor = Compositor(actor, scene, torch.device("cpu"))
-    for time in (-9, 0.7, 0.2, 0.6):
+    for time in (0, 0.4, 0.2, 0.3):
         assert all(map(torch.equal, compositor.at(time), join([scene.splats(), actor.at(time)]), strict=True))
 
 

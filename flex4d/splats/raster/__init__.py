@@ -11,8 +11,9 @@ from torch import Tensor
 from flex4d.cameras import Camera
 from flex4d.media.pictures import straight
 from flex4d.runtime.devices import send
+from flex4d.splats.harmonics import DC
 from flex4d.splats.raster.gsplat_backend import load_gsplat
-from flex4d.splats.splats import Splats
+from flex4d.splats.splats import MIN_OPACITY, Splats
 
 
 def rasterise(splats: Splats, camera: Camera) -> Tensor:
@@ -57,11 +58,24 @@ def gsplat_arguments(splats: Splats, cameras: Sequence[Camera]) -> dict[str, Any
 
 def draw(splats: Splats, camera: Camera) -> np.ndarray:
     """uint8 [height, width, 4] with straight alpha."""
+    return straight(draw_premultiplied(splats, camera))
+
+
+def draw_premultiplied(splats: Splats, camera: Camera) -> np.ndarray:
     import cv2
 
     with torch.no_grad():
         planes = rasterise(splats, camera)
     if planes.is_cuda:
-        picture = planes.permute(1, 2, 0).mul(255).round_().clamp_(0, 255).byte()
-        return straight(picture.contiguous().cpu().numpy())
-    return straight(cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in planes.numpy()]))
+        return planes.permute(1, 2, 0).mul(255).round_().clamp_(0, 255).byte().contiguous().cpu().numpy()
+    return cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in planes.numpy()])
+
+
+def draw_depth(splats: Splats, camera: Camera) -> np.ndarray:
+    """float32 [height, width]: the expected depth along the camera's axis, or 0 where the picture is transparent."""
+    axis = splats.means.new_tensor(camera.world_to_camera[2])
+    depths = splats.means @ axis[:3] + axis[3]
+    as_colours = ((depths - 0.5) / DC)[:, None, None].repeat(1, 1, 3)
+    with torch.no_grad():
+        weighted, _, _, alpha = rasterise(splats._replace(sh=as_colours), camera)
+    return torch.where(alpha > MIN_OPACITY / 2, weighted / alpha, 0).cpu().numpy()
