@@ -16,11 +16,16 @@ _TO_FILE = 100 * WORLD_TO_Y_UP
 _ORDER = "YXZ"  # a body mostly turns about Y, which as the first axis never locks the gimbal
 
 
-def write_bvh(path: Path, avatar: Avatar, times: Sequence[float], fps: float) -> None:
+def joint_names(avatar: Avatar) -> list[str]:
+    """Mixamo's, in the skeleton's order."""
     if unknown := set(avatar.skeleton.names) - set(MIXAMO_NAMES):
         raise InputError(
             f"The avatar in {avatar.folder} has a joint {min(unknown)!r}, which this flex4d does not know."
         )
+    return [MIXAMO_NAMES[name] for name in avatar.skeleton.names]
+
+
+def write_bvh(path: Path, avatar: Avatar, times: Sequence[float], fps: float) -> None:
     order: list[int] = []
     hierarchy = list(_joint_lines(avatar, 0, order))
     rotations, pelvis = map(np.array, zip(*map(avatar.pose, times), strict=True))
@@ -48,7 +53,7 @@ def _joint_lines(avatar: Avatar, joint: int, order: list[int]) -> Iterator[str]:
     if not len(children):  # it ends about twice as far off as the middle of its skin
         middle = np.average(surface.vertices, 0, surface.weights[:, joint]) - skeleton.joints[joint]
         inside += ["End Site", "{", f"\tOFFSET {_numbers(2 * _TO_FILE @ skeleton.to_t_pose[joint] @ middle)}", "}"]
-    yield f"{'ROOT' if parent < 0 else 'JOINT'} {MIXAMO_NAMES[skeleton.names[joint]]}"
+    yield f"{'ROOT' if parent < 0 else 'JOINT'} {joint_names(avatar)[joint]}"
     yield from ["{", *(f"\t{line}" for line in inside), "}"]
 
 

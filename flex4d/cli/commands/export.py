@@ -4,16 +4,18 @@ from typer import Option
 
 import flex4d
 from flex4d.cli import options, scenes
-from flex4d.cli.display import progress_bars
+from flex4d.cli.display import notices, progress_bars
 from flex4d.cli.summary import Report
 
-Format = Literal["ply", "splat", "compressed-ply", "spz", "sog", "web", "bvh"]
+Format = Literal["ply", "splat", "compressed-ply", "spz", "sog", "web", "bvh", "glb"]
 
 
 def export(
     actor: options.ActorFolder,
     out: options.Out,
-    format: Annotated[Format, Option(help="A file for each frame; web, a page; or bvh, the motion.")] = "ply",
+    format: Annotated[
+        Format, Option(help="A file for each frame; web, a page; bvh, the motion; or glb, a rigged mesh.")
+    ] = "ply",
     fps: options.OutputFps = None,
     sh_degree: Annotated[
         int | None, Option(help="Keep view-dependent colour up to this degree, 0 to 3. 0 gives the smallest files.")
@@ -29,9 +31,9 @@ def export(
     offline: scenes.Offline = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write an actor as a splat sequence or a web page, or its skeleton's motion."""
+    """Write an actor as a splat sequence, a web page, a rigged mesh, or its skeleton's motion."""
     report = Report(out)
-    with progress_bars() as progress:
+    with notices(), progress_bars() as progress:
         result = flex4d.export(
             actor,
             out,
@@ -49,8 +51,8 @@ def export(
     size = f"{result.bytes / 1e6:.1f} MB"
     if format == "web":
         report.show(f"the player ({size})", "Copy that folder to any static web host.")
-    elif format == "bvh":
-        names = ", ".join(sorted(path.name for path in result.folder.glob("*.bvh")))
-        report.show(f"{names}, {result.frames} frames at {result.fps:.5g} a second")
+    elif format in ("bvh", "glb"):
+        names = ", ".join(sorted(path.name for path in result.folder.glob(f"*.{format}")))
+        report.show(f"{names} ({size}), {result.frames} frames at {result.fps:.5g} a second")
     else:
         report.show(f"{result.frames} {format} frames ({size})", f"Play them at {result.fps:.5g} a second.")

@@ -1,0 +1,1 @@
+"""Avatars as skinned, textured meshes in one glTF file."""
