@@ -1,6 +1,5 @@
 """The actors of one shot: where each stands, and which of its moments it shows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -108,6 +107,7 @@ class Ensemble:
     def __init__(self, members: Sequence[PlacedActor], is_as_filmed: bool = False) -> None:
         self.members = members
         self._is_as_filmed = is_as_filmed
+        self._filmed = [np.array(member.actor.times) for member in members]
         self._longest = max((member.actor for member in members), key=clip_length)
         self.fps: float = max(member.actor.fps for member in members)
         self.times: Sequence[float] = self._longest.times
@@ -120,10 +120,10 @@ class Ensemble:
     def moments(self, time: float) -> list[float]:
         """Each member's own time. If the shot is as filmed, that is the nearest of its filmed moments."""
         moments = []
-        for member in self.members:
+        for member, filmed in zip(self.members, self._filmed, strict=True):
             moment = member.moments([time])
             if self._is_as_filmed:
-                moment = np.take(member.actor.times, nearest_frames(member.actor.times, moment))
+                moment = filmed[nearest_frames(filmed, moment)]
             moments.append(float(moment[0]))
         return moments
 
@@ -150,8 +150,9 @@ def place_actors(sources: ActorSource | Sequence[ActorSource], places: Sequence[
     actors = map(cache(open_actor), sources)
     members = list(map(PlacedActor, actors, places or [Place()] * len(sources), strict=True))
     waiting = [index for index, member in enumerate(members) if index and member.place.position is None]
-    standing = [member for index, member in enumerate(members) if index not in waiting]
-    edge = max(member.bounds[:, 1, 0].max() for member in standing) if waiting else math.nan
+    if not waiting:
+        return members
+    edge = max(member.bounds[:, 1, 0].max() for index, member in enumerate(members) if index not in waiting)
     for index in waiting:
         member = members[index]
         x = edge + _GAP - member.bounds[:, 0, 0].min()

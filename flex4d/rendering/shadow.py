@@ -16,9 +16,9 @@ from flex4d.splats.splats import Splats
 _SIDE = 160  # texels
 _TEXEL = 0.022
 _HEIGHTS = np.array([0, 0.06, 0.15, 0.4, 1.0, 2.5])  # of the layers; what rises to the last casts no shadow
+_STRENGTHS = (0.8, 0.6, 0.35, 0.3, 0.3)  # the share of the light that each layer can take
 _CONTACT_BLUR = 0.025  # the standard deviation on the floor...
 _BLUR_PER_HEIGHT = 0.3  # ...and its growth with height
-_DARKEST = 0.7  # the share of the light that a full shadow takes
 _BORDER = 24  # texels over which the shadow fades out
 _RAMP = (np.minimum(np.arange(_SIDE), np.arange(_SIDE)[::-1]) / _BORDER).clip(0, 1)
 _WINDOW = np.outer(_RAMP, _RAMP).astype(np.float32)
@@ -53,14 +53,13 @@ def cast_shadow(member: PlacedActor, time: float, splats: Splats) -> Shadow:
     x, y, z = scales.T
     areas = 2 * np.pi * np.maximum(np.maximum(x * y, y * z), x * z) * opacities / texel**2
     layers = np.interp((means[:, 2] - member.floor) / radius, _HEIGHTS, np.arange(len(_HEIGHTS)))
+    depths = _optical_depths((means[:, :2] - corner) / texel, layers, areas)
     light = np.ones((_SIDE, _SIDE), np.float32)
-    for height, depth in zip(
-        _HEIGHTS[:-1], _optical_depths((means[:, :2] - corner) / texel, layers, areas), strict=True
-    ):
+    for height, strength, depth in zip(_HEIGHTS[:-1], _STRENGTHS, depths, strict=True):
         coverage = 1 - cv2.exp(-cv2.GaussianBlur(depth, (3, 3), 0))
         sigma = (_CONTACT_BLUR + _BLUR_PER_HEIGHT * height) / _TEXEL
-        light *= 1 - cv2.GaussianBlur(coverage, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
-    texture = cv2.convertScaleAbs((1 - light) * _WINDOW, alpha=255 * _DARKEST)
+        light *= 1 - strength * cv2.GaussianBlur(coverage, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
+    texture = cv2.convertScaleAbs((1 - light) * _WINDOW, alpha=255)
     return Shadow(texture, np.array([[texel, 0, corner[0]], [0, texel, corner[1]], [0, 0, member.floor], [0, 0, 1]]))
 
 

@@ -147,7 +147,8 @@ def _check_output(out: Path, size: tuple[int, int] | None, fps: float | None) ->
         raise InputError(f"--size must be from 2 to {MAX_SIDE} pixels a side.")
     ending = out.suffix.lower()
     if ending not in _FILE_ENDINGS and _names_media(out):
-        raise InputError(f"Cannot write {ending}. Give a folder as --out, or one of {', '.join(_FILE_ENDINGS)}.")
+        hint = " Depth goes to a folder, with --depth." if ending == ".exr" else ""
+        raise InputError(f"Cannot write {ending}. Give a folder as --out, or one of {', '.join(_FILE_ENDINGS)}.{hint}")
 
 
 def _check_targets(

@@ -74,7 +74,8 @@ class ShotWriter:
     def views(self, out: Path, shots: Mapping[str, Shot]) -> Rendered:
         first = next(iter(shots.values()))
         times = first.times
-        actor = self.passes.compositor.ensemble.members[0].actor
+        member = self.passes.compositor.ensemble.members[0]
+        actor = member.actor
         with output_folder(out, "views", self._key("views", shots), overwrite=self.overwrite) as output:
             if not output.finished:
                 check_disk(out, self._bytes(shots), output.work)
@@ -86,7 +87,7 @@ class ShotWriter:
                                 submit(writer.write, label, frame, self._picture(shot, frame))
                 start = actor.origin.start + times[0]
                 origin = actor.origin.but(start=start, notes=(), placed=False, path=(), bars=(0, 0))
-                if soundtrack := actor.soundtrack():
+                if not member.place.offset and (soundtrack := actor.soundtrack()):
                     soundtrack.keep(output.work, origin.start, times[-1] - times[0] + 1 / writer.fps)
                 writer.finish(origin)
         return Rendered(out, len(times), first.fps, len(shots))
@@ -94,7 +95,7 @@ class ShotWriter:
     @contextmanager
     def depth_after(self, out: Path, shots: Mapping[str, Shot]) -> Iterator[None]:
         """Write a depth pass after the block, in a folder that is claimed before it. Labels name sub-folders."""
-        with output_folder(out, "frames", self._key("depth", shots), overwrite=self.overwrite) as output:
+        with output_folder(out, "depth", self._key("depth", shots), overwrite=self.overwrite) as output:
             if output.finished:
                 yield
                 return
