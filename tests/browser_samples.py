@@ -83,6 +83,22 @@ def wait_until_playing(page):
     page.wait_for_function("first => (document.querySelector('canvas').dataset.time ?? first) !== first", arg=first)
 
 
+def lose_context_while_sorting(page):
+    """Takes the WebGL context from a page that plays, as it reads back the depths to sort by, and gives it back."""
+    page.evaluate("""() => {
+        const canvas = document.querySelector("canvas");
+        const gl = canvas.getContext("webgl2");
+        const context = gl.getExtension("WEBGL_lose_context");
+        gl.fenceSync = (...given) => {
+            delete gl.fenceSync;
+            queueMicrotask(() => context.loseContext());
+            return gl.fenceSync(...given);
+        };
+        canvas.addEventListener("webglcontextlost", () => setTimeout(() => context.restoreContext(), 500));
+        return new Promise((resolve) => canvas.addEventListener("webglcontextrestored", () => resolve()));
+    }""")
+
+
 def outline(picture):
     """The left, top, right and bottom of whatever differs from the top left corner."""
     ys, xs = np.nonzero(np.abs(picture.astype(int) - picture[0, 0]).max(-1) > 30)

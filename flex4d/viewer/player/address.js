@@ -35,7 +35,10 @@ export function readAddress() {
 
 function format(value) {
   if (typeof value === "string") return value.replace("#", "");
-  return [value].flat().map((number) => Number(Number(number).toFixed(DECIMALS))).join();
+  return [value]
+    .flat()
+    .map((number) => Number(Number(number).toFixed(DECIMALS)))
+    .join();
 }
 
 /** This page's address with the shot's values. Those that are undefined are taken out, and other parameters stay. */

@@ -9,7 +9,9 @@ const DAMAGED = "is cut short or damaged. Upload it again.";
 async function readSettings(url, signal) {
   const file = await download(url, { signal });
   try {
-    return JSON.parse(await file.text());
+    const settings = JSON.parse(await file.text());
+    if (!settings.times?.length) throw new TypeError("It lists no frames.");
+    return settings;
   } catch (error) {
     throw fileError(url, DAMAGED, error);
   }

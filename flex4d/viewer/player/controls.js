@@ -83,18 +83,19 @@ export class Transport extends EventTarget {
 
 let hintTimer;
 
-/** Shows a line at the top for a few seconds, or until the visitor takes hold of the picture. */
-function showHint(text, milliseconds = HINT_MS) {
+/** Shows a line at the top until the visitor takes hold of the picture; for a few seconds at most, unless it lasts. */
+function showHint(text, { isLasting = false } = {}) {
   const hint = element("hint");
   hint.textContent = text;
   hint.hidden = false;
+  hint.classList.toggle("lasting", isLasting);
   clearTimeout(hintTimer);
-  if (milliseconds < Infinity) hintTimer = setTimeout(() => (hint.hidden = true), milliseconds);
+  if (!isLasting) hintTimer = setTimeout(() => (hint.hidden = true), HINT_MS);
 }
 
 function showHelp() {
-  const touch = "Drag to orbit · Pinch to zoom · Two fingers to pan";
-  const mouse = "Drag to orbit · Scroll to zoom · Right-drag to pan";
+  const touch = "Drag to orbit.\nPinch to zoom.\nTwo fingers pan.";
+  const mouse = "Drag to orbit.\nScroll to zoom.\nRight-drag to pan.";
   showHint(matchMedia("(pointer: coarse)").matches ? touch : mouse);
 }
 
@@ -104,7 +105,7 @@ async function copy(link) {
     await navigator.clipboard.writeText(link);
     showHint("Link copied");
   } catch {
-    showHint(link, Infinity);
+    showHint(link, { isLasting: true });
     getSelection().selectAllChildren(element("hint"));
     if (document.execCommand("copy")) showHint("Link copied");
   }

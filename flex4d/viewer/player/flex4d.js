@@ -24,7 +24,8 @@ export { SplatRenderer } from "./splat-renderer.js";
  * @returns {Promise<Actor>}
  */
 export async function loadActor(folder, { renderer, onProgress, signal } = {}) {
-  if (!renderer?.isWebGLRenderer) throw new TypeError("Give your WebGLRenderer, as in loadActor(folder, { renderer }).");
+  if (!renderer?.isWebGLRenderer)
+    throw new TypeError("Give your WebGLRenderer, as in loadActor(folder, { renderer }).");
   return new Actor(await fetchClip(folder, { onProgress, signal }), renderer);
 }
 

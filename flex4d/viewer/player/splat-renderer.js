@@ -28,6 +28,11 @@ export class SplatRenderer extends SparkRenderer {
     this.clearSplats();
   };
 
+  /** Spark's handler for a sort that fails. One that fails with the context is no error. */
+  dropErrorIfDisposed(error) {
+    if (!this.renderer.getContext().isContextLost()) super.dropErrorIfDisposed(error);
+  }
+
   dispose() {
     this.renderer.domElement.removeEventListener("webglcontextrestored", this.#restore);
     super.dispose();

@@ -74,7 +74,8 @@ export class Stage {
       if (!isBroken()) throw error;
     });
     if (isBroken()) return false;
-    this.#renderer.initTexture(this.#splats.orderingTexture); // Spark loses the next order if this one is not on the GPU
+    // Spark loses the next order if this one has not reached the GPU.
+    this.#renderer.initTexture(this.#splats.orderingTexture);
     return true;
   }
 

@@ -2,11 +2,12 @@
 
 import { fetchClip } from "./clip.js";
 import { download, fileError } from "./download.js";
-import { showFailure, showProgress } from "./status.js";
+import { showBusy, showFailure, showProgress } from "./status.js";
 
 const LIBRARIES = "three.js and Spark";
 const NO_WEBGL =
-  "This browser has no WebGL 2, which the player needs. Turn on hardware acceleration in its settings, or try another browser.";
+  "This browser has no WebGL 2, which the player needs. " +
+  "Turn on hardware acceleration in its settings, or try another browser.";
 
 function checkWebGL() {
   const context = document.createElement("canvas").getContext("webgl2");
@@ -27,25 +28,30 @@ async function importPlayer() {
   try {
     return await import("./player.js");
   } catch (error) {
-    for (const link of document.querySelectorAll("link[rel=modulepreload]")) await checkScript(new URL(link.href));
+    const links = [...document.querySelectorAll("link[rel=modulepreload]")];
+    await Promise.all(links.map(({ href }) => checkScript(new URL(href))));
     throw new Error(`The player's scripts did not run (${error.message}). Upload them again, or update the browser.`);
   }
 }
 
+/** Starts to show a download, and gives the options that keep it up to date. */
+function withProgress(name) {
+  showProgress(name);
+  return { onProgress: (progress) => showProgress(name, progress) };
+}
+
 async function fetchData() {
-  showProgress("actor.f4d");
-  const clip = await fetchClip(".", { onProgress: (progress) => showProgress("actor.f4d", progress) });
+  const clip = await fetchClip(".", withProgress("actor.f4d"));
   const name = clip.settings.scene;
-  const scene = name && (await download(new URL(name, clip.url), { onProgress: (at) => showProgress(name, at) }));
-  // Browsers give no progress for a script.
-  showProgress(LIBRARIES, {}, (seconds) => `Still waiting for ${LIBRARIES} after ${seconds} s. The link is slow, or has stalled.`);
+  const scene = name && (await download(new URL(name, clip.url), withProgress(name)));
+  showProgress(LIBRARIES); // browsers do not tell how much of a script has come
   return { clip, scene };
 }
 
 try {
   checkWebGL();
   const [{ play }, { clip, scene }] = await Promise.all([importPlayer(), fetchData()]);
-  showProgress("the first frame", {}, (seconds) => `Still drawing the first frame after ${seconds} s.`);
+  showBusy("Drawing the first frame…");
   await play(clip, scene);
 } catch (error) {
   showFailure(error.message);

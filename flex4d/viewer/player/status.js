@@ -10,16 +10,27 @@ const reload = document.getElementById("reload");
 let stallTimer;
 let hasFailed = false;
 
-const megabytes = (bytes) => (bytes / 1e6).toFixed(bytes < 1e6 ? 2 : 1);
+const megabytes = (bytes) => (bytes / 1e6).toFixed(2);
+
+function show(text, { isBusy, fraction }) {
+  clearInterval(stallTimer);
+  if (hasFailed) return;
+  message.textContent = text;
+  if (fraction) meter.value = fraction;
+  else meter.removeAttribute("value");
+  meter.hidden = !isBusy;
+  reload.hidden = isBusy;
+  panel.hidden = false;
+}
+
+/** Shows that work goes on, for no known time. */
+export function showBusy(text) {
+  show(text, { isBusy: true });
+}
 
 /** Shows a notice, with a button that reloads the page. */
 export function showNotice(text) {
-  if (hasFailed) return;
-  clearInterval(stallTimer);
-  message.textContent = text;
-  meter.hidden = true;
-  reload.hidden = false;
-  panel.hidden = false;
+  show(text, { isBusy: false });
 }
 
 /** Shows a notice that nothing replaces. */
@@ -28,29 +39,20 @@ export function showFailure(text) {
   hasFailed = true;
 }
 
-/** Shows how much of a file has come. If no more does for a while, it says `whenQuiet(seconds)` instead. */
-export function showProgress(name, { loaded, total } = {}, whenQuiet = stalled(name)) {
-  if (hasFailed) return;
+/** Shows how much of a download has come, and says so if no more does for a while. */
+export function showProgress(name, { loaded, total } = {}) {
   const amount = total ? `${megabytes(loaded)} of ${megabytes(total)}` : megabytes(loaded);
-  showNotice(loaded ? `Loading ${name}: ${amount} MB` : `Loading ${name}…`);
-  if (total) meter.value = loaded / total;
-  else meter.removeAttribute("value");
-  meter.hidden = false;
-  reload.hidden = true;
-
+  show(loaded ? `Loading ${name}: ${amount} MB` : `Loading ${name}…`, { isBusy: true, fraction: loaded / total });
   let seconds = 0;
   stallTimer = setInterval(() => {
-    if (++seconds < STALL_SECONDS) return;
-    message.textContent = whenQuiet(seconds);
+    if (++seconds < STALL_SECONDS || hasFailed) return;
+    message.textContent = loaded
+      ? `The download of ${name} has stalled at ${amount} MB: nothing has come for ${seconds} s.`
+      : `Still waiting for ${name} after ${seconds} s. The link is slow, or has stalled.`;
     reload.hidden = false;
   }, 1000);
 }
 
-function stalled(name) {
-  return (seconds) => `The download of ${name} has stalled: nothing has come for ${seconds} s. Wait, or reload.`;
-}
-
 export function hideStatus() {
-  clearInterval(stallTimer);
   panel.hidden = !hasFailed;
 }
