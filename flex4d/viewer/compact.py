@@ -1,114 +1,84 @@
-"""actor.f4d: the 4D Gaussians, quantised for the player. player/actor.js reads it.
+"""actor.f4d: an actor, packed for the player. docs/web-format.md describes it, and player/actor.js reads it."""
 
-The file is one gzip stream: a header, then blocks of Gaussians until it ends. A header is a little-endian uint32 length
-and that much JSON. A block is a header {count, columns: [{step, offset, bytes}]}, then each column's byte planes, the
-lowest first. A value is (integer + offset) × step; the three position columns hold differences from the row before.
-"""
-
-import gzip
-import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from flex4d.errors import InputError
 from flex4d.runtime.progress import Progress
 from flex4d.splats.actor import Actor
-from flex4d.splats.formats.fields import spatial_order
 from flex4d.splats.gaussians import Gaussians
 from flex4d.storage.files import atomic
+from flex4d.viewer.freetime import BYTES_PER_GAUSSIAN, freetime_table, visible
+from flex4d.viewer.rigged import RiggedActor, lasting_avatars
+from flex4d.viewer.tables import deflated, deflated_size, header
 
-VERSION = 1
+VERSION = 2
 MAX_TEXELS = 4096 * 8192
 """What the player can hold: 512 MB of graphics memory."""
+MAX_AVATAR_SECONDS = 180
+"""Of all the avatars together. The player keeps their residuals in memory."""
 
-_GZIP_LEVEL = 6
-_STEPS_PER_FRAME = 32  # of quantised time
-_STEPS_PER_RADIUS = 2048  # of quantised position
-_MAX_RADIUS = 1.4  # metres: a group that is spread wider has no coarser detail than one person
+_BASE_BYTES = 600e3  # for each avatar...
+_BYTES_PER_SECOND = 570e3  # ...and for each second of it, so that 4 s come to less than 3 MB with the page
+_LEAST_CORRECTION_RATE = 150e3  # bytes a second, however much else there is to store
 
 
 def write_compact(
     path: Path, actor: Actor, span: tuple[float, float], radius: float, progress: Progress, sh_degree: int | None = None
 ) -> None:
-    """The Gaussians that show between two times. Precision follows `radius`, the subject's size in metres."""
-    count = sum(len(block.means) for block in _blocks(actor, span))
+    """What shows between two of the actor's times. Precision follows `radius`, the subject's size in metres."""
     degree = actor.sh_degree if sh_degree is None else min(actor.sh_degree, sh_degree)
     coefficients = (degree + 1) ** 2
     texels_per_gaussian = 4 + math.ceil(3 * coefficients / 4)  # its geometry, then four SH values to a texel
     limit = MAX_TEXELS // texels_per_gaussian
-    if count > limit:
-        raise InputError(f"That is {count:,} Gaussians, and the player holds {limit:,}. Use --start and --end.")
-    chunks = []
-    done = 0
-    for block in _blocks(actor, span):
-        truncated = block._replace(sh=block.sh[:, :coefficients])
-        chunks += _table(_quantised(truncated, radius, actor.fps))
-        done += len(block.means)
-        progress("Pack", done, count)
-    size = sum(map(len, chunks))
-    header = {"format": "flex4d", "version": VERSION, "bytes": size, "count": count, "coefficients": coefficients}
-    with atomic(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", _GZIP_LEVEL, raw, mtime=0) as file:
-        for chunk in _header(header), *chunks:
-            file.write(chunk)
-            file.flush()  # ends the deflate block, so that each plane gets a code of its own
+
+    def tables(blocks: Iterable[Gaussians], count: int) -> list[bytes]:
+        if count > limit:
+            raise InputError(
+                f"That is at least {count:,} Gaussians, and the player holds {limit:,}. Use --start and --end."
+            )
+        chunks = [header(count=count, coefficients=coefficients)]
+        done = 0
+        for block in blocks:
+            sh = torch.nn.functional.pad(block.sh, (0, 0, 0, coefficients - block.sh.shape[1]))  # or cut
+            chunks += freetime_table(block._replace(sh=sh), radius, actor.fps)
+            done += len(sh)
+            progress("Pack", done, count)
+        return chunks
+
+    count = _count(_blocks(actor, span))
+    times = [time for time in actor.times if span[0] <= time <= span[1]]
+    seconds = times[-1] - times[0] + 1 / actor.fps
+    avatars = lasting_avatars(actor, times)
+    budget = len(avatars) * (_BASE_BYTES + _BYTES_PER_SECOND * seconds)
+    if avatars and count * BYTES_PER_GAUSSIAN > budget:
+        if len(avatars) * seconds > MAX_AVATAR_SECONDS:
+            most = MAX_AVATAR_SECONDS / len(avatars)
+            raise InputError(f"That is {seconds:.0f} s, and the player holds {most:.0f} s. Use --start and --end.")
+        rigged = RiggedActor(actor, avatars, _blocks(actor, span), times, limit, progress)
+        unbound = tables(rigged.unbound, _count(rigged.unbound))
+        spare = budget - deflated_size(unbound + rigged.chunks(None))
+        frame_budget = max(spare, _LEAST_CORRECTION_RATE * seconds) / len(times)
+        if rigged.is_faithful(radius, frame_budget):
+            # Corrections depend on the view, as the harmonics do.
+            _write(path, unbound + rigged.chunks(None if sh_degree == 0 else frame_budget), has_avatars=True)
+            return
+    _write(path, tables(_blocks(actor, span), count), has_avatars=False)
 
 
 def _blocks(actor: Actor, span: tuple[float, float]) -> Iterator[Gaussians]:
-    for block in actor.blocks():
-        births, deaths = block.lifetimes()
-        is_visible = (births <= span[1]) & (deaths >= span[0])
-        if is_visible.any():
-            yield block.select(is_visible)
+    blocks = (visible(block, *span) for block in actor.blocks())
+    return (block for block in blocks if len(block.means))
 
 
-def _quantised(block: Gaussians, radius: float, fps: float) -> list[tuple[np.ndarray, float]]:
-    """Integer columns and their steps, in the order of the player's texture."""
-    time_step = 1 / (_STEPS_PER_FRAME * fps)
-    position_step = min(radius, _MAX_RADIUS) / _STEPS_PER_RADIUS
-    times = (block.times / time_step).round() * time_step
-    block = block._replace(means=block.means + block.velocities * (times - block.times)[:, None], times=times)
-    block = block.select(torch.from_numpy(spatial_order(block.means.numpy()).astype(np.int64)))
-    # A velocity's error grows with the time from the temporal centre, so it is stored as distance per duration.
-    log_durations = (block.log_durations.clamp(-12, 10) * 16).round() / 16
-    quats = block.quats.double()
-    largest = quats.gather(1, quats.abs().argmax(1, keepdim=True))
-    fields = (
-        (block.means, position_step),
-        (block.times, time_step),
-        (block.velocities * log_durations.exp()[:, None], 2 * position_step),
-        (log_durations, 1 / 16),
-        (block.log_scales.clamp(min=np.log(position_step / 4)), 1 / 12),
-        (block.logit_opacities.sigmoid().sqrt(), 1 / 63),
-        (quats / torch.where(largest == 0, 1, largest), 1 / 31),  # any length will do, and a 1 costs almost nothing
-        (block.sh[:, 0], 1 / 20),
-        (block.sh[:, 1:], 1 / 16),
-    )
-    columns = [
-        (np.rint(column / step).clip(-(2**30), 2**30 - 1).astype(np.int64), step)
-        for values, step in fields
-        for column in values.numpy().reshape(len(values), -1).T
-    ]
-    position_deltas = [(np.diff(column, prepend=0), step) for column, step in columns[:3]]
-    return position_deltas + columns[3:]
+def _count(blocks: Iterable[Gaussians]) -> int:
+    return sum(len(block.means) for block in blocks)
 
 
-def _table(columns: list[tuple[np.ndarray, float]]) -> list[bytes]:
-    entries = []
-    planes = []
-    for column, step in columns:
-        offset = int(column.min())
-        if column.max() - offset > 255:  # keep the common values within one low byte, so that the others are constant
-            offset -= (offset - int(np.median(column)) + 128) % 256
-        size = (int(column.max() - offset).bit_length() + 7) // 8
-        entries.append({"step": step, "offset": offset, "bytes": size})
-        planes += [((column - offset) >> 8 * plane).astype(np.uint8).tobytes() for plane in range(size)]
-    return [_header({"count": len(columns[0][0]), "columns": entries}), *planes]
-
-
-def _header(fields: dict[str, object]) -> bytes:
-    text = json.dumps(fields, separators=(",", ":")).encode()
-    return len(text).to_bytes(4, "little") + text
+def _write(path: Path, chunks: list[bytes], has_avatars: bool) -> None:
+    first = header(format="flex4d", version=VERSION, bytes=sum(map(len, chunks)), rigged=has_avatars)
+    with atomic(path) as partial, partial.open("wb") as file:
+        file.writelines(deflated([first, *chunks]))

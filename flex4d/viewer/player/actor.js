@@ -3,8 +3,9 @@
 import * as THREE from "three";
 import { Reader } from "./compact.js";
 import { FreeTimeLayer } from "./freetime.js";
+import { RiggedLayer } from "./rigged.js";
 
-const VERSION = 1;
+const VERSION = 2;
 
 class Actor extends THREE.Group {
   #layers;
@@ -40,6 +41,11 @@ export function decodeActor(inflated) {
   const reader = new Reader(inflated);
   const header = reader.header();
   if (header.format !== "flex4d") throw new Error("It is not a flex4d actor. Export it again.");
-  if (header.version > VERSION) throw new Error("A newer flex4d exported it. Use the player that came with it.");
-  return new Actor([new FreeTimeLayer(reader, header)]);
+  if (header.version !== VERSION) {
+    const which = header.version > VERSION ? "A newer" : "An older";
+    throw new Error(`${which} flex4d exported it. Use the player that came with it.`);
+  }
+  const layers = [new FreeTimeLayer(reader)];
+  if (header.rigged) layers.push(new RiggedLayer(reader));
+  return new Actor(layers);
 }

@@ -1,4 +1,35 @@
-// The container of actor.f4d: JSON headers, and tables of quantised columns. flex4d/viewer/compact.py describes it.
+// The container of actor.f4d: JSON headers, and tables of quantised columns. docs/web-format.md describes it.
+
+/** It stays packed until it is read. */
+class Table {
+  #columns;
+
+  constructor(count, columns) {
+    this.count = count;
+    this.#columns = columns;
+  }
+
+  /** Writes the table into `rows`, from row `first` on, with `stride` numbers to a row. */
+  readInto(rows, stride, first) {
+    const { count } = this;
+    this.#columns.forEach(({ step, offset, bytes, delta, planes }, column) => {
+      for (let i = 0, before = 0; i < count; i++) {
+        let value = 0;
+        for (let plane = bytes - 1; plane >= 0; plane--) value = value * 256 + planes[plane * count + i];
+        value += offset + before;
+        if (delta) before = value;
+        rows[(first + i) * stride + column] = value * step;
+      }
+    });
+  }
+
+  /** Every number, row by row. */
+  read() {
+    const rows = new Float64Array(this.count * this.#columns.length);
+    this.readInto(rows, this.#columns.length, 0);
+    return rows;
+  }
+}
 
 export class Reader {
   #buffer;
@@ -18,19 +49,8 @@ export class Reader {
     return JSON.parse(new TextDecoder().decode(this.#take(length)));
   }
 
-  /** Writes a table into `rows`, from row `first` on, with `stride` floats to a row. Returns its number of rows. */
-  tableInto(rows, stride, first) {
+  table() {
     const { count, columns } = this.header();
-    columns.forEach(({ step, offset, bytes }, column) => {
-      const planes = this.#take(bytes * count);
-      for (let i = 0, before = 0; i < count; i++) {
-        let value = 0;
-        for (let plane = bytes - 1; plane >= 0; plane--) value = value * 256 + planes[plane * count + i];
-        value += offset + before;
-        if (column < 3) before = value;
-        rows[(first + i) * stride + column] = value * step;
-      }
-    });
-    return count;
+    return new Table(count, columns.map((column) => ({ ...column, planes: this.#take(column.bytes * count) })));
   }
 }

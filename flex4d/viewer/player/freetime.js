@@ -40,7 +40,8 @@ export class FreeTimeLayer extends Layer {
   #births;
   #deaths;
 
-  constructor(reader, { count, coefficients }) {
+  constructor(reader) {
+    const { count, coefficients } = reader.header();
     const texelsPerRow = 4 + Math.ceil((3 * coefficients) / 4);
     const uniforms = {
       rows: floatTexels(count * texelsPerRow),
@@ -52,7 +53,11 @@ export class FreeTimeLayer extends Layer {
 
     const rows = uniforms.rows.value.image.data;
     const stride = 4 * texelsPerRow;
-    for (let first = 0; first < count; ) first += reader.tableInto(rows, stride, first);
+    for (let first = 0; first < count; ) {
+      const table = reader.table();
+      table.readInto(rows, stride, first);
+      first += table.count;
+    }
     this.#births = new Float32Array(count);
     this.#deaths = new Float32Array(count);
     for (let i = 0, row = 0; i < count; i++, row += stride) {

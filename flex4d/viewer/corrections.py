@@ -1,0 +1,123 @@
+"""What a real picture shows that the avatars do not, as small changes to their Gaussians. See player/corrections.js.
+
+The fit learns the same detail from the same pictures, but spreads it over far more Gaussians than a page should load.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from flex4d.cameras import Camera
+from flex4d.media.pictures import crop, grown, premultiplied, resize
+from flex4d.splats.harmonics import DC
+from flex4d.splats.raster import rasterise
+from flex4d.splats.splats import Splats, join
+from flex4d.viewer.series import Block, sparse_frame
+from flex4d.viewer.skinned import OPPONENT
+
+SIZE_STEP = 0.06  # of the scales' logarithm
+COLOUR_STEP = 0.026
+_SHIFT_STEP = 0.15  # pixels
+# For each channel, in its steps: right, down, size, then the opponent colours.
+_RATES = np.array([2.3, 2.3, 1.2, 2, 2, 2], np.float32)[:, None]
+_REACH = np.array([60, 60, 12, 60, 60, 60], np.float32)[:, None]
+
+_MOST_STEPS = 10
+_MOMENTUM, _SQUARE_MOMENTUM = 0.35, 0.7
+_FASTER, _SLOWER = 1.3, 0.65  # by which a rate changes while its gradient keeps its sign, and when that turns
+_EPSILON = 0.003  # of the gradient for each first step, so that a Gaussian that is nearly hidden hardly moves
+_GOAL = 0.65  # of the actor's own error, which leaves room for rounding here and in the browser
+_ALPHA_WEIGHT = 0.5
+_MAX_SIDE = 1024  # pixels
+_MARGIN = 8  # pixels
+_DISAGREEMENT, _DISAGREEMENT_BLUR = 0.2, 2  # of the whole range, and pixels
+
+
+class Target(NamedTuple):
+    """A real picture, cropped to the subject."""
+
+    camera: Camera
+    pixels: Tensor
+    """[4, height, width], premultiplied."""
+    actors_error: float
+
+    def error(self, splats: Splats) -> float:
+        return _error(rasterise(splats, self.camera) - self.pixels).item()
+
+
+def target_of(picture: np.ndarray, camera: Camera, actor: Splats) -> Target | None:
+    """Where the actor is far from the picture, as behind something that hid it, the actor counts instead."""
+    places = camera.project(actor.means.numpy())
+    places = places[(places > 0).all(1) & (places[:, :2] < (camera.width, camera.height)).all(1), :2].astype(np.int32)
+    if not len(places):
+        return None
+    box = grown(cv2.boundingRect(places), _MARGIN, camera.width, camera.height)
+    width, height = np.ceil(np.multiply(box[2:], min(_MAX_SIDE / max(box[2:]), 1))).astype(int).tolist()
+    camera = camera.cropped(*box).resized(width, height)
+    real = torch.from_numpy(resize(premultiplied(crop(picture, box)), width, height)).permute(2, 0, 1) / 255
+    drawn = rasterise(actor, camera)
+    distances = cv2.GaussianBlur((real - drawn).abs().amax(0).numpy(), (0, 0), _DISAGREEMENT_BLUR)
+    near_misses = cv2.dilate(distances, np.ones((2 * _DISAGREEMENT_BLUR + 1,) * 2))
+    pixels = drawn.where(torch.from_numpy(near_misses > _DISAGREEMENT), real)
+    return Target(camera, pixels, _error(drawn - pixels).item())
+
+
+class Correction(NamedTuple):
+    viewpoint: np.ndarray
+    """(3, 3) metres: the camera's position, and one step to its right and down."""
+    block: Block
+
+    @classmethod
+    def none(cls, count: int) -> Correction:
+        zeros = np.zeros(len(_RATES) * count)
+        return cls(np.zeros((3, 3)), sparse_frame(zeros, zeros, 0))
+
+    def applied(self, splats: Splats) -> Splats:
+        """As the player shows them from the viewpoint."""
+        return _corrected(splats, self.viewpoint, torch.from_numpy(self.block.frame(0)).view(len(_RATES), -1))
+
+
+def solve_correction(splats: Splats, others: Splats, target: Target, budget: float) -> Correction:
+    """Changes to `splats`, within `budget` bytes, that bring them and the `others` as near the target as the actor.
+
+    It is Adam with a rate for each value that adapts as in Rprop, which reaches far and settles in a few steps.
+    """
+    camera = target.camera
+    metres_per_pixel = np.median(np.abs(camera.project(splats.means.numpy())[:, 2])) / camera.fx
+    viewpoint = np.vstack([camera.position, _SHIFT_STEP * metres_per_pixel * camera.world_to_camera[:2, :3]])
+    changes, mean, square = np.zeros((3, len(_RATES), len(splats.means)), np.float32)
+    rates = _RATES + changes
+    for step in range(1, _MOST_STEPS + 1):
+        leaf = torch.from_numpy(changes).requires_grad_()
+        with torch.enable_grad():
+            image = rasterise(join([_corrected(splats, viewpoint, leaf), others]), camera)
+            error = _error(image - target.pixels)
+        if error.item() <= _GOAL * target.actors_error:
+            break
+        gradient = torch.autograd.grad(error, leaf)[0].numpy() * _RATES
+        if step > 1:
+            rates *= np.where(gradient * mean > 0, np.float32(_FASTER), np.float32(_SLOWER))
+        mean += (gradient - mean) * ((1 - _MOMENTUM) / (1 - _MOMENTUM**step))
+        square += (gradient**2 - square) * ((1 - _SQUARE_MOMENTUM) / (1 - _SQUARE_MOMENTUM**step))
+        changes = (changes - rates * mean / (np.sqrt(square) + _EPSILON)).clip(-_REACH, _REACH)
+    gains = np.abs(changes) / _RATES * np.sqrt(square)
+    return Correction(viewpoint, sparse_frame(np.rint(changes).ravel(), gains.ravel(), budget))
+
+
+def _corrected(splats: Splats, viewpoint: np.ndarray, changes: Tensor) -> Splats:
+    shifts, sizes, colours = changes.split([2, 1, 3])
+    sh = splats.sh + (colours.T @ torch.from_numpy(OPPONENT * np.float32(COLOUR_STEP / DC)))[:, None]
+    return splats._replace(
+        means=splats.means + shifts.T @ torch.from_numpy(viewpoint[1:]).float(),
+        scales=splats.scales * (SIZE_STEP * sizes.T).exp(),
+        sh=sh.clamp(-0.499 / DC, 0.5 / DC),  # the rasteriser gives a black Gaussian's colour no gradient
+    )
+
+
+def _error(misses: Tensor) -> Tensor:
+    """The squared error on white and in alpha, from premultiplied misses [4, height, width]."""
+    colours, alpha = misses.split([3, 1])
+    return (colours - alpha).square().sum() + _ALPHA_WEIGHT * alpha.square().sum()

@@ -1,0 +1,54 @@
+// What the real camera showed that the avatars do not. It is known for that direction alone, and fades away from it.
+
+import { MathUtils, Vector3 } from "three";
+import { SPLAT } from "./avatar.js";
+import { Series } from "./series.js";
+
+const CHANNELS = 6; // right, down, size, and three of colour
+const [NONE, WHOLE] = [60, 10].map((degrees) => Math.cos(MathUtils.degToRad(degrees)));
+
+export class Corrections {
+  #count;
+  #steps;
+  #changes;
+  #viewpoints;
+
+  constructor(reader, frameCount, count) {
+    this.#count = count;
+    this.#steps = reader.header();
+    this.#changes = new Series(reader, frameCount, CHANNELS * count);
+    this.#viewpoints = reader.table().read();
+  }
+
+  /** Corrects posed splats, at a stencil. */
+  apply(frames, eye, splats) {
+    const count = this.#count;
+    const { sizeStep, colourStep } = this.#steps;
+    const changes = this.#changes.at(frames);
+    const [camera, right, down] = [0, 3, 6].map((column) =>
+      frames.reduce(
+        (sum, [frame, weight]) => sum.addScaledVector(new Vector3().fromArray(this.#viewpoints, 9 * frame + column), weight),
+        new Vector3(),
+      ),
+    );
+    const centre = new Vector3();
+    const toEye = new Vector3();
+    const toCamera = new Vector3();
+    for (let n = 0, splat = 0; n < count; n++, splat += SPLAT.length) {
+      centre.fromArray(splats, splat + SPLAT.centre);
+      toEye.subVectors(eye, centre);
+      toCamera.subVectors(camera, centre);
+      const cosine = toEye.dot(toCamera) / Math.sqrt(toEye.lengthSq() * toCamera.lengthSq());
+      if (!(cosine > NONE)) continue;
+      const share = MathUtils.smoothstep(cosine, NONE, WHOLE);
+
+      centre.addScaledVector(right, share * changes[n]).addScaledVector(down, share * changes[count + n]);
+      centre.toArray(splats, splat + SPLAT.centre);
+      const growth = Math.exp(share * sizeStep * changes[2 * count + n]);
+      for (let k = 0; k < 3; k++) {
+        splats[splat + SPLAT.scales + k] *= growth;
+        splats[splat + SPLAT.colour + k] += share * colourStep * changes[(3 + k) * count + n];
+      }
+    }
+  }
+}

@@ -1,0 +1,63 @@
+"""The container of actor.f4d: JSON headers, and tables of quantised columns, in one gzip stream."""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+_GZIP = 31  # zlib's wbits
+
+
+class Column(NamedTuple):
+    integers: np.ndarray
+    step: float
+    is_delta: bool
+    """Stored as differences from the row before."""
+
+
+def quantise(values: np.ndarray, step: float, is_delta: bool = False) -> list[Column]:
+    """A column for each of the values (N, ...) in a row."""
+    integers = np.rint(values / step).clip(-(2**30), 2**30 - 1).astype(np.int64)
+    return [
+        Column(column, step, is_delta)
+        for column in integers.reshape(len(values), np.prod(values.shape[1:], dtype=int)).T
+    ]
+
+
+def dequantise(columns: Sequence[Column]) -> np.ndarray:
+    """(N, columns), as the player reads them."""
+    return np.stack([column.integers * column.step for column in columns], 1).astype(np.float32)
+
+
+def header(**fields: object) -> bytes:
+    text = json.dumps(fields, separators=(",", ":")).encode()
+    return len(text).to_bytes(4, "little") + text
+
+
+def table(columns: Sequence[Column]) -> list[bytes]:
+    """A header, then each column's byte planes."""
+    entries = []
+    planes = []
+    for integers, step, is_delta in columns:
+        stored = np.diff(integers, prepend=0) if is_delta else integers
+        offset, highest = (int(stored.min()), int(stored.max())) if len(stored) else (0, 0)
+        if highest - offset > 255:  # keep the common values within one low byte, so that the others are constant
+            offset -= (offset - int(np.median(stored)) + 128) % 256
+        size = ((highest - offset).bit_length() + 7) // 8
+        entries.append({"step": step, "offset": offset, "bytes": size, "delta": is_delta})
+        planes += [((stored - offset) >> 8 * plane).astype(np.uint8).tobytes() for plane in range(size)]
+    return [header(count=len(columns[0].integers), columns=entries), *planes]
+
+
+def deflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Each chunk gets a Huffman code of its own. Only runs are matched: in noise, other matches cost more bits."""
+    stream = zlib.compressobj(wbits=_GZIP, strategy=zlib.Z_RLE)
+    for chunk in chunks:
+        yield stream.compress(chunk) + stream.flush(zlib.Z_BLOCK)
+    yield stream.flush()
+
+
+def deflated_size(chunks: Iterable[bytes]) -> int:
+    return sum(map(len, deflated(chunks)))
