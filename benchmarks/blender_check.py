@@ -56,6 +56,9 @@ def check(actor, command, folder, pictures):
         ious.append((matte & drawn).sum() / (matte | drawn).sum())
     size = Path(job["glb"]).stat().st_size / 1e6
     print(f"Blender {report['version']}, {size:.1f} MB, iou {np.round(ious, 3)} in frames {frames}")
+    if "error" in report:
+        print(f"It cannot import the BVH:\n{report['error']}")
+        return False
     print(f"The BVH's joints lie within {1e3 * report['gap']:.2f} mm of the GLB's")
     return min(ious) >= LEAST_IOU and report["gap"] < MOST_GAP
 

@@ -29,8 +29,19 @@ def render(name):
     bpy.ops.render.render(write_still=True)
 
 
-def joints(armature):
+def joints(armature, frame):
+    scene.frame_set(frame)
     return [armature.matrix_world @ armature.pose.bones[bone.name].head for bone in rig.pose.bones]
+
+
+def compare_with_bvh():
+    try:
+        bpy.ops.import_anim.bvh(filepath=job["bvh"], global_scale=0.01)
+    except RuntimeError as error:
+        return {"error": str(error)}
+    motion = bpy.context.object  # it starts at frame 1, and the GLB at 0
+    pairs = [zip(joints(rig, frame), joints(motion, frame + 1), strict=True) for frame in job["frames"]]
+    return {"gap": max((ours - theirs).length for frame in pairs for ours, theirs in frame)}
 
 
 def render_around(name, azimuths):
@@ -50,18 +61,16 @@ def render_around(name, azimuths):
 bpy.ops.wm.read_factory_settings(use_empty=True)
 scene = bpy.context.scene
 set_up()
-bpy.ops.import_scene.gltf(filepath=job["glb"])
+# The default shading fails in Debian's Blender 3.4, whose NumPy is too new for it.
+bpy.ops.import_scene.gltf(filepath=job["glb"], import_shading="SMOOTH")
 rig = min((item for item in scene.objects if item.type == "ARMATURE"), key=lambda item: item.name)
-bpy.ops.import_anim.bvh(filepath=job["bvh"], global_scale=0.01, frame_start=0)
-motion = bpy.context.object
+comparison = compare_with_bvh()
 (scene.camera,) = (item for item in scene.objects if item.type == "CAMERA" and item.name.startswith(job["camera"]))
-gap = 0
 for frame in job["frames"]:
     scene.frame_set(frame)
-    gap = max(gap, *((ours - theirs).length for ours, theirs in zip(joints(rig), joints(motion), strict=True)))
     render(f"frame_{frame}.png")
 if job["around"]:
     render_around("posed", (0, 90, 180))
     rig.data.pose_position = "REST"
     render_around("rest", (0,))
-Path(job["report"]).write_text(json.dumps({"version": bpy.app.version_string, "gap": gap}))
+Path(job["report"]).write_text(json.dumps({"version": bpy.app.version_string, **comparison}))

@@ -18,8 +18,10 @@ RED, GREEN, BLUE = (1, 0, 0), (0, 1, 0), (0, 0, 1)
 
 def program(name):
     """A program's path. Without it a test is skipped, but fails in CI."""
-    if path := shutil.which(name):
-        return path
+    return shutil.which(name) or missing(name)
+
+
+def missing(name):
     (pytest.fail if os.environ.get("FLEX4D_REQUIRE_TOOLS") else pytest.skip)(f"{name} is not installed")
 
 

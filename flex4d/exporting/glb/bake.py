@@ -16,12 +16,14 @@ from flex4d.exporting.glb.surface import ShownSurface, is_disc
 from flex4d.exporting.glb.unwrap import Unwrapped
 from flex4d.meshes import rasterise, unit, vertex_normals
 from flex4d.runtime.kernels import fast_math_kernel
+from flex4d.runtime.threads import mapped
 
 _REACH = 3.0  # standard deviations within which a Gaussian counts
 _LEAST_FACING = 0.0  # the cosine between the surface's normals at a texel and at a Gaussian that counts there
 _CONE = 0.3  # the tangent of the spread of the looks about the normal, over which the order in depth is averaged
 _FILL_NEIGHBOURS = 8  # Gaussians whose mean colour a vertex takes where none covers it
 _FILL_WEIGHT = 1e-3
+_BAND = 64  # rows of texels that a thread takes
 
 
 def bake(gaussians: BoundGaussians, surface: ShownSurface, unwrapped: Unwrapped, side: int) -> np.ndarray:
@@ -39,7 +41,12 @@ def bake(gaussians: BoundGaussians, surface: ShownSurface, unwrapped: Unwrapped,
     whitening = (axes / discs.scales[..., None]).reshape(-1, 9)
     columns = discs.origins + discs.means, discs.normals, discs.colours, discs.opacities, whitening
     table = np.column_stack(columns).astype(np.float32)
-    picture = _blend(texels.face, texels.barycentrics, surface.faces, attributes, near.indptr, near.indices, table)
+
+    def blend(top: int) -> np.ndarray:
+        band = texels.face[top : top + _BAND], texels.barycentrics[top : top + _BAND]
+        return _blend(*band, surface.faces, attributes, near.indptr, near.indices, table)
+
+    picture = np.concatenate(mapped(blend, range(0, side, _BAND)))
     rows, columns = ndimage.distance_transform_edt(~texels.mask, return_distances=False, return_indices=True)
     return picture[rows, columns]
 

@@ -14,7 +14,7 @@ _REACH = 3.5  # standard deviations within which a Gaussian covers a vertex
 _NEIGHBOURS = 8  # Gaussians that are asked about each vertex
 _SOLID = 0.3  # the opacity of overlapping discs at which the surface is cut
 _LEAST_HOLE = 24  # vertices: a smaller patch without Gaussians is kept
-_OUTLINE = 0.8  # standard deviations by which discs that are seen edge-on reach past their centres
+_OUTLINE = 1.0  # standard deviations by which discs that are seen edge-on reach past their centres
 _HEIGHT_SMOOTHING = 1  # steps over the surface
 
 

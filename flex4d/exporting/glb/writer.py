@@ -71,8 +71,9 @@ def _add_skeleton(document: Document, character: Character, name: str, joint_nam
 
 
 def _add_mesh(document: Document, character: Character, name: str) -> int:
-    joints = np.argsort(-character.weights, 1)[:, :INFLUENCES]
-    weights = np.take_along_axis(character.weights, joints, 1)
+    padded = np.pad(character.weights, ((0, 0), (0, INFLUENCES)))  # a skeleton may have fewer joints
+    joints = np.argsort(-padded, 1)[:, :INFLUENCES]
+    weights = np.take_along_axis(padded, joints, 1)
     attributes = {
         "POSITION": character.vertices @ WORLD_TO_Y_UP.T,
         "NORMAL": character.normals @ WORLD_TO_Y_UP.T,
