@@ -24,10 +24,11 @@ class Spliced:
 def sound_of(member: PlacedActor, shot: Shot) -> Spliced | None:
     """It starts again whenever the actor does, or the shot."""
     actor = member.actor
+    if not shot.live or not (soundtrack := actor.soundtrack()):
+        return None
     length = clip_length(actor)
-    soundtrack = shot.live and actor.soundtrack()
-    whole = soundtrack and soundtrack.stretch(actor.origin.start, length)
-    if not shot.live or not whole:
+    whole = soundtrack.stretch(actor.origin.start, length)
+    if not whole:
         return None
     start, period = shot.live
     total = len(shot.times) / shot.fps

@@ -18,6 +18,7 @@ from flex4d.rendering.sound import sound_of
 from flex4d.runtime.progress import Progress, silent, track
 from flex4d.runtime.resources import check_disk, picture_bytes
 from flex4d.runtime.threads import write_behind
+from flex4d.splats.actor import Actor
 from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
 from flex4d.storage.outputs import output_folder
 from flex4d.views import ViewsWriter
@@ -47,14 +48,10 @@ class ShotWriter:
     def video(self, out: Path, shot: Shot, heard: Sequence[PlacedActor] = (), stage: str = "Render") -> Rendered:
         """With the sound of the first of `heard` that has any."""
         sound = next(filter(None, (sound_of(member, shot) for member in heard)), None)
-        notes = [
-            f"There is no sound, because the video that was lifted is not known to be at {origin.source}."
-            for member in (heard[:1] if shot.live and not sound else ())
-            if (origin := member.actor.origin).source and not origin.source_digest and not member.actor.soundtrack()
-        ]
+        notes = _notes_on_silence(heard[0].actor) if heard and shot.live and not sound else ()
         pictures = (self.passes.colour(shot, frame) for frame in self._frames(shot, stage))
         encode.write_video(out, pictures, shot.fps, backdrop=self.backdrop, sound=sound)
-        return Rendered(out, len(shot.times), shot.fps, has_sound=sound is not None, notes=tuple(notes))
+        return Rendered(out, len(shot.times), shot.fps, has_sound=sound is not None, notes=notes)
 
     def still(self, out: Path, shot: Shot) -> Rendered:
         write_picture(out, self._picture(shot, 0))
@@ -130,6 +127,14 @@ class ShotWriter:
         behind = self.scene and self.scene.key(), self.backdrop, list(map(file_digest, self.footage_files))
         job = fingerprint(kind, actors, timing, poses, behind, self.passes.has_shadows)
         return Key(job, code_digest("flex4d.rendering.stage"))
+
+
+def _notes_on_silence(actor: Actor) -> tuple[str, ...]:
+    """An actor of version 0.1.0 has its sound only in the video."""
+    origin = actor.origin
+    if not origin.source or origin.source_digest or actor.soundtrack():
+        return ()
+    return (f"There is no sound, because the video that was lifted is not known to be at {origin.source}.",)
 
 
 def _cameras(shots: Mapping[str, Shot]) -> dict[str, list[Camera]]:

@@ -24,8 +24,8 @@ def keep_source(views: Views, folder: Path) -> Origin:
     """Store the views' stretch of sound in a result's folder. Returns the origin to store with it."""
     origin = views.origin
     sound = soundtrack_of(views)
-    # Until there is a digest, the sound is still in the video itself. Pictures are known by the first of them.
-    footage = [sound.path] if sound else [] if views.calibrated else views.files
+    pictures = [] if views.calibrated else views.files  # which are known by the first of them
+    footage = [sound.path] if sound else pictures  # until there is a digest, the sound is still in the video itself
     if origin.source_digest is None and footage:
         origin = origin.but(source=origin.source or footage[0].name, source_digest=file_digest(footage[0]))
         remember_source(footage[0], origin)
@@ -39,7 +39,8 @@ def keep_source(views: Views, folder: Path) -> Origin:
 
 
 def remember_source(path: Path, origin: Origin) -> None:
-    write_bytes(cache_folder() / _entry(origin), os.fsencode(path.resolve()))
+    with suppress(OSError):  # the file can still be named
+        write_bytes(cache_folder() / _entry(origin), os.fsencode(path.resolve()))
 
 
 def is_source(path: Path, origin: Origin) -> bool:

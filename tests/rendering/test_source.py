@@ -1,6 +1,7 @@
 """Filming through the real camera and over the footage, on a clip whose camera and pictures are known."""
 
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
@@ -141,6 +142,21 @@ def test_a_folder_of_pictures_is_footage_too_and_is_not_written_to(tmp_path):
     assert list(map(number_of, frames(tmp_path / "out"))) == [2, 3, 4, 5, 6]
     with pytest.raises(InputError, match="which is an input"):
         render(actor, folder / "5.png", background="source", overwrite=True)
+
+
+def test_each_camera_of_a_capture_gets_its_own_footage(tmp_path):
+    actor = figure(tmp_path / "actor", frames=2)
+    cameras = {"left": [real_camera(0)] * 2, "right": [real_camera(1)] * 2}
+    for folder, first in (("capture", 10), ("actor/input", 40)):
+        writer = ViewsWriter(tmp_path / folder, cameras, actor.times, 10)
+        for number, (label, frame) in enumerate(product(cameras, range(2)), first):
+            writer.write(label, frame, np.dstack([numbered(number), np.full((64, 96), 255, np.uint8)]))
+        writer.finish()
+    with pytest.raises(InputError, match="does not record the footage"):
+        render(actor, tmp_path / "out", background="source")
+    render(actor, tmp_path / "out", rig="source", background="source", source=tmp_path / "capture")
+    views = open_views(tmp_path / "out")
+    assert [number_of(views.picture(*key)) for key in product(cameras, range(2))] == [10, 11, 12, 13]
 
 
 def test_an_actor_without_input_joins_the_first_ones_shot(actor, tmp_path):

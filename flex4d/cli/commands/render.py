@@ -48,7 +48,9 @@ def render(
     yaw: Annotated[
         list[float] | None, Option(metavar="DEG", help="Its turn, anticlockwise from above.", rich_help_panel=_PLACES)
     ] = None,
-    scale: Annotated[list[float] | None, Option(help="Its size; 1 is as filmed.", rich_help_panel=_PLACES)] = None,
+    scale: Annotated[
+        list[float] | None, Option(metavar="FACTOR", help="Its size; 1 is as filmed.", rich_help_panel=_PLACES)
+    ] = None,
     offset: Annotated[
         list[float] | None, Option(metavar="SECONDS", help="How far into its clip it starts.", rich_help_panel=_PLACES)
     ] = None,
