@@ -10,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from flex4d.errors import InputError
+from flex4d.media.pictures import PICTURE_ENDINGS, read_picture
 from flex4d.media.soundtrack import SOUND_FILE, Soundtrack
 from flex4d.media.video import Video
 from flex4d.runtime.cache import cache_entry, cache_folder
@@ -24,11 +25,10 @@ def keep_source(views: Views, folder: Path) -> Origin:
     """Store the views' stretch of sound in a result's folder. Returns the origin to store with it."""
     origin = views.origin
     sound = soundtrack_of(views)
-    pictures = [] if views.calibrated else views.files  # which are known by the first of them
-    footage = [sound.path] if sound else pictures  # until there is a digest, the sound is still in the video itself
-    if origin.source_digest is None and footage:
-        origin = origin.but(source=origin.source or footage[0].name, source_digest=file_digest(footage[0]))
-        remember_source(footage[0], origin)
+    # Until there is a digest, the sound is still in the video itself.
+    if origin.source_digest is None and (footage := sound.path if sound else _first_picture(views)):
+        origin = origin.but(source=origin.source or footage.name, source_digest=file_digest(footage))
+        remember_source(footage, origin)
     if sound is None:
         return origin
     try:
@@ -36,6 +36,15 @@ def keep_source(views: Views, folder: Path) -> Origin:
     except InputError:
         return origin.but("The clip's sound does not decode, so it was left out.")
     return origin
+
+
+def _first_picture(views: Views) -> Path | None:
+    """The file by which a photo or a folder of pictures is known. Views made in memory have at most a mask's."""
+    track = views.tracks[views.labels[0]]
+    if views.calibrated or not track.files or track.files[0].suffix.lower() not in PICTURE_ENDINGS:
+        return None
+    is_shown = np.array_equal(read_picture(track.files[0])[..., :3], (track.whole or track).read(0)[..., :3])
+    return track.files[0] if is_shown else None
 
 
 def remember_source(path: Path, origin: Origin) -> None:

@@ -12,12 +12,13 @@ from tool_samples import RED, figure, where
 
 from flex4d.cameras import orbit_camera
 from flex4d.errors import InputError
+from flex4d.matting.masks import apply_mask
 from flex4d.media.pictures import pictures_in, read_picture
 from flex4d.media.soundtrack import Soundtrack
 from flex4d.media.video import Video
 from flex4d.rendering.ensemble import Place
 from flex4d.rendering.stage import render
-from flex4d.views import ViewsWriter, open_views
+from flex4d.views import Track, Views, ViewsWriter, open_views
 from flex4d.views.provenance import keep_source
 
 HEAD = np.array([0, 0, 1.6])
@@ -142,6 +143,13 @@ def test_a_folder_of_pictures_is_footage_too_and_is_not_written_to(tmp_path):
     assert list(map(number_of, frames(tmp_path / "out"))) == [2, 3, 4, 5, 6]
     with pytest.raises(InputError, match="which is an input"):
         render(actor, folder / "5.png", background="source", overwrite=True)
+
+
+def test_a_mask_is_not_taken_for_the_footage(tmp_path):
+    Image.new("L", (96, 64), 255).save(tmp_path / "mask.png")
+    in_memory = Track([real_camera(0)], lambda frame: np.zeros((64, 96, 4), np.uint8), False)
+    views = apply_mask(Views({"input": in_memory}, [0], 10, calibrated=False), tmp_path / "mask.png")
+    assert keep_source(views, tmp_path).source is None
 
 
 def test_each_camera_of_a_capture_gets_its_own_footage(tmp_path):
