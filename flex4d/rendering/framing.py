@@ -79,7 +79,8 @@ class Framing:
 
     def aimed(self, options: CameraOptions) -> Shot:
         """An orbit. An azimuth holds the camera there, unless an orbit is asked for or nothing else would move."""
-        pitch = PITCH if options.pitch is None else options.pitch
+        usual_pitch = 0 if isinstance(options.look_at, str) else PITCH  # from above, a face seems to bow
+        pitch = usual_pitch if options.pitch is None else options.pitch
         turns = options.azimuth is None or options.camera == _ORBIT
         aim = Aim(options.azimuth or 0, pitch, options.distance, turns)
         if isinstance(options.look_at, str):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from sounds import pitches, with_tone
 from splat_samples import random_gaussians, save_actor
-from tool_samples import BLUE, GREEN, RED, blobs, figure, program, psnr, run, where
+from tool_samples import BLUE, GREEN, RED, blobs, figure, on_white, program, psnr, run, where
 
 from flex4d.avatar.binding import BoundGaussians
 from flex4d.avatar.model import Avatar, Residual
@@ -171,8 +171,8 @@ def test_a_shadow_lies_under_the_actor_and_fades_with_distance_and_height(tmp_pa
     assert np.array_equal(shaded[is_solid], plain[is_solid]) and not shaded[is_empty, :3].any()
     near, far, beyond = (at(shaded, ABOVE, (0, -y, 0))[3] for y in (0.35, 0.5, 1))
     assert at(is_empty, ABOVE, (0, -0.35, 0)) and near > 20 and near > far > beyond == 0
-    on_white = still(actor, tmp_path, shadow=True, background="white", **FROM_ABOVE)
-    assert at(on_white, ABOVE, (0, -0.35, 0)).tolist() == [255 - near] * 3 + [255]
+    white = still(actor, tmp_path, shadow=True, background="white", **FROM_ABOVE)
+    assert at(white, ABOVE, (0, -0.35, 0)).tolist() == [255 - near] * 3 + [255]
     flying = still(on_the_floor(tmp_path / "flying", height=1.2), tmp_path, shadow=True, **FROM_ABOVE)
     assert at(flying, ABOVE, (0, -0.35, 0))[3] < near / 4
 
@@ -257,6 +257,17 @@ def test_blender_reads_the_depth(actor, tmp_path):
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     red = np.fromfile(tmp_path / "read", np.float32).reshape(32, 48, 4)[::-1, :, 0]
     assert red.max() > 2 and red == pytest.approx(read_depth(tmp_path / "depth/frame_000000.exr"))
+
+
+@pytest.mark.cuda
+def test_a_gpu_composites_as_the_cpu_does(actor, tmp_path):
+    steps = torch.linspace(-2, 2, 21)
+    write_splats(tmp_path / "floor.ply", flat(steps, steps, 0.0, (1, 1, 1), 0.2), "ply")
+    options = FROM_ABOVE | {"places": [Place(), Place(yaw=90)], "scene": tmp_path / "floor.ply", "shadow": True}
+    devices = "cpu", "cuda"
+    pictures = [still([actor, actor], tmp_path, device=name, depth=tmp_path / name, **options) for name in devices]
+    on_cpu, on_gpu = (read_depth(tmp_path / name / "frame_000000.exr") for name in devices)
+    assert psnr(*map(on_white, pictures)) > 40 and np.quantile(np.abs(on_cpu - on_gpu), 0.98) < 0.01
 
 
 def test_a_folder_is_made_again_when_the_shot_changes(actor, tmp_path):

@@ -32,7 +32,7 @@ def render(
         Option(metavar="DEG", help="Film from this side: 0 is the front, 180 the back.", rich_help_panel=_AIM),
     ] = None,
     pitch: Annotated[
-        float | None, Option(metavar="DEG", help="How far above level; 10 by default.", rich_help_panel=_AIM)
+        float | None, Option(metavar="DEG", help="Above level: 10, or 0 in a close-up.", rich_help_panel=_AIM)
     ] = None,
     look_at: Annotated[
         str | None,
