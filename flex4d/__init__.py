@@ -13,10 +13,11 @@ _MODULES = {
     "flex4d.evaluation": ["evaluate"],
     "flex4d.generation.protocol": ["Generator", "Job"],
     "flex4d.generation.stage": ["pick_generator"],
-    "flex4d.pipeline": ["fit", "generate", "lift", "matte"],
+    "flex4d.pipeline": ["animate", "fit", "generate", "lift", "matte"],
     "flex4d.settings": ["DiffusionSettings", "MatteSettings"],
     "flex4d.splats.actor": ["Actor"],
     "flex4d.rendering.stage": ["render"],
+    "flex4d.rendering.ensemble": ["Place"],
     "flex4d.rendering.scene": ["Scene"],
     "flex4d.exporting.stage": ["export"],
     "flex4d.viewer": ["view"],
@@ -33,10 +34,12 @@ __all__ = [
     "InputError",
     "Job",
     "MatteSettings",
+    "Place",
     "Rig",
     "Scene",
     "Views",
     "ViewsWriter",
+    "animate",
     "evaluate",
     "export",
     "fit",
@@ -58,7 +61,8 @@ if TYPE_CHECKING:
     from flex4d.exporting.stage import export
     from flex4d.generation.protocol import Generator, Job
     from flex4d.generation.stage import pick_generator
-    from flex4d.pipeline import fit, generate, lift, matte
+    from flex4d.pipeline import animate, fit, generate, lift, matte
+    from flex4d.rendering.ensemble import Place
     from flex4d.rendering.scene import Scene
     from flex4d.rendering.stage import render
     from flex4d.settings import DiffusionSettings, MatteSettings

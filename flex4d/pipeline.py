@@ -1,20 +1,24 @@
 """The public functions that make views and actors. Each chains some of the stages."""
 
+import tempfile
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
 
+from flex4d.animation.animated import Edit, animated_views
+from flex4d.animation.sources import source_file
 from flex4d.errors import InputError
 from flex4d.fitting.plan import pick_plan
-from flex4d.fitting.stage import FitStage
+from flex4d.fitting.stage import FitStage, checked_formats
 from flex4d.generation.protocol import Generator
 from flex4d.generation.stage import GenerateStage, pick_generator
 from flex4d.matting.stage import MatteStage, masked
 from flex4d.runtime.devices import gpu_note, pick_device
 from flex4d.runtime.progress import Progress, notify, silent
-from flex4d.settings import MatteSettings, Quality
-from flex4d.splats.actor import Actor
+from flex4d.settings import SEQUENCE_FORMATS, MatteSettings, Quality
+from flex4d.splats.actor import Actor, ActorSource, open_actor
 from flex4d.splats.raster.device import device_note, pick_raster_device
 from flex4d.stages import Stage, run_stages
 from flex4d.views import Source, Views, open_views
@@ -48,7 +52,7 @@ def lift(
     matte_stage = MatteStage(matting, quality, pick_device(device))
     generate_stage = GenerateStage(rig, generator, footage, quality, pick_device(device), seed)
     recorded = {"cameras": len(rig.labels), "generator": repr(generator)}
-    fit_stage = _fit_stage(quality, sh_degree, device, seed, recorded, progress)
+    fit_stage = _fit_stage(quality, sh_degree, device, seed, recorded, SEQUENCE_FORMATS, progress)
     earlier: dict[str, Stage] = {"input": matte_stage, "views": generate_stage}
     run_stages(views, earlier, fit_stage, Path(out), keep=True, overwrite=overwrite, progress=progress)
     return Actor(out)
@@ -118,9 +122,40 @@ def fit(
         raise InputError("A fit needs two or more calibrated cameras. For one video, use `flex4d lift`.")
     matting = MatteSettings(subject=subject)
     views = masked(views, matting)
-    stage = _fit_stage(quality, sh_degree, device, seed, {}, progress)
+    stage = _fit_stage(quality, sh_degree, device, seed, {}, SEQUENCE_FORMATS, progress)
     earlier = _matte_if_needed(views, matting, quality, device)
     run_stages(views, earlier, stage, Path(out), overwrite=overwrite, progress=progress)
+    return Actor(out)
+
+
+def animate(
+    actor: ActorSource,
+    out: str | Path,
+    *,
+    motion: ActorSource,
+    in_place: bool = False,
+    loop: bool = False,
+    start: float | None = None,
+    end: float | None = None,
+    fps: float | None = None,
+    formats: Sequence[str] = SEQUENCE_FORMATS,
+    quality: Quality = "standard",
+    device: str | torch.device = "auto",
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Actor:
+    """Write an actor in which this one's avatar performs the `motion` of a BVH file or of another actor.
+
+    `start` and `end` are seconds into that motion. `in_place` takes out its travel, and `loop` blends its end into its
+    start. `formats` are those of the sequences that are written beside the model.
+    """
+    actor = open_actor(actor)
+    edit = Edit(start, end, fps, in_place, loop)
+    with tempfile.TemporaryDirectory(prefix="flex4d-animate-") as folder:
+        views = animated_views(actor, motion, edit, Path(folder))
+        stage = _fit_stage(quality, 0, device, 0, asdict(edit), formats, progress)
+        reads = [actor.path, source_file(motion)]
+        run_stages(views, {}, stage, Path(out), reads=reads, overwrite=overwrite, progress=progress)
     return Actor(out)
 
 
@@ -137,8 +172,10 @@ def _fit_stage(
     device: str | torch.device,
     seed: int,
     recorded: dict[str, object],
+    formats: Sequence[str],
     progress: Progress,
 ) -> FitStage:
+    formats = checked_formats(formats)
     notify(device_note(device, progress))
     raster_device = pick_raster_device(device, progress)
-    return FitStage(pick_plan(quality, sh_degree, raster_device), quality, raster_device, seed, recorded)
+    return FitStage(pick_plan(quality, sh_degree, raster_device), quality, raster_device, seed, recorded, formats)

@@ -15,6 +15,8 @@ Sampler = Literal["fast", "paper"]
 
 MAX_SIDE = 8192
 """Pixels along either side of a picture."""
+SEQUENCE_FORMATS = ("ply", "splat")
+"""Those that an actor folder holds, unless others are asked for."""
 MAX_FRAMES = 36_000
 """Frames in one job: ten minutes at 60 frames a second."""
 MAX_CAMERAS = 512

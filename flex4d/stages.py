@@ -46,18 +46,20 @@ def run_stages(
     out: Path,
     *,
     keep: bool = False,
+    reads: Sequence[Path] = (),
     overwrite: bool,
     progress: Progress,
 ) -> None:
     """Pass the views through the `earlier` stages and then the `last`, redoing only what a change calls for.
 
-    With `keep`, each earlier result stays in the sub-folder of `out` that it is listed under.
+    With `keep`, each earlier result stays in the sub-folder of `out` that it is listed under. `reads` are the
+    job's files beside those of the views.
     """
     stages = [*earlier.values(), last]
     key = _key(views, stages)
     nested = list(earlier) if keep else []
     with output_folder(
-        out, last.kind, key, overwrite=overwrite, nested=nested, is_edit=last.is_edit, reads=views.files
+        out, last.kind, key, overwrite=overwrite, nested=nested, is_edit=last.is_edit, reads=[*views.files, *reads]
     ) as output:
         if output.finished:
             return

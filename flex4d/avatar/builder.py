@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from flex4d.avatar.binding import BoundGaussians
 from flex4d.avatar.clip import Clip, Moment
 from flex4d.avatar.coverage import distance_unseen
-from flex4d.avatar.model import AVATAR_FILE, Avatar, Residual, residual_file
+from flex4d.avatar.model import AVATAR_FILE, NO_EXTRAS, Avatar, Residual, residual_file
 from flex4d.avatar.pose.grounding import scale_factor
 from flex4d.avatar.pose.kinematics import Motion, Shape
 from flex4d.avatar.pose.tracking import BodyFit, floor_height, spread_over
@@ -35,7 +35,7 @@ from flex4d.meshes import Lattice
 from flex4d.runtime.progress import Progress, track
 from flex4d.runtime.threads import mapped, prefetched
 from flex4d.settings import Quality
-from flex4d.splats.splats import Splats, join
+from flex4d.splats.splats import join
 from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
@@ -280,5 +280,4 @@ class _Builder:
         photos = [Photo(own.pixels, own.camera, seen[label].silhouette) for label, own in moment.references.items()]
         carried = [seen[label].carried() & (not topology.props) for label in moment.references]
         extras = map(loose_discs, extra_components(moment.vertices, topology.faces, photos, carried, _EXTRA_DETAIL))
-        none = Splats(*(torch.zeros(0, *shape) for shape in ((3,), (4,), (3,), (), (1, 3))))
-        return Residual(moment.displacements, colours, join([none, *extras]))
+        return Residual(moment.displacements, colours, join([NO_EXTRAS, *extras]))

@@ -1,7 +1,7 @@
 """The Avatar type and its folder: Gaussians at rest on a skinned surface, with the motion that poses them."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -25,6 +25,7 @@ VERSION = 2
 AVATAR_FILE = "avatar.safetensors"
 _COLOUR_STEP = 2 / 255  # of a stored residual
 _INSTANT = 0.02  # frames over which a velocity is measured
+NO_EXTRAS = Splats(*(torch.zeros(0, *shape) for shape in ((3,), (4,), (3,), (), (1, 3))))
 
 
 class _Header(BaseModel):
@@ -34,6 +35,7 @@ class _Header(BaseModel):
     joints: list[str]
     start: float
     left_out: tuple[str, ...] = ()
+    has_residuals: bool = True
 
 
 class Residual(NamedTuple):
@@ -76,13 +78,20 @@ class Avatar:
     """The source's time, in seconds, at time 0."""
     left_out: Sequence[str] = ()
     """The parts that have no Gaussians because they were never filmed, such as "the legs"."""
+    has_residuals: bool = True
+    """False for one that only its skeleton moves."""
 
     def save(self) -> None:
         """Write all but the residuals. Do it last, as it makes the folder an avatar."""
         arrays = self.gaussians.arrays()
         arrays |= {name: getattr(self.skeleton, name) for name in ("parents", "joints", "to_t_pose")}
         arrays |= {name: getattr(self, name) for name in ("times", "pelvis", "rotations")}
-        header = _Header(joints=list(self.skeleton.names), start=self.start, left_out=tuple(self.left_out))
+        header = _Header(
+            joints=list(self.skeleton.names),
+            start=self.start,
+            left_out=tuple(self.left_out),
+            has_residuals=self.has_residuals,
+        )
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         write_bytes(self.folder / AVATAR_FILE, save(contiguous, {"flex4d": header.model_dump_json()}))
 
@@ -99,7 +108,9 @@ class Avatar:
             if gaussians.opacities.shape != gaussians.anchors.shape:
                 raise ValueError("its opacities are not one for each Gaussian")
             motion = arrays["times"], arrays["pelvis"], arrays["rotations"]
-            avatar = cls(Path(folder), skeleton, gaussians, *motion, header.start, header.left_out)
+            avatar = cls(
+                Path(folder), skeleton, gaussians, *motion, header.start, header.left_out, header.has_residuals
+            )
             gaussians.posed(avatar.bones(avatar.times[-1]))
         except InputError:
             raise
@@ -116,6 +127,11 @@ class Avatar:
             frames
         ]
 
+    def poses(self, times: Iterable[float]) -> tuple[np.ndarray, np.ndarray]:
+        """Likewise, (T, J, 3, 3) and (T, 3)."""
+        rotations, pelvis = zip(*map(self.pose, times), strict=True)
+        return np.array(rotations), np.array(pelvis)
+
     def bones(self, time: float) -> Bones:
         return self.skeleton.pose(*self.pose(time))
 
@@ -127,10 +143,10 @@ class Avatar:
         """The splats at a time in seconds: the avatar's own, always in the same order, then any extras."""
         frames, weights = _stencil(self.times, time, 2)
         colours = sum(
-            np.float32(weight) * self._residual(frame).colours for frame, weight in zip(frames, weights, strict=True)
+            np.float32(weight) * self.residual(frame).colours for frame, weight in zip(frames, weights, strict=True)
         )
         own = self.gaussians.posed(self.bones(time), self._displacements(time), colours)
-        extras = self._residual(frames[weights.argmax()]).extras
+        extras = self.residual(frames[weights.argmax()]).extras
         return join([own, extras]) if len(extras.means) else own
 
     def velocities(self, time: float) -> np.ndarray:
@@ -147,12 +163,16 @@ class Avatar:
 
     def _displacements(self, time: float) -> np.ndarray:
         frames, weights = _stencil(self.times, time, 4)
-        return np.tensordot(np.float32(weights), [self._residual(frame).displacements for frame in frames], 1)
+        return np.tensordot(np.float32(weights), [self.residual(frame).displacements for frame in frames], 1)
 
     @cached_property
-    def _residual(self) -> Callable[[int], Residual]:
+    def residual(self) -> Callable[[int], Residual]:
+        """Reads a frame's, by its number."""
+
         @lru_cache(8)
         def read(frame: int) -> Residual:
+            if not self.has_residuals:
+                return Residual(0 * self.gaussians.vertices, 0 * self.gaussians.colours, NO_EXTRAS)
             path = residual_file(self.folder, frame)
             try:
                 arrays = _read(path)[1]

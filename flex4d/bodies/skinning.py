@@ -51,6 +51,13 @@ class Skeleton:
         return Bones(world, rotations, joints - (rotations @ self.joints[..., None])[..., 0], joints)
 
 
+def relative_to(parents: np.ndarray, world: np.ndarray) -> np.ndarray:
+    """Joint rotations (T, J, 3, 3) from the bones' rotations in the world."""
+    local = world[:, parents].mT @ world
+    local[:, 0] = world[:, 0]
+    return local
+
+
 def turn_onto(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The least rotation (3, 3) that points `source` along `target`."""
     return Rotation.align_vectors(target, source)[0].as_matrix()

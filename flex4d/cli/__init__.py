@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperCommand
 
 from flex4d.cli.commands import (
+    animate,
     caption,
     doctor,
     eval,
@@ -80,6 +81,7 @@ for _command in (
     view.view,
     render.render,
     export.export,
+    animate.animate,
     matte.matte,
     generate.generate,
     fit.fit,

@@ -55,6 +55,9 @@ Quality = Annotated[settings.Quality, Option("--quality", help="Trade time for d
 Device = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same result on a CPU.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Make the result again, and replace what is there.")]
+Formats = Annotated[
+    str, Option("--formats", help='The sequences to write beside the model: any that `export` has, or "" for none.')
+]
 ShDegree = Annotated[int | None, Option("--sh-degree", min=0, max=3, help="How freely colour varies with the view.")]
 
 Subject = Annotated[
@@ -97,6 +100,10 @@ Overlap = Annotated[
 KeepBackground = Annotated[
     bool, Option("--keep-background", help="Generate the whole scene.", rich_help_panel=_DIFFUSION)
 ]
+
+
+def formats(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split()
 
 
 def labels(text: str | None) -> list[str] | None:

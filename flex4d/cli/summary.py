@@ -48,10 +48,11 @@ class Report:
         if self._is_new:
             seconds = json.loads((folder / "actor.json").read_bytes())["seconds"]
             lines.append("  Time: " + ", ".join(f"{stage} {time:.0f} s" for stage, time in seconds.items()) + ".")
+        sequence = f", or drop {folder / 'ply'} on SuperSplat" if (folder / "ply").is_dir() else ""
         say(
             *lines,
             f"Next: flex4d view {shlex.quote(str(folder))}",
-            f"      or play {folder / 'preview.mp4'}, or drop {folder / 'ply'} on SuperSplat.",
+            f"      or play {folder / 'preview.mp4'}{sequence}.",
         )
 
     def _check_lines(self) -> list[str]:

@@ -111,8 +111,9 @@ def drawn_target(splats: Splats, index: int, whole: Camera, side: int) -> Target
 
 def load_frame(views: Views, frame: int, side: int) -> list[Target]:
     """A camera that has lost a subject which others still see is left out: something hides it there."""
+    stored = [index for index, track in enumerate(views.tracks.values()) if not track.is_drawn]
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        targets = list(pool.map(lambda index: load_target(views, index, frame, side), range(len(views.labels))))
+        targets = list(pool.map(lambda index: load_target(views, index, frame, side), stored))
     return [target for target in targets if not target.is_blank] or targets
 
 

@@ -73,11 +73,13 @@ FROM_AVATAR = Recipe(
     step_seconds=1.1e-6,
     copies=8,
 )
+AVATAR_ALONE = replace(FROM_AVATAR, effort=0, spare=0, step_seconds=1.5e-7)
+"""With no real picture there is next to nothing that the first Gaussians do not hold."""
 
 
 def pick_recipe(views: Views) -> Recipe:
     if views.avatar_folder:
-        return FROM_AVATAR
+        return FROM_AVATAR if views.tracks else AVATAR_ALONE
     return FROM_POINTS if views.point_files else FROM_HULL
 
 

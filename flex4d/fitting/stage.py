@@ -1,6 +1,6 @@
 """The fit stage: views to an actor folder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
@@ -13,7 +13,7 @@ import torch
 from flex4d.errors import InputError
 from flex4d.exporting.sequence import write_sequence
 from flex4d.fitting.data import load_frame
-from flex4d.fitting.init.avatar import BETWEEN_PICTURES
+from flex4d.fitting.init.avatar import BETWEEN_PICTURES, FRAME_PICTURES
 from flex4d.fitting.init.start import Start, prepare
 from flex4d.fitting.plan import FROM_AVATAR, Plan, pick_recipe
 from flex4d.fitting.trainer import fit_window, warm_up
@@ -23,10 +23,10 @@ from flex4d.runtime import distributed
 from flex4d.runtime.progress import Progress, for_subject
 from flex4d.runtime.resources import Needs, check_memory, free_host_memory
 from flex4d.runtime.threads import prefetched
-from flex4d.settings import Quality
+from flex4d.settings import SEQUENCE_FORMATS, Quality
 from flex4d.splats import columns
 from flex4d.splats.actor import MODEL_FILE, VERSION, Actor, Header, avatar_folder, load_part, save_part, write_model
-from flex4d.splats.formats import sequence_bytes_per_splat
+from flex4d.splats.formats import FORMATS, sequence_bytes_per_splat
 from flex4d.storage.files import write_bytes, write_json
 from flex4d.storage.keys import Key, code_digest, fingerprint
 from flex4d.storage.outputs import Output
@@ -37,11 +37,11 @@ from flex4d.views.folder import subject_folder
 from flex4d.views.occlusion import with_occlusion
 from flex4d.views.provenance import keep_source
 
-_FORMATS = ("ply", "splat")
 _PREVIEW = "preview.mp4"
 _BASE_BYTES = 0.3e9  # of memory, whatever the plan
 _WINDOW_BYTES = 1.2e9  # of pictures; large captures get shorter windows
 _MEMORY_MARGIN = 1.2  # times the pictures' bytes, as measured on the middle frame
+_DRAWN_BYTES = 2  # for each pixel of a camera whose picture is drawn: the subject's crop is about half of it
 _SHORTEST_WINDOW = 4 * OVERLAP  # frames, so that a window's two neighbours never meet
 _PREPARING = 0.2  # of a window's progress
 
@@ -54,12 +54,14 @@ class FitStage:
     seed: int
     recorded: Mapping[str, object] = field(default_factory=dict)
     """Settings of earlier stages, for actor.json."""
+    formats: Sequence[str] = SEQUENCE_FORMATS
+    """Of the sequences that are written beside the model."""
 
     name = "fit"
     kind = "actor"
 
     def key(self, views: Views) -> Key:
-        return Key(fingerprint(self.name, self.plan, self.seed), code_digest(__name__))
+        return Key(fingerprint(self.name, self.plan, self.seed, self.formats), code_digest(__name__))
 
     def needs(self, views: Views) -> Needs:
         return sum(map(self._needs_of, views.subjects or [views]), Needs())
@@ -67,9 +69,9 @@ class FitStage:
     def _needs_of(self, views: Views) -> Needs:
         plan = self.plan
         # After earlier stages, the views may carry an avatar that these do not have yet.
-        recipe = FROM_AVATAR if self.recorded else pick_recipe(views)
+        recipe = FROM_AVATAR if self.recorded and views.tracks else pick_recipe(views)
         gaussian_bytes = 4 * (columns.SH + 3 * (plan.sh_degree + 1) ** 2)
-        splat_bytes = sum(sequence_bytes_per_splat(format, plan.sh_degree) for format in _FORMATS)
+        splat_bytes = sum(sequence_bytes_per_splat(format, plan.sh_degree) for format in self.formats)
         # The windows' own files stay until the model has been joined from them.
         disk = len(views) * plan.density * (2 * recipe.stored * gaussian_bytes + recipe.visible * splat_bytes)
         held = min(len(views), plan.window + 2 * OVERLAP) * plan.density * recipe.stored
@@ -98,7 +100,7 @@ class FitStage:
                     _copy_missing(subject.avatar_folder, avatar_folder(output.work, index))
             actor = Actor(output.work)
             fitted = perf_counter()
-            for format in _FORMATS:
+            for format in self.formats:
                 write_sequence(actor, output.work / format, format, progress=progress)
             if not (output.work / _PREVIEW).exists():
                 write_preview(actor, output.work / _PREVIEW, progress, self.device)
@@ -106,7 +108,8 @@ class FitStage:
 
     def _fit(self, views: Views, scratch: Path, progress: Progress) -> list[Path]:
         """Each subject is fitted alone, with the whole plan. Gives all their parts in order of time."""
-        warm_up(self.device, progress)
+        if views.tracks:
+            warm_up(self.device, progress)
         subjects = with_occlusion(views.subjects) or [views]
         parts = []
         for index, subject in enumerate(subjects):
@@ -140,6 +143,13 @@ class FitStage:
         write_json(actor.path.with_name(ACTOR_MANIFEST), manifest)
 
 
+def checked_formats(formats: Sequence[str]) -> tuple[str, ...]:
+    names = [formats] if isinstance(formats, str) else formats
+    if unknown := [name for name in names if name not in FORMATS]:
+        raise InputError(f'--formats has no {unknown[0]!r}. Choose from {", ".join(FORMATS)}, or give "" for none.')
+    return tuple(name for name in FORMATS if name in names)
+
+
 def _copy_missing(source: Path, target: Path) -> None:
     for name in list_files(source):
         if not (target / name).exists():
@@ -158,12 +168,12 @@ def fit_clip(
     windows = split_clip(len(views), plan.window)
     prefetches = _can_prefetch(device, window_bytes)
     paths = [scratch / f"window-{window.index}.safetensors" for window in windows]
-    steps = {window: plan.steps * len(window.fitted) for window in windows}
+    steps = {window: max(plan.steps, 1) * len(window.fitted) for window in windows}
     done = {window: float(paths[window.index].exists() * steps[window]) for window in windows}
     passes = [[window for window in own if not done[window]] for own in schedule(windows)]
 
     def report(window: Window, share: float) -> None:
-        done[window] = share * plan.steps * len(window.fitted)
+        done[window] = share * steps[window]
         progress("Fitting", round(sum(done.values())), sum(steps.values()))
 
     def begin(window: Window) -> Start | None:
@@ -201,7 +211,13 @@ def fit_clip(
 def _adapt_plan(views: Views, plan: Plan) -> tuple[Plan, float]:
     """The plan for these views, and the bytes that one window's pictures take."""
     plan = replace(plan, steps=round(pick_recipe(views).effort * plan.steps))
+    if not plan.steps:
+        return plan, 0
     sizes = [target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side)]
+    drawn = [
+        min(track.cameras[0].height, plan.side) ** 2 * _DRAWN_BYTES for track in views.tracks.values() if track.is_drawn
+    ]
+    sizes += drawn[:FRAME_PICTURES]
     frame_bytes = sum(sizes) + (BETWEEN_PICTURES * median(sizes) if views.avatar_folder else 0)
     longest = max(int(_WINDOW_BYTES / frame_bytes), _SHORTEST_WINDOW)
     plan = replace(plan, window=min(plan.window, longest))

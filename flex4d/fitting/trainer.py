@@ -52,22 +52,25 @@ def fit_window(
 ) -> Gaussians | None:
     """The window's own Gaussians, or None if none are left. `report` takes the share of the work that is done."""
     clock = Clock(views, window)
-    frozen = []
-    for part in neighbours:
-        part = part._replace(times=part.times - clock.origin)
-        births, deaths = part.lifetimes()
-        frozen.append(part.select((deaths >= 0) & (births <= clock.times[window.fitted[-1]])))
-    free = len(start.gaussians.means)
-    optimiser = _optimiser_for(concatenate([start.gaussians, *frozen]).to(device), free)
-    is_real = [track.real for track in views.tracks.values()] + [False] * bool(start.between)
-    rng = np.random.default_rng([seed, window.index])
-
-    _train(optimiser, start, is_real, clock, pick_recipe(views), plan.steps, rng, report)
-
-    result = optimiser.gaussians.select(slice(free))
+    result = start.gaussians
+    if plan.steps:
+        free = len(result.means)
+        optimiser = _optimiser_for(concatenate([result, *_overlapping(neighbours, clock, window)]).to(device), free)
+        is_real = [track.real for track in views.tracks.values()] + [False] * bool(start.between)
+        rng = np.random.default_rng([seed, window.index])
+        _train(optimiser, start, is_real, clock, pick_recipe(views), plan.steps, rng, report)
+        result = optimiser.gaussians.select(slice(free))
     is_kept = clock.owns(result.times) & (result.logit_opacities.sigmoid() > _PRUNE_OPACITY)
     result = result.select(is_kept).to("cpu")
     return result._replace(times=result.times + clock.origin) if len(result.times) else None
+
+
+def _overlapping(neighbours: Sequence[Gaussians], clock: Clock, window: Window) -> Iterator[Gaussians]:
+    """Those of the neighbours' Gaussians that show in the window, in its time."""
+    for part in neighbours:
+        part = part._replace(times=part.times - clock.origin)
+        births, deaths = part.lifetimes()
+        yield part.select((deaths >= 0) & (births <= clock.times[window.fitted[-1]]))
 
 
 def _train(

@@ -40,6 +40,8 @@ def keep_source(views: Views, folder: Path) -> Origin:
 
 def _first_picture(views: Views) -> Path | None:
     """The file by which a photo or a folder of pictures is known. Views made in memory have at most a mask's."""
+    if not views.tracks:
+        return None
     track = views.tracks[views.labels[0]]
     if views.calibrated or not track.files or track.files[0].suffix.lower() not in PICTURE_ENDINGS:
         return None

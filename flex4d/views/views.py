@@ -59,6 +59,10 @@ class Origin(BaseModel):
         return self.model_copy(update={"notes": (*self.notes, *notes), **changes})
 
 
+def not_stored(frame: int) -> np.ndarray:
+    raise InputError("These views' generated pictures were not stored. Make them with `flex4d generate`.")
+
+
 def _nothing_hidden(frame: int) -> None:
     return None
 
@@ -82,6 +86,11 @@ class Track:
     """If frames were selected, the track with all that there were."""
     hidden: Callable[[int], np.ndarray | None] = _nothing_hidden
     """A frame's pixels in which another subject may be in front of this one, if any: bool [height, width]."""
+
+    @property
+    def is_drawn(self) -> bool:
+        """It has no pictures: the fit draws those that it needs from the views' avatar."""
+        return self.read is not_stored
 
     @property
     def threads(self) -> int:
@@ -109,7 +118,7 @@ class Track:
         return replace(
             self,
             cameras=cameras,
-            read=lambda i: self.read(frames[i]),
+            read=not_stored if self.is_drawn else lambda i: self.read(frames[i]),
             hidden=lambda i: self.hidden(frames[i]),
             whole=self.whole or self,
         )
@@ -208,7 +217,9 @@ class Views:
             files = [file_digest(path) for path in track.files]
             digest.update(repr((label, track.has_alpha, track.real, track.distortion, files)).encode())
             for frame, camera in enumerate(track.cameras):
-                digest.update(camera.numbers.tobytes() + (b"" if track.files else track.read(frame).tobytes()))
+                digest.update(
+                    camera.numbers.tobytes() + (b"" if track.files or track.is_drawn else track.read(frame).tobytes())
+                )
         avatar_files = sorted(self.avatar_folder.rglob("[!.]*.safetensors")) if self.avatar_folder else []
         digest.update(repr([file_digest(path) for path in (*self.point_files, *avatar_files)]).encode())
         for subject in self.subjects:

@@ -1,9 +1,10 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flex4d.bodies.human.bvh import MotionClip, relative_to_parents
+from flex4d.bodies.human.bvh import MotionClip
 from flex4d.bodies.human.captures import calibrated
-from flex4d.bodies.human.skeleton import JOINT, JOINTS
+from flex4d.bodies.human.skeleton import JOINT, JOINTS, PARENTS
+from flex4d.bodies.skinning import relative_to
 
 
 def performance(bias):
@@ -12,7 +13,7 @@ def performance(bias):
     pitches[20:, [JOINT["left_hip"], JOINT["right_hip"]]] = -90
     for name, degrees in bias.items():
         pitches[:, JOINT[name]] += degrees
-    return relative_to_parents(Rotation.from_rotvec(pitches[..., None] * (1, 0, 0), degrees=True).as_matrix())
+    return relative_to(PARENTS, Rotation.from_rotvec(pitches[..., None] * (1, 0, 0), degrees=True).as_matrix())
 
 
 def pitch(clip, name):

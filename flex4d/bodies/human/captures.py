@@ -13,9 +13,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from flex4d.bodies.anatomy import MIRROR
-from flex4d.bodies.human.bvh import HINGES, MotionClip, read_bvh, relative_to_parents
+from flex4d.bodies.human.bvh import HINGES, MotionClip, read_bvh
 from flex4d.bodies.human.skeleton import HIGHEST, JOINT, JOINTS, LOWEST, PARENTS
-from flex4d.bodies.skinning import turn_onto
+from flex4d.bodies.skinning import relative_to, turn_onto
 
 _UP = np.array([0, 0, 1.0])
 _AXIAL = [JOINT[name] for name in ("pelvis", "waist", "ribs", "chest", "neck", "head")]
@@ -91,7 +91,7 @@ def _stances(world: np.ndarray) -> np.ndarray:
 
 
 def _corrected(rotations: np.ndarray, corrections: np.ndarray) -> np.ndarray:
-    local = relative_to_parents(_in_world(rotations) @ corrections)
+    local = relative_to(PARENTS, _in_world(rotations) @ corrections)
     for side, flip in _SIDES:
         collar, shoulder = JOINT[f"{side}_collar"], JOINT[f"{side}_shoulder"]
         if np.allclose(rotations[:, collar], rotations[0, collar], atol=1e-4):  # it was not captured

@@ -24,6 +24,8 @@ from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats, join
 from flex4d.views import Points, Views
 
+FRAME_PICTURES = 12
+"""The most that are drawn of a frame."""
 _TICK_PICTURES = 4
 BETWEEN_PICTURES = _TICK_PICTURES * (TICKS - 1)
 """Drawn between one frame and the next."""
@@ -50,7 +52,7 @@ class AvatarSource:
 
     def __init__(self, folder: Path, views: Views, window: Window, plan: Plan) -> None:
         self._avatar = Avatar.open(folder)
-        self._window, self._plan = window, plan
+        self._views, self._window, self._plan = views, window, plan
         self._clock = Clock(views, window)
         self._offset = views.origin.start + self._clock.origin - self._avatar.start
         self._camera_index = len(views.labels)
@@ -97,11 +99,19 @@ class AvatarSource:
         time, duration = self._clock.times[frame], _BRIEF_DURATION * self._clock.periods[frame]
         return [moving(*pair, time, duration, self._plan.sh_degree) for pair in found]
 
-    def between(self, frame: int, targets: Sequence[Target], rng: np.random.Generator) -> dict[float, list[Target]]:
+    def undrawn(self, frame: int, rng: np.random.Generator) -> list[Target]:
+        """A frame's pictures from some of the cameras that have none stored."""
+        splats = self._frame(frame).splats
+        tracks = [(index, track) for index, track in enumerate(self._views.tracks.values()) if track.is_drawn]
+        chosen = [tracks[number] for number in rng.permutation(len(tracks))[:FRAME_PICTURES]]
+        return [drawn_target(splats, index, track.cameras[frame], self._plan.side) for index, track in chosen]
+
+    def between(self, frame: int, rng: np.random.Generator) -> dict[float, list[Target]]:
         """Pictures of the ticks about a frame, from some of its cameras, by their times."""
         splats, velocities = self._frame(frame)
         # From a real camera's place they would undo what its own pictures teach.
-        cameras = [target.whole for target in targets if not target.is_real] or [target.whole for target in targets]
+        tracks = list(self._views.tracks.values())
+        cameras = [track.cameras[frame] for track in [track for track in tracks if not track.real] or tracks]
         pictures = {}
         for time in self._times[(np.rint(self._places) == frame) & (self._places != frame)].tolist():
             extras = _advanced(self._extras(splats), velocities[self._count :], time - self._clock.times[frame])

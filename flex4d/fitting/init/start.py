@@ -59,7 +59,9 @@ def _from_avatar(
     between: dict[float, list[Target]] = {}
     for done, (frame, targets) in enumerate(frames.items(), 1):
         parts += source.brief_seeds(frame, [target for target in targets if target.is_real])
-        between |= source.between(frame, targets, rng)
+        if plan.steps:
+            between |= source.between(frame, rng)
+            targets += source.undrawn(frame, rng)
         report(done / len(frames))
     return Start(frames, between, concatenate(parts), source.size)
 

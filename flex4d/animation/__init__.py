@@ -1,0 +1,1 @@
+"""Giving an avatar new motion."""
