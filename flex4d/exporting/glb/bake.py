@@ -3,6 +3,7 @@
 A texel's colour depends only on its place on the surface, so the two sides of a seam agree.
 """
 
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -19,8 +20,9 @@ from flex4d.runtime.kernels import fast_math_kernel
 from flex4d.runtime.threads import mapped
 
 _REACH = 3.0  # standard deviations within which a Gaussian counts
-_LEAST_FACING = 0.0  # the cosine between the surface's normals at a texel and at a Gaussian that counts there
-_CONE = 0.3  # the tangent of the spread of the looks about the normal, over which the order in depth is averaged
+_DILATION = 0.3  # of the usual Gaussian's width. The rasteriser widened the small ones as they were learnt
+_MOST_HEIGHT = 2.0  # standard deviations above a texel, beyond which a Gaussian is of another layer
+_CONE = 0.7  # the tangent of the spread of the looks about the normal, over which the order in depth is averaged
 _FILL_NEIGHBOURS = 8  # Gaussians whose mean colour a vertex takes where none covers it
 _FILL_WEIGHT = 1e-3
 _BAND = 64  # rows of texels that a thread takes
@@ -31,6 +33,7 @@ def bake(gaussians: BoundGaussians, surface: ShownSurface, unwrapped: Unwrapped,
     vertices = surface.mix @ gaussians.vertices
     normals = surface.mix @ vertex_normals(gaussians.vertices, gaussians.faces)
     discs = gaussians.select(is_disc(gaussians))
+    discs = replace(discs, scales=np.hypot(discs.scales, _DILATION * np.median(discs.scales[:, :2])))
     nearest = KDTree(discs.origins).query(vertices, range(1, min(_FILL_NEIGHBOURS, len(discs.anchors)) + 1))[1]
     attributes = np.c_[vertices, unit(normals), discs.colours[nearest].mean(1)].astype(np.float32)
 
@@ -39,7 +42,8 @@ def bake(gaussians: BoundGaussians, surface: ShownSurface, unwrapped: Unwrapped,
     near = _near_faces(discs, vertices[surface.faces], surface.is_cap)
     axes = Rotation.from_quat(discs.quats, scalar_first=True).as_matrix().mT
     whitening = (axes / discs.scales[..., None]).reshape(-1, 9)
-    columns = discs.origins + discs.means, discs.normals, discs.colours, discs.opacities, whitening
+    ceilings = _MOST_HEIGHT * discs.scales.max(1)
+    columns = discs.origins + discs.means, discs.normals, discs.colours, discs.opacities, whitening, ceilings
     table = np.column_stack(columns).astype(np.float32)
 
     def blend(top: int) -> np.ndarray:
@@ -81,7 +85,8 @@ def _blend(
 ) -> np.ndarray:
     """A vertex's attributes are its place, normal and fill colour.
 
-    A Gaussian's row is its centre, the surface's normal, its colour, its opacity, and the matrix that makes it round.
+    A Gaussian's row is its centre, the surface's normal, its colour, its opacity, the matrix that makes it round, and
+    how far above a texel it may be.
     """
     picture = np.zeros((*face.shape, 3), np.uint8)
     texel = np.empty(9, np.float32)
@@ -101,9 +106,12 @@ def _blend(
             count = 0
             for entry in range(starts[f], starts[f + 1]):
                 g = near[entry]
-                if nx * gaussians[g, 3] + ny * gaussians[g, 4] + nz * gaussians[g, 5] <= _LEAST_FACING:
+                if nx * gaussians[g, 3] + ny * gaussians[g, 4] + nz * gaussians[g, 5] <= 0:  # it faces away
                     continue
                 dx, dy, dz = gaussians[g, 0] - texel[0], gaussians[g, 1] - texel[1], gaussians[g, 2] - texel[2]
+                height = dx * nx + dy * ny + dz * nz
+                if height > gaussians[g, 19]:
+                    continue
                 dd = dn = nn = np.float32(0)
                 for k in range(10, 19, 3):
                     d = gaussians[g, k] * dx + gaussians[g, k + 1] * dy + gaussians[g, k + 2] * dz
@@ -112,7 +120,7 @@ def _blend(
                 squared_distance = dd - dn * dn / nn
                 if squared_distance < _REACH**2:
                     met[count, 0], met[count, 1], met[count, 2] = dx, dy, dz
-                    met[count, 3] = dx * nx + dy * ny + dz * nz
+                    met[count, 3] = height
                     met[count, 4] = gaussians[g, 9] * np.exp(np.float32(-0.5) * squared_distance)
                     rows[count] = g
                     count += 1
