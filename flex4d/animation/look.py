@@ -59,7 +59,7 @@ def _filled(rest: BoundGaussians, creases: np.ndarray) -> np.ndarray:
     """The Gaussians' colours (N, 3), with those in the creases (V,) filled in from the surface about them."""
     colours = rest.colours
     trust = (1 - rest.interpolation @ creases)[:, None]
-    sums = rest.interpolation.T @ np.c_[trust**2 * colours, trust**2, np.ones(len(colours))]
+    sums = rest.interpolation.T @ np.c_[trust**4 * colours, trust**4, np.ones(len(colours))]
     sums /= sums[:, 4:] + 1e-9
     laplacian = sparse.eye_array(len(creases)) - neighbour_mean(rest.faces, len(creases))
     system = sparse.diags_array(sums[:, 3] + 1e-9) + _SPREAD * laplacian

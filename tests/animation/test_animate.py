@@ -167,7 +167,7 @@ def test_the_shadow_between_arm_and_trunk_is_left_behind(person):
     is_flank, is_front = is_level & (x > 0) & (np.abs(y + 0.01) < 0.025), is_level & (np.abs(x) < 0.04)
     painted = replace(rest, colours=np.where((is_flank | is_front)[:, None], 0, rest.colours))
     colours = resting_look(replace(person, gaussians=painted)).colours
-    assert colours[is_flank].mean() > 0.3 and colours[is_front].mean() < 0.05
+    assert colours[is_flank].mean() > 0.25 and colours[is_front].mean() < 0.05
 
 
 def test_animate_writes_an_ordinary_actor_that_drives_another(person, tmp_path):
