@@ -9,6 +9,7 @@ const FARTHEST_ZOOM = 5;
 const NEAR_PLANE = 1 / 300;
 const FAR_PLANE = 1e4;
 
+const MARGIN = 1.05; // around the actor, in the first view
 const LEAST_FREE = 0.5; // of the height: a bar that covers more may hide the actor
 
 const vector = (values) => new THREE.Vector3(...values);
@@ -97,7 +98,7 @@ export class OrbitCamera extends THREE.EventDispatcher {
     const { times, following, fov } = this.#settings;
     const view = this.#path ? following : this.#settings;
     const side = Math.min(width, height);
-    const scale = side / Math.min(width, height - covered);
+    const scale = (MARGIN * side) / Math.min(width, height - covered);
     const toEye = vector(view.eye).sub(vector(view.target)).multiplyScalar(scale);
     const metresPerPixel = (2 * toEye.length() * Math.tan(THREE.MathUtils.degToRad(fov / 2))) / side;
     const target = vector(view.target).add(this.#travel(times[0], this.#time));
