@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import torch
-
 from flex4d.errors import InputError
 from flex4d.runtime.progress import Progress
 from flex4d.splats.actor import Actor
@@ -27,9 +25,19 @@ _LEAST_CORRECTION_RATE = 150e3  # bytes a second, however much else there is to 
 
 
 def write_compact(
-    path: Path, actor: Actor, span: tuple[float, float], radius: float, progress: Progress, sh_degree: int | None = None
+    path: Path,
+    actor: Actor,
+    span: tuple[float, float],
+    radius: float,
+    progress: Progress,
+    sh_degree: int | None = None,
+    *,
+    is_local: bool = False,
 ) -> None:
-    """What shows between two of the actor's times. Precision follows `radius`, the subject's size in metres."""
+    """What shows between two of the actor's times. Precision follows `radius`, the subject's size in metres.
+
+    If the file `is_local`, its size matters less than the wait, so avatars are used only where nothing else fits.
+    """
     degree = actor.sh_degree if sh_degree is None else min(actor.sh_degree, sh_degree)
     coefficients = (degree + 1) ** 2
     texels_per_gaussian = 4 + math.ceil(3 * coefficients / 4)  # its geometry, then four SH values to a texel
@@ -43,9 +51,8 @@ def write_compact(
         chunks = [header(count=count, coefficients=coefficients)]
         done = 0
         for block in blocks:
-            sh = torch.nn.functional.pad(block.sh, (0, 0, 0, coefficients - block.sh.shape[1]))  # or cut
-            chunks += freetime_table(block._replace(sh=sh), radius, actor.fps)
-            done += len(sh)
+            chunks += freetime_table(block._replace(sh=block.sh[:, :coefficients]), radius, actor.fps)
+            done += len(block.means)
             progress("Pack", done, count)
         return chunks
 
@@ -54,17 +61,18 @@ def write_compact(
     seconds = times[-1] - times[0] + 1 / actor.fps
     avatars = lasting_avatars(actor, times)
     budget = len(avatars) * (_BASE_BYTES + _BYTES_PER_SECOND * seconds)
-    if avatars and count * BYTES_PER_GAUSSIAN > budget:
+    is_too_large = count > limit or (not is_local and count * BYTES_PER_GAUSSIAN > budget)
+    if avatars and is_too_large:
         if len(avatars) * seconds > MAX_AVATAR_SECONDS:
             most = MAX_AVATAR_SECONDS / len(avatars)
             raise InputError(f"That is {seconds:.0f} s, and the player holds {most:.0f} s. Use --start and --end.")
         rigged = RiggedActor(actor, avatars, _blocks(actor, span), times, limit, progress)
         unbound = tables(rigged.unbound, _count(rigged.unbound))
-        spare = budget - deflated_size(unbound + rigged.chunks(None))
+        spare = budget - deflated_size(unbound + rigged.chunks())
         frame_budget = max(spare, _LEAST_CORRECTION_RATE * seconds) / len(times)
         if rigged.is_faithful(radius, frame_budget):
-            # Corrections depend on the view, as the harmonics do.
-            _write(path, unbound + rigged.chunks(None if sh_degree == 0 else frame_budget), has_avatars=True)
+            corrections = [] if sh_degree == 0 else list(rigged.corrections(frame_budget))  # they depend on the view
+            _write(path, unbound + rigged.chunks(corrections), has_avatars=True)
             return
     _write(path, tables(_blocks(actor, span), count), has_avatars=False)
 

@@ -3,6 +3,7 @@
 The fit learns the same detail from the same pictures, but spreads it over far more Gaussians than a page should load.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -17,19 +18,24 @@ from flex4d.splats.raster import rasterise
 from flex4d.splats.splats import Splats, join
 from flex4d.viewer.series import Block, sparse_frame
 from flex4d.viewer.skinned import OPPONENT
+from flex4d.viewer.tables import header, quantise, table
 
-SIZE_STEP = 0.06  # of the scales' logarithm
-COLOUR_STEP = 0.026
 _SHIFT_STEP = 0.15  # pixels
-# For each channel, in its steps: right, down, size, then the opponent colours.
-_RATES = np.array([2.3, 2.3, 1.2, 2, 2, 2], np.float32)[:, None]
-_REACH = np.array([60, 60, 12, 60, 60, 60], np.float32)[:, None]
+_SIZE_STEP = 0.06  # of a scale's logarithm
+_COLOUR_STEP = 0.018
+_VIEWPOINT_STEP = 1e-7  # metres
+# For each channel, in its steps: right, down, a disc's two widths, then the opponent colours.
+_RATES = np.array([2, 2, 1.5, 1.5, 2.7, 1.5, 1.5], np.float32)[:, None]
+_REACH = np.array([60, 60, 14, 14, 80, 80, 80], np.float32)[:, None]
 
 _MOST_STEPS = 10
 _MOMENTUM, _SQUARE_MOMENTUM = 0.35, 0.7
 _FASTER, _SLOWER = 1.3, 0.65  # by which a rate changes while its gradient keeps its sign, and when that turns
+_MOST_SPEEDUP = 3
+_CARRIED = 0.7  # of the changes in the frame before, with which a frame starts
+_CARRIED_RATE = 0.75  # of the usual rates, after such a start
 _EPSILON = 0.003  # of the gradient for each first step, so that a Gaussian that is nearly hidden hardly moves
-_GOAL = 0.65  # of the actor's own error, which leaves room for rounding here and in the browser
+_GOAL = 0.95  # of the actor's own error, which leaves room for rounding here and in the browser
 _ALPHA_WEIGHT = 0.5
 _MAX_SIDE = 1024  # pixels
 _MARGIN = 8  # pixels
@@ -80,7 +86,16 @@ class Correction(NamedTuple):
         return _corrected(splats, self.viewpoint, torch.from_numpy(self.block.frame(0)).view(len(_RATES), -1))
 
 
-def solve_correction(splats: Splats, others: Splats, target: Target, budget: float) -> Correction:
+def correction_chunks(corrections: Sequence[Correction]) -> list[bytes]:
+    viewpoints = np.array([correction.viewpoint for correction in corrections])
+    chunks = [header(sizeStep=_SIZE_STEP, colourStep=_COLOUR_STEP)]
+    chunks += [chunk for correction in corrections for chunk in correction.block.chunks()]
+    return chunks + table(quantise(viewpoints, _VIEWPOINT_STEP, is_delta=True))
+
+
+def solve_correction(
+    splats: Splats, others: Splats, target: Target, budget: float, before: Correction | None = None
+) -> Correction:
     """Changes to `splats`, within `budget` bytes, that bring them and the `others` as near the target as the actor.
 
     It is Adam with a rate for each value that adapts as in Rprop, which reaches far and settles in a few steps.
@@ -90,29 +105,33 @@ def solve_correction(splats: Splats, others: Splats, target: Target, budget: flo
     viewpoint = np.vstack([camera.position, _SHIFT_STEP * metres_per_pixel * camera.world_to_camera[:2, :3]])
     changes, mean, square = np.zeros((3, len(_RATES), len(splats.means)), np.float32)
     rates = _RATES + changes
+    if before:
+        changes = _CARRIED * before.block.frame(0).reshape(changes.shape)
+        rates *= _CARRIED_RATE
     for step in range(1, _MOST_STEPS + 1):
         leaf = torch.from_numpy(changes).requires_grad_()
         with torch.enable_grad():
             image = rasterise(join([_corrected(splats, viewpoint, leaf), others]), camera)
             error = _error(image - target.pixels)
-        if error.item() <= _GOAL * target.actors_error:
+        if step > 1 and error.item() <= _GOAL * target.actors_error:
             break
         gradient = torch.autograd.grad(error, leaf)[0].numpy() * _RATES
         if step > 1:
             rates *= np.where(gradient * mean > 0, np.float32(_FASTER), np.float32(_SLOWER))
         mean += (gradient - mean) * ((1 - _MOMENTUM) / (1 - _MOMENTUM**step))
         square += (gradient**2 - square) * ((1 - _SQUARE_MOMENTUM) / (1 - _SQUARE_MOMENTUM**step))
-        changes = (changes - rates * mean / (np.sqrt(square) + _EPSILON)).clip(-_REACH, _REACH)
+        changes = changes - np.minimum(rates, _MOST_SPEEDUP * _RATES) * mean / (np.sqrt(square) + _EPSILON)
+        changes = changes.clip(-_REACH, _REACH)
     gains = np.abs(changes) / _RATES * np.sqrt(square)
     return Correction(viewpoint, sparse_frame(np.rint(changes).ravel(), gains.ravel(), budget))
 
 
 def _corrected(splats: Splats, viewpoint: np.ndarray, changes: Tensor) -> Splats:
-    shifts, sizes, colours = changes.split([2, 1, 3])
-    sh = splats.sh + (colours.T @ torch.from_numpy(OPPONENT * np.float32(COLOUR_STEP / DC)))[:, None]
+    shifts, sizes, colours = changes.split([2, 2, 3])
+    sh = splats.sh + (colours.T @ torch.from_numpy(OPPONENT * np.float32(_COLOUR_STEP / DC)))[:, None]
     return splats._replace(
         means=splats.means + shifts.T @ torch.from_numpy(viewpoint[1:]).float(),
-        scales=splats.scales * (SIZE_STEP * sizes.T).exp(),
+        scales=splats.scales * (_SIZE_STEP * sizes[[0, 1, 0]].T).exp(),
         sh=sh.clamp(-0.499 / DC, 0.5 / DC),  # the rasteriser gives a black Gaussian's colour no gradient
     )
 

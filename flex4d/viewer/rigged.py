@@ -1,7 +1,7 @@
 """An actor stored as its avatars, the Gaussians that they do not account for, and corrections from its real camera."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -13,22 +13,22 @@ from flex4d.cameras import orbit_camera
 from flex4d.errors import InputError
 from flex4d.media.pictures import spread_frames
 from flex4d.rendering.shots import orbit_distance
-from flex4d.runtime.progress import Progress, notify
+from flex4d.runtime.progress import Progress, notify, track
 from flex4d.splats.actor import Actor
 from flex4d.splats.gaussians import Gaussians
 from flex4d.splats.raster import rasterise
 from flex4d.splats.splats import Splats, join
 from flex4d.storage.records import VIEWS_MANIFEST
-from flex4d.viewer.corrections import COLOUR_STEP, SIZE_STEP, Correction, Target, solve_correction, target_of
+from flex4d.viewer.corrections import Correction, Target, correction_chunks, solve_correction, target_of
 from flex4d.viewer.freetime import Timeline
 from flex4d.viewer.skinned import PackedAvatar
-from flex4d.viewer.tables import header, quantise, table
+from flex4d.viewer.tables import header
 from flex4d.views import Views, open_views
 from flex4d.views.views import nearest_frames
 
-_REACH = 0.02  # of a subject's size: an actor's Gaussian that is nearer to an avatar's is accounted for
+_REACH = 0.02  # of a subject's size: an actor's Gaussian that is nearer to an avatar's may be left out
+_EXTRAS_RATE = 17_000  # Gaussians a second, beyond which no more are taken from within that reach
 _SAME_MOMENT = 0.05  # frames
-_VIEWPOINT_STEP = 1e-7  # metres
 _TRIAL_FRAMES, _TRIAL_CAMERAS = 3, 4
 _TRIAL_AZIMUTHS = (60, 180, 300)
 _TRIAL_SIDE = 256  # pixels
@@ -72,16 +72,13 @@ class RiggedActor:
         self._actor = actor
         self._times = np.array(times)
         self._progress = progress
-        report = self._reporter("Pack the avatar", len(avatars) * len(times))
-        self.avatars = [PackedAvatar(*pair, self._times, actor.fps, report) for pair in avatars.items()]
+        self.avatars = [PackedAvatar(one, self._times + offset, actor.fps, progress) for one, offset in avatars.items()]
         self._own = lru_cache(_TRIAL_FRAMES)(lambda frame: join([avatar.at(frame) for avatar in self.avatars]))
-        extras = [block for avatar in self.avatars for block in avatar.extras]
-        self.unbound = extras + list(self._unaccounted(blocks, Timeline(extras), most))
+        self.unbound = self._unaccounted(blocks, most)
         """The Gaussians that follow no skeleton."""
         self._timeline = Timeline(self.unbound)
         self._views = _real_views(actor)
-        self._labels = [label for label, track in self._views.tracks.items() if track.real] if self._views else []
-        self._corrections: dict[int, Correction] = {}
+        self._labels = [label for label, own in self._views.tracks.items() if own.real] if self._views else []
 
     def is_faithful(self, radius: float, frame_budget: float) -> bool:
         """Whether, in a few frames, it looks like the actor from all round and is about as near the real pictures."""
@@ -92,55 +89,68 @@ class RiggedActor:
             errors = np.zeros(2)
             for frame in frames:
                 if target := self._target(index, frame):
-                    own = self._own(frame) if index else self._correction(frame, frame_budget).applied(self._own(frame))
-                    errors += target.error(join([own, self._others(frame)])), target.actors_error
+                    own = self._own(frame)
+                    others = self._others(frame)
+                    if index == 0:
+                        own = solve_correction(own, others, target, frame_budget).applied(own)
+                    errors += target.error(join([own, others])), target.actors_error
             if errors[0] > 10 ** (_MOST_LOSS / 10) * errors[1] > 0:
                 return False
         return True
 
-    def chunks(self, frame_budget: float | None) -> list[bytes]:
-        """All but the unbound Gaussians. Without a budget for each frame's corrections, there are none."""
-        is_corrected = frame_budget is not None and bool(self._labels)
-        chunks = [header(times=self._times.tolist(), avatars=len(self.avatars), corrected=is_corrected)]
+    def chunks(self, corrections: Sequence[Correction] = ()) -> list[bytes]:
+        """All but the unbound Gaussians."""
+        chunks = [header(times=self._times.tolist(), avatars=len(self.avatars), corrected=bool(corrections))]
         chunks += [chunk for avatar in self.avatars for chunk in avatar.chunks]
-        if frame_budget is not None and is_corrected:
-            report = self._reporter("Match the video", len(self._times))
-            chunks.append(header(sizeStep=SIZE_STEP, colourStep=COLOUR_STEP))
-            viewpoints = []
-            for frame in range(len(self._times)):
-                viewpoint, block = self._correction(frame, frame_budget)
-                viewpoints.append(viewpoint)
-                chunks += block.chunks()
-                report()
-            chunks += table(quantise(np.array(viewpoints), _VIEWPOINT_STEP, is_delta=True))
-        return chunks
+        return chunks + correction_chunks(corrections) if corrections else chunks
 
-    def _reporter(self, task: str, total: int) -> Callable[[], None]:
-        counts = iter(range(1, total + 1))
-        return lambda: self._progress(task, next(counts), total)
+    def corrections(self, frame_budget: float) -> Iterator[Correction]:
+        """One for each frame, from the first real camera, if there is one."""
+        if not self._labels:
+            return
+        correction = None
+        for frame in track(range(len(self._times)), "Match the video", self._progress):
+            own = self._own(frame)
+            if target := self._target(0, frame):
+                correction = solve_correction(own, self._others(frame), target, frame_budget, correction)
+            else:
+                correction = Correction.none(len(own.means))
+            yield correction
 
-    def _unaccounted(self, blocks: Iterable[Gaussians], extras: Timeline, most: int) -> Iterator[Gaussians]:
-        """The actor's Gaussians that lie away from the avatars, as those of a subject without one do."""
+    def _unaccounted(self, blocks: Iterable[Gaussians], most: int) -> list[Gaussians]:
+        """The actor's Gaussians far from any avatar; then those of the avatars' extras, the farthest first."""
+        found = []
+        count = 0
+        for block, distances in self._distances(blocks):
+            rows = distances > 0
+            found.append((block.select(torch.from_numpy(rows)), distances[rows]))
+            count += int(np.isinf(distances).sum())
+            if count > most:
+                break
+        ranked = np.sort(np.concatenate([[0], *(distances for _, distances in found)]))[::-1]
+        quota = int(_EXTRAS_RATE * len(self.avatars) * len(self._times) / self._actor.fps)
+        least = ranked[min(quota, len(ranked) - 1)]
+        kept = (block.select(torch.from_numpy(distances >= least)) for block, distances in found)
+        return [block for block in kept if len(block.means)]
+
+    def _distances(self, blocks: Iterable[Gaussians]) -> Iterator[tuple[Gaussians, np.ndarray]]:
+        """Metres from the avatars' own Gaussians: infinite beyond their reach, else 0 unless an extra is nearer."""
         reach = _REACH * max(avatar.size for avatar in self.avatars)
 
         @lru_cache(1)  # the blocks are in order of time
-        def tree(frame: int) -> KDTree:
-            means = join([self._own(frame), *extras.at(self._times[frame])]).means
-            return KDTree(means.numpy(), balanced_tree=False, compact_nodes=False)
+        def trees(frame: int) -> list[KDTree]:
+            extras = np.vstack([avatar.extras[frame] for avatar in self.avatars])
+            return [KDTree(means, balanced_tree=False) for means in (self._own(frame).means.numpy(), extras)]
 
-        count = 0
         for block in blocks:
             frames = nearest_frames(self._times, block.times.numpy())
             means = block.pose(torch.from_numpy(self._times[frames]).float()).means.numpy()
-            is_far = np.zeros(len(means), bool)
+            distances = np.zeros(len(means))
             for frame in np.unique(frames).tolist():
                 rows = frames == frame
-                is_far[rows] = tree(frame).query(means[rows], distance_upper_bound=reach)[0] > reach
-            if is_far.any():
-                yield block.select(torch.from_numpy(is_far))
-            count += int(is_far.sum())
-            if count > most:
-                return
+                own, extra = (tree.query(means[rows], distance_upper_bound=reach)[0] for tree in trees(frame))
+                distances[rows] = np.where(extra <= own, own, 0)
+            yield block, distances
 
     def _others(self, frame: int) -> Splats:
         none = Splats(*(field[:0] for field in self._own(frame)))
@@ -156,17 +166,6 @@ class RiggedActor:
             return None
         label = self._labels[index]
         return target_of(views.picture(label, nearest), views.camera(label, nearest), self._actor.at(time))
-
-    def _correction(self, frame: int, budget: float) -> Correction:
-        if frame not in self._corrections:
-            own = self._own(frame)
-            target = self._target(0, frame)
-            self._corrections[frame] = (
-                solve_correction(own, self._others(frame), target, budget)
-                if target
-                else Correction.none(len(own.means))
-            )
-        return self._corrections[frame]
 
     def _psnr_all_round(self, frame: int, radius: float) -> float:
         time = self._times[frame]

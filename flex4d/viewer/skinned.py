@@ -1,18 +1,15 @@
 """An avatar as tables of actor.f4d: its Gaussians at rest, its poses and its residuals. player/avatar.js reads them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import torch
-from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from flex4d.avatar.binding import BoundGaussians
 from flex4d.avatar.model import Avatar
 from flex4d.meshes import unit
-from flex4d.splats.formats.fields import log_scales, logit_opacities, spatial_order
-from flex4d.splats.gaussians import Gaussians
+from flex4d.runtime.progress import Progress
+from flex4d.splats.formats.fields import log_scales, spatial_order
 from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats
 from flex4d.viewer.freetime import by_largest
@@ -30,30 +27,26 @@ _FINEST_COLOUR_STEP = 12 / 255  # of a principal component, whose error is sprea
 _FINEST_DISPLACEMENT_STEP = 1 / 1500  # likewise, of the subject's size
 _COLOUR_RATE, _DISPLACEMENT_RATE = 80e3, 40e3  # bytes a second, at most
 _RIDGE = 1e-5  # where a blend of bones is singular, a displacement stays finite
-_BRIEF_DURATION = 0.35  # frames
 
 
 class PackedAvatar:
-    """An avatar, quantised, at some `times` of an actor whose time 0 is the avatar's `offset`."""
+    """An avatar, quantised, at some of its `times`."""
 
-    def __init__(
-        self, avatar: Avatar, offset: float, times: np.ndarray, fps: float, report: Callable[[], None]
-    ) -> None:
+    def __init__(self, avatar: Avatar, times: np.ndarray, fps: float, progress: Progress) -> None:
         self.size = float(np.ptp(avatar.gaussians.origins, axis=0).max())
         """Metres."""
         self.count = len(avatar.gaussians.means)
         skeleton = avatar.skeleton
         self.chunks = [header(parents=skeleton.parents.tolist(), joints=skeleton.joints.tolist())]
-        self.extras: list[Gaussians] = []
-        """Those of each frame that has some. They are not in the chunks."""
+        self.extras: list[np.ndarray] = []
+        """For each frame, the places (E, 3) of the avatar's extras. They are not in the chunks."""
         self._avatar = avatar
-        self._offset = offset
-        self._times = times + offset
+        self._times = times
         ordered, self._vertex_order, self._order = _in_spatial_order(avatar.gaussians)
         self._pack_motion()
         self._rest = self._pack_rest(self._pack_surface(ordered), ordered.origins + ordered.means)
         self._blocks: list[tuple[Block, Block]] = []
-        self._pack_residuals(fps, report)
+        self._pack_residuals(fps, progress)
 
     def at(self, frame: int) -> Splats:
         """What the player shows of the avatar's own Gaussians."""
@@ -102,16 +95,15 @@ class PackedAvatar:
         at_rest = replace(skeleton, to_t_pose=np.broadcast_to(np.eye(3), skeleton.to_t_pose.shape))
         self._bones = at_rest.pose(local, pelvis)
 
-    def _pack_residuals(self, fps: float, report: Callable[[], None]) -> None:
+    def _pack_residuals(self, fps: float, progress: Progress) -> None:
         for first in range(0, len(self._times), _BLOCK):
             residuals = []
             for time in self._times[first : first + _BLOCK]:
                 splats = self._avatar.at(time)
                 colours = splats.sh[: self.count, 0].numpy() * DC + 0.5 - self._avatar.gaussians.colours
                 residuals.append((self._displacements(time).T.ravel(), (OPPONENT @ colours[self._order].T).ravel()))
-                if len(splats.means) > self.count:
-                    self.extras.append(self._brief(splats, time, fps))
-                report()
+                self.extras.append(splats.means[self.count :].numpy().copy())
+                progress("Pack the avatar", len(self.extras), len(self._times))
             displacements, colours = map(np.stack, zip(*residuals, strict=True))
             seconds = len(residuals) / fps
             shapes = low_rank(displacements, _FINEST_DISPLACEMENT_STEP * self.size, _DISPLACEMENT_RATE * seconds)
@@ -127,16 +119,6 @@ class PackedAvatar:
         moves = self._avatar.vertices(time) - bones.skin(rest.vertices, rest.weights)
         solved = np.linalg.solve(blends.mT @ blends + _RIDGE * np.eye(3), blends.mT @ moves[..., None])
         return solved[self._vertex_order, :, 0].astype(np.float32)
-
-    def _brief(self, splats: Splats, time: float, fps: float) -> Gaussians:
-        """A frame's extras, each moving with the nearest of the avatar's own."""
-        means, quats, scales, opacities, sh = (field[self.count :].numpy() for field in splats)
-        nearest = KDTree(splats.means[: self.count].numpy(), balanced_tree=False).query(means, eps=1)[1]
-        velocities = self._avatar.velocities(time)[nearest]
-        times = np.full(len(means), time - self._offset)
-        log_durations = np.full(len(means), np.log(_BRIEF_DURATION / fps))
-        fields = means, velocities, times, log_durations, log_scales(scales), quats, logit_opacities(opacities), sh
-        return Gaussians(*(torch.from_numpy(field).float() for field in fields))
 
 
 def _in_spatial_order(gaussians: BoundGaussians) -> tuple[BoundGaussians, np.ndarray, np.ndarray]:

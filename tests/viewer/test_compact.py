@@ -16,7 +16,7 @@ from splat_samples import random_splats, save_actor
 from tool_samples import BLUE, blobs, on_white, program, psnr
 from trimesh.creation import icosphere
 
-from flex4d import Avatar, InputError
+from flex4d import Avatar, InputError, export
 from flex4d.avatar.binding import BoundGaussians, facing_quats
 from flex4d.avatar.model import Residual
 from flex4d.bodies.skinning import Skeleton
@@ -30,9 +30,10 @@ from flex4d.splats.gaussians import Gaussians, concatenate
 from flex4d.splats.harmonics import DC
 from flex4d.splats.raster import draw
 from flex4d.splats.splats import Splats, join
-from flex4d.viewer import compact, skinned, view
+from flex4d.viewer import compact, skinned
 from flex4d.viewer.libraries import copy_libraries, import_map
 from flex4d.viewer.series import low_rank
+from flex4d.viewer.server import serve
 from flex4d.viewer.tables import deflated_size
 from flex4d.views import Origin
 
@@ -105,10 +106,10 @@ def film(folder, at, cameras):
     (folder / "input/transforms.json").write_text(json.dumps({"frames": entries, "fps": FPS}))
 
 
-def pack(actor, span=None, sh_degree=None):
+def pack(actor, span=None, **options):
     """Returns the file's first header."""
     path = actor.path.with_name("actor.f4d")
-    compact.write_compact(path, actor, span or (0, actor.times[-1]), 0.9, silent, sh_degree)
+    compact.write_compact(path, actor, span or (0, actor.times[-1]), 0.9, silent, **options)
     data = gzip.decompress(path.read_bytes())
     end = 4 + int.from_bytes(data[:4], "little")
     header = json.loads(data[4:end])
@@ -241,6 +242,13 @@ def test_a_clip_that_is_too_long_for_the_player_is_refused(tmp_path, monkeypatch
     assert pack(actor, (0.1, 0.3))["rigged"]
 
 
+def test_a_local_file_has_avatars_only_if_the_gaussians_would_not_fit(tmp_path, monkeypatch):
+    actor = write_actor(tmp_path, with_detail(write_avatar(tmp_path / "avatar")))
+    assert not pack(actor, is_local=True)["rigged"]
+    monkeypatch.setattr(compact, "MAX_TEXELS", 1000)
+    assert pack(actor, is_local=True)["rigged"]
+
+
 def test_a_series_keeps_to_its_budget_and_spends_it_on_the_main_components():
     rng = np.random.default_rng(0)
     signal = rng.normal(size=(16, 2)) @ rng.normal(size=(2, 3000))
@@ -253,7 +261,8 @@ def test_a_series_keeps_to_its_budget_and_spends_it_on_the_main_components():
 @pytest.mark.slow
 def test_a_screenshot_of_an_avatar_matches_the_render(page, tmp_path):
     avatar, camera = write_avatar(tmp_path / "avatar"), orbit_camera(50, 20, 3, width=320, height=256)
-    with view(write_actor(tmp_path, lambda time: avatar.at(time + LEAD)), background="white", offline=True) as viewer:
+    actor = write_actor(tmp_path, lambda time: avatar.at(time + LEAD))
+    with serve(export(actor, tmp_path / "site", format="web", background="white", offline=True).folder) as viewer:
         fov = np.degrees(2 * np.arctan(128 / camera.fy))
         page.goto(
             f"{viewer.url}?time=0.25&eye={','.join(map(str, camera.position))}&target=0,0,0.9&fov={fov}&controls=0"

@@ -4,7 +4,7 @@ import { MathUtils, Vector3 } from "three";
 import { SPLAT } from "./avatar.js";
 import { Series } from "./series.js";
 
-const CHANNELS = 6; // right, down, size, and three of colour
+const CHANNELS = 7; // right, down, a disc's two widths, and three of colour
 const [NONE, WHOLE] = [60, 10].map((degrees) => Math.cos(MathUtils.degToRad(degrees)));
 
 export class Corrections {
@@ -44,10 +44,9 @@ export class Corrections {
 
       centre.addScaledVector(right, share * changes[n]).addScaledVector(down, share * changes[count + n]);
       centre.toArray(splats, splat + SPLAT.centre);
-      const growth = Math.exp(share * sizeStep * changes[2 * count + n]);
       for (let k = 0; k < 3; k++) {
-        splats[splat + SPLAT.scales + k] *= growth;
-        splats[splat + SPLAT.colour + k] += share * colourStep * changes[(3 + k) * count + n];
+        splats[splat + SPLAT.scales + k] *= Math.exp(share * sizeStep * changes[(2 + (k % 2)) * count + n]);
+        splats[splat + SPLAT.colour + k] += share * colourStep * changes[(4 + k) * count + n];
       }
     }
   }
