@@ -21,7 +21,7 @@ MAX_AVATAR_SECONDS = 180
 
 _BASE_BYTES = 600e3  # for each avatar...
 _BYTES_PER_SECOND = 570e3  # ...and for each second of it, so that 4 s come to less than 3 MB with the page
-_LEAST_CORRECTION_RATE = 150e3  # bytes a second, however much else there is to store
+_LEAST_CORRECTION_RATE = 330e3  # bytes a second for each avatar, however much else there is to store
 
 
 def write_compact(
@@ -59,17 +59,18 @@ def write_compact(
     count = _count(_blocks(actor, span))
     times = [time for time in actor.times if span[0] <= time <= span[1]]
     seconds = times[-1] - times[0] + 1 / actor.fps
-    avatars = lasting_avatars(actor, times)
-    budget = len(avatars) * (_BASE_BYTES + _BYTES_PER_SECOND * seconds)
+    avatar_count = len(actor.avatar_folders())
+    budget = avatar_count * (_BASE_BYTES + _BYTES_PER_SECOND * seconds)
+    is_too_long = avatar_count * seconds > MAX_AVATAR_SECONDS
+    if count > limit and is_too_long:
+        most = MAX_AVATAR_SECONDS / avatar_count
+        raise InputError(f"That is {seconds:.0f} s, and the player holds {most:.0f} s. Use --start and --end.")
     is_too_large = count > limit or (not is_local and count * BYTES_PER_GAUSSIAN > budget)
-    if avatars and is_too_large:
-        if len(avatars) * seconds > MAX_AVATAR_SECONDS:
-            most = MAX_AVATAR_SECONDS / len(avatars)
-            raise InputError(f"That is {seconds:.0f} s, and the player holds {most:.0f} s. Use --start and --end.")
+    if is_too_large and not is_too_long and (avatars := lasting_avatars(actor, times)):
         rigged = RiggedActor(actor, avatars, _blocks(actor, span), times, limit, progress)
         unbound = tables(rigged.unbound, _count(rigged.unbound))
         spare = budget - deflated_size(unbound + rigged.chunks())
-        frame_budget = max(spare, _LEAST_CORRECTION_RATE * seconds) / len(times)
+        frame_budget = max(spare, _LEAST_CORRECTION_RATE * len(avatars) * seconds) / len(times)
         if rigged.is_faithful(radius, frame_budget):
             corrections = [] if sh_degree == 0 else list(rigged.corrections(frame_budget))  # they depend on the view
             _write(path, unbound + rigged.chunks(corrections), has_avatars=True)

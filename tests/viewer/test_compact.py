@@ -237,6 +237,8 @@ def test_an_avatar_that_would_be_clearly_worse_is_not_used(tmp_path):
 def test_a_clip_that_is_too_long_for_the_player_is_refused(tmp_path, monkeypatch):
     actor = write_actor(tmp_path, with_detail(write_avatar(tmp_path / "avatar")))
     monkeypatch.setattr(compact, "MAX_AVATAR_SECONDS", 0.4)
+    assert not pack(actor)["rigged"]
+    monkeypatch.setattr(compact, "MAX_TEXELS", 1000)
     with pytest.raises(InputError, match="--start and --end"):
         pack(actor)
     assert pack(actor, (0.1, 0.3))["rigged"]

@@ -2,7 +2,7 @@
 
 import { MathUtils, Vector3 } from "three";
 import { SPLAT } from "./avatar.js";
-import { Series } from "./series.js";
+import { blendVectors, Series } from "./series.js";
 
 const CHANNELS = 7; // right, down, a disc's two widths, and three of colour
 const [NONE, WHOLE] = [60, 10].map((degrees) => Math.cos(MathUtils.degToRad(degrees)));
@@ -25,12 +25,7 @@ export class Corrections {
     const count = this.#count;
     const { sizeStep, colourStep } = this.#steps;
     const changes = this.#changes.at(frames);
-    const [camera, right, down] = [0, 3, 6].map((column) =>
-      frames.reduce(
-        (sum, [frame, weight]) => sum.addScaledVector(new Vector3().fromArray(this.#viewpoints, 9 * frame + column), weight),
-        new Vector3(),
-      ),
-    );
+    const [camera, right, down] = [0, 3, 6].map((column) => blendVectors(frames, this.#viewpoints, 9, column));
     const centre = new Vector3();
     const toEye = new Vector3();
     const toCamera = new Vector3();

@@ -1,6 +1,17 @@
 // Values that change with each frame, stored as weighted sums of sparse components.
 
+import { Vector3 } from "three";
+
 const KEPT_FRAMES = 4; // as many as a cubic needs
+
+/** The weighted sum of a stencil's vectors, which start at `column` in rows of `stride` numbers, a row to a frame. */
+export function blendVectors(frames, rows, stride = 3, column = 0) {
+  const sum = new Vector3();
+  for (const [frame, weight] of frames) {
+    sum.addScaledVector(new Vector3().fromArray(rows, stride * frame + column), weight);
+  }
+  return sum;
+}
 
 /**
  * Up to `count` frames about a time, as [frame, weight] in Lagrange's polynomial. The clip's ends are held.
@@ -11,8 +22,10 @@ export function stencil(times, time, count) {
   const next = times.findIndex((knot) => knot >= time);
   const first = Math.max(Math.min(next - count / 2, times.length - count), 0);
   const knots = times.slice(first, first + count);
-  const weight = (own) => knots.reduce((product, knot) => (knot === own ? product : (product * (time - knot)) / (own - knot)), 1);
-  return knots.map((knot, n) => [first + n, weight(knot)]).filter(([, weight]) => weight !== 0);
+  const weights = knots.map((own) =>
+    knots.reduce((product, knot) => (knot === own ? product : (product * (time - knot)) / (own - knot)), 1),
+  );
+  return weights.map((weight, n) => [first + n, weight]).filter(([, weight]) => weight !== 0);
 }
 
 export class Series {

@@ -1,6 +1,7 @@
 // An avatar's skinned mesh, posed as in flex4d/bodies/skinning.py and flex4d/avatar/binding.py.
 
 import { MathUtils, Matrix4, Quaternion, Triangle, Vector3, Vector4 } from "three";
+import { blendVectors } from "./series.js";
 
 const MOST_STRETCH = 2;
 const ONE = new Vector3(1, 1, 1);
@@ -38,13 +39,8 @@ export class Skeleton {
     this.#joints.forEach((rest, joint) => {
       const parent = bones[this.#parents[joint]];
       const turn = this.#local(joint, frames);
-      const place = new Vector3();
-      if (parent) {
-        turn.premultiply(parent.turn);
-        place.copy(rest).applyMatrix4(parent.matrix);
-      } else {
-        for (const [frame, weight] of frames) place.addScaledVector(new Vector3().fromArray(this.#pelvis, 3 * frame), weight);
-      }
+      if (parent) turn.premultiply(parent.turn);
+      const place = parent ? rest.clone().applyMatrix4(parent.matrix) : blendVectors(frames, this.#pelvis);
       bones.push({ turn, matrix: new Matrix4().compose(place.sub(rest.clone().applyQuaternion(turn)), turn, ONE) });
     });
     return bones;
