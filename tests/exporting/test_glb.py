@@ -4,6 +4,7 @@ import json
 import logging
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,7 +78,9 @@ def test_the_mesh_follows_the_avatar_with_its_residuals(post):
     _, avatar, glb = post
     for frame in range(FRAMES):
         assert gap(glb.vertices(frame), to_gltf(avatar.vertices(frame / FPS))) < 0.004
-    assert len(glb.primitive()["targets"]) <= 3
+    assert len(glb.primitive()["targets"]) <= 6
+    amounts = glb.keys(glb.node("subject_1_mesh"), "weights")[1]
+    assert (amounts.min(), amounts.max()) == (0, 1)  # Blender clamps them
     quats = glb.keys(glb.node("Hips"), "rotation")[1]
     assert (np.vecdot(quats[1:], quats[:-1]) > 0).all()
 
@@ -151,6 +154,13 @@ def test_each_avatar_gets_a_mesh_and_a_subject_without_one_is_named(folder, capl
         glb = exported(actor)
     assert "Subject 2 has no avatar" in caplog.text and len(glb.json["meshes"]) == 2
     assert gap(glb.vertices(2, "subject_3_mesh"), to_gltf(avatar.vertices(2 / FPS))) < 0.004
+
+
+@pytest.mark.parametrize("command", ["lift", "generate"])
+def test_the_old_option_names_the_new_command(tmp_path, command):
+    clip = Path(__file__).parents[2] / "examples/dance.mp4"
+    with pytest.raises(InputError, match="export ACTOR --format glb"):
+        run(command, clip, "--meshes", "--out", tmp_path / "out")
 
 
 def test_a_changed_residual_makes_a_new_export(folder):

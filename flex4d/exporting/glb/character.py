@@ -44,7 +44,7 @@ class Character(NamedTuple):
     texture: np.ndarray  # (side, side, 3) uint8 sRGB
     rotations: np.ndarray  # (T, J, 3) rotation vectors, relative to the parents
     pelvis: np.ndarray  # (T, 3)
-    target_weights: np.ndarray  # (T, K) from −1 to 1
+    target_weights: np.ndarray  # (T, K) from 0 to 1
 
 
 def character_of(avatar: Avatar, times: Sequence[float], most_targets: int, progress: Progress) -> Character:
@@ -62,7 +62,7 @@ def character_of(avatar: Avatar, times: Sequence[float], most_targets: int, prog
     mean = sampled.mean(0)
     areas = vertex_areas(skin.vertices, surface.faces)
     tolerance = _TOLERANCE * np.ptp(avatar.gaussians.vertices, axis=0).max()
-    targets = _principal_shapes(sampled - mean, areas / areas.sum(), tolerance)[:most_targets]
+    targets = _principal_shapes(sampled - mean, areas / areas.sum(), tolerance)[: most_targets // 2]
     projection = targets * (areas / areas.sum())[:, None]
     rotations, pelvis, amounts = [], [], []
     for time in track(times, "Export glb", progress):
@@ -71,6 +71,9 @@ def character_of(avatar: Avatar, times: Sequence[float], most_targets: int, prog
         pelvis.append(root)
         amounts.append(np.tensordot(projection, skin.correction(time) - mean, 2) if len(targets) else np.zeros(0))
     ranges = np.abs(amounts).max(0)
+    # Blender holds a target's weight within 0 and 1, so each shape is stored in both directions.
+    targets = np.concatenate([ranges[:, None, None] * targets, -ranges[:, None, None] * targets])
+    target_weights = np.c_[amounts / ranges, amounts / -ranges].clip(0)
 
     vertices = skin.vertices + mean
     split = unwrapped.sources
@@ -81,11 +84,11 @@ def character_of(avatar: Avatar, times: Sequence[float], most_targets: int, prog
         vertices=vertices[split],
         normals=normals[split],
         weights=skin.weights[split],
-        targets=ranges[:, None, None] * targets[:, split],
+        targets=targets[:, split],
         texture=texture,
         rotations=np.array(rotations),
         pelvis=np.array(pelvis),
-        target_weights=amounts / ranges,
+        target_weights=target_weights,
     )
 
 
@@ -121,20 +124,20 @@ class _Skin:
 
 
 def _principal_shapes(moves: np.ndarray, shares: np.ndarray, tolerance: float) -> np.ndarray:
-    """The fewest shapes (K, S, 3) that leave of the moves (T, S, 3) an RMS below `tolerance`.
+    """The fewest shapes (K, S, 3) that leave of each frame's moves (T, S, 3) an RMS below `tolerance`.
 
     They are orthonormal under the vertices' `shares` (S,) of the area.
     """
     rows = (moves * np.sqrt(shares)[:, None]).reshape(len(moves), -1)
     energies, mixes = np.linalg.eigh(rows @ rows.T)
-    is_needed = energies.cumsum() / len(moves) > tolerance**2
+    is_needed = (energies * np.square(mixes)).cumsum(1).max(0) > tolerance**2
     return np.tensordot((mixes[:, is_needed] / np.sqrt(energies[is_needed])).T[::-1], moves, 1)
 
 
 def _mean_colours(avatar: Avatar, times: Sequence[float]) -> np.ndarray:
     frames = spread_frames(len(times), _COLOUR_FRAMES)
     count = len(avatar.gaussians.anchors)
-    return DC * sum(avatar.at(times[frame]).sh[:count, 0].numpy() for frame in frames) / len(frames) + 0.5
+    return DC * np.mean([avatar.at(times[frame]).sh[:count, 0].numpy() for frame in frames], 0) + 0.5
 
 
 def _unwrapped(avatar: Avatar, surface: ShownSurface, t_pose: np.ndarray) -> Unwrapped:

@@ -18,7 +18,7 @@ from flex4d.runtime.progress import Progress, for_subject
 from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
-_MOST_TARGETS = 24  # morph targets, which the subjects share: each takes 0.1 MB
+_MOST_TARGETS = 32  # morph targets, which the subjects share: each takes 0.1 MB
 _JPEG = {"quality": 92, "subsampling": "4:4:4", "optimize": True}
 _LINEAR, _LINEAR_MIPMAPS, _CLAMP = 9729, 9987, 33071
 
@@ -89,10 +89,12 @@ def _add_mesh(document: Document, character: Character, name: str) -> int:
         "material": _add_material(document, character.texture, name),
     }
     targets = [{"POSITION": document.accessor(moves @ WORLD_TO_Y_UP.T, VERTICES)} for moves in character.targets]
+    morphs: dict[str, object] = {}
     if targets:
         primitive["targets"] = targets
-    target_names = [f"detail_{number + 1}" for number in range(len(targets))]
-    return document.add("meshes", name=name, primitives=[primitive], extras={"targetNames": target_names})
+        names = [f"detail_{number + 1}" for number in range(len(targets))]
+        morphs = {"weights": [0] * len(targets), "extras": {"targetNames": names}}
+    return document.add("meshes", name=name, primitives=[primitive], **morphs)
 
 
 def _add_material(document: Document, picture: np.ndarray, name: str) -> int:
