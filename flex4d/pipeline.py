@@ -10,6 +10,7 @@ import torch
 from flex4d.animation.animated import Edit, animated_views
 from flex4d.animation.sources import source_file
 from flex4d.errors import InputError
+from flex4d.first_run import warming_caches
 from flex4d.fitting.plan import pick_plan
 from flex4d.fitting.stage import FitStage, checked_formats
 from flex4d.generation.protocol import Generator
@@ -54,7 +55,8 @@ def lift(
     recorded = {"cameras": len(rig.labels), "generator": repr(generator)}
     fit_stage = _fit_stage(quality, sh_degree, device, seed, recorded, SEQUENCE_FORMATS, progress)
     earlier: dict[str, Stage] = {"input": matte_stage, "views": generate_stage}
-    run_stages(views, earlier, fit_stage, Path(out), keep=True, overwrite=overwrite, progress=progress)
+    with warming_caches(views):
+        run_stages(views, earlier, fit_stage, Path(out), keep=True, overwrite=overwrite, progress=progress)
     return Actor(out)
 
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any, Literal
 
@@ -22,6 +23,17 @@ _MAX_SCORES = 1 << 22  # that an attention on the CPU holds at once
 _SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _CAPTURE_AT_CALL = 3  # earlier calls with the same shapes are the warm-up
 _MIN_CHUNK_QUERIES = 256
+_kept: list[dict[tuple[str, torch.device, torch.dtype], Weights]] = []
+
+
+@contextmanager
+def keeping_weights() -> Iterator[None]:
+    """Within the block each model is loaded once. Outside it, a model's memory is freed with the stage that used it."""
+    _kept.append({})
+    try:
+        yield
+    finally:
+        _kept.pop()
 
 
 class Weights:
@@ -38,8 +50,12 @@ class Weights:
 
     @classmethod
     def load(cls, model: str, device: torch.device, dtype: torch.dtype | None = None) -> Weights:
-        with reading(model) as folder:
-            return cls(model, load_file(folder / "model.safetensors"), device, dtype or inference_dtype(device))
+        dtype = dtype or inference_dtype(device)
+        loaded = _kept[0] if _kept else {}
+        if (model, device, dtype) not in loaded:
+            with reading(model) as folder:
+                loaded[model, device, dtype] = cls(model, load_file(folder / "model.safetensors"), device, dtype)
+        return loaded[model, device, dtype]
 
     def __getitem__(self, name: str) -> Weights:
         if name not in self._parts:

@@ -17,6 +17,7 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+from filelock import FileLock
 from numba.core import caching
 
 from flex4d.runtime.cache import cache_entry
@@ -27,7 +28,7 @@ _MMAP_THRESHOLD_BYTES = 31 << 20  # glibc adapts its threshold only up to 32 MiB
 def _decorator(*, cached: bool, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         _source_digest(function.__module__)  # now, as the file may be edited before the first call
-        dispatcher = numba.njit(error_model="numpy", **options)(function)
+        dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
         if cached:
             dispatcher._cache = _LazyCache(function)
         return dispatcher
@@ -41,7 +42,7 @@ fast_math_kernel = _decorator(cached=True, nogil=True, fastmath=True)
 """Also reorders sums, and assumes that every number is finite."""
 parallel_kernel = _decorator(cached=True, nogil=True, parallel=True)
 """Shares its `prange` loops among threads."""
-inline = _decorator(cached=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inline = _decorator(cached=False, forceinline=True, no_cpython_wrapper=True)
 """A helper that is compiled into its callers. Python cannot call it."""
 
 
@@ -73,6 +74,11 @@ def _raise_mmap_threshold() -> None:
     time.
     """
     np.empty(_MMAP_THRESHOLD_BYTES, np.uint8)
+
+
+def kernel_key(kernel: Any) -> str:
+    """Changes whenever the kernel has to be compiled again."""
+    return _cache_key(kernel.py_func)
 
 
 def _cache_key(function: Callable[..., Any]) -> str:
@@ -163,7 +169,8 @@ class _Cache(caching.FunctionCache):
     _impl_class = _CacheImpl
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a kernel that cannot be saved still runs
+        # A kernel that cannot be saved still runs. Without the lock, two processes could take one name for their files.
+        with suppress(OSError), FileLock(Path(self.cache_path, "lock")):
             super().save_overload(signature, compiled)
 
 

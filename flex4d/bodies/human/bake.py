@@ -4,17 +4,19 @@ The surface network names places on this template, so a change to its proportion
 """
 
 import sys
+from pathlib import Path
 
 import anny
 import numpy as np
 import trimesh
 from anny.face_segmentation import get_face_segmentation_mask
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from flex4d.bodies.human import anny_data
-from flex4d.bodies.human.model import BUILD, EXPRESSIONS, FACE, STATURE, TEN_YEARS
+from flex4d.bodies.human.model import BUILD, EXPRESSIONS, FACE, STATURE, TEN_YEARS, baking
 from flex4d.bodies.human.remesh import EditableMesh, boundary_loops
 from flex4d.bodies.human.skeleton import ALL_JOINTS, ALL_PARENTS, JOINT, JOINTS, OWNERS, PARENTS
+from flex4d.storage.files import write_bytes
 
 PEOPLE = 512
 _CHILDREN = 64
@@ -181,5 +183,12 @@ def _shortest_edge(position: np.ndarray) -> float:
     return _MIN_HAND_EDGE if abs(position[0]) > _WRIST_SPAN else _MIN_EDGE
 
 
+def write_table(path: str) -> None:
+    """Unless another process gets there first."""
+    with baking(Path(path)):
+        if not Path(path).exists():
+            write_bytes(Path(path), save({name: np.ascontiguousarray(array) for name, array in bake().items()}))
+
+
 if __name__ == "__main__":
-    save_file({k: np.ascontiguousarray(v) for k, v in bake().items()}, sys.argv[1])
+    write_table(sys.argv[1])

@@ -30,7 +30,6 @@ from flex4d.bodies.skinning import Bones, Skeleton, turn_onto
 from flex4d.errors import InputError
 from flex4d.runtime.cache import cache_entry
 from flex4d.runtime.progress import Progress, silent
-from flex4d.storage.files import atomic
 
 _TABLE_VERSION = 2
 BODY, SKIRT, HAIR, FIRST_PROP = range(4)
@@ -170,18 +169,22 @@ def table_path() -> Path:
     return cache_entry(f"body-{_TABLE_VERSION}-anny-{version('anny')}.safetensors")
 
 
+def baking(path: Path) -> FileLock:
+    """The lock that a process holds while it bakes the table."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path.with_suffix(".lock"))
+
+
 def prepare_body(progress: Progress = silent) -> Path:
     """Bake the body from Anny unless that has been done on this machine."""
     path = table_path()
     stage = "Preparing the body model (first run only)"
     if not path.exists():
         progress(stage, 0, 0)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                # In a process of its own, which gives back the memory that Anny takes.
-                with atomic(path) as partial:
-                    subprocess.run([sys.executable, "-P", "-m", "flex4d.bodies.human.bake", partial], check=True)
+        with baking(path):  # waits for a bake that is under way
+            is_baked = path.exists()
+        if not is_baked:  # in a process of its own, which gives back the memory that Anny takes
+            subprocess.run([sys.executable, "-P", "-m", "flex4d.bodies.human.bake", path], check=True)
         progress(stage, 1, 1)
     return path
 
