@@ -45,15 +45,14 @@ class Clips(Dataset):
         self.rank = rank
         self._sequences = Sequences(subjects, config)
         self._eligible: dict[tuple[int, int], list[int]] = {}
+        self._fixed_extents: dict[tuple[int, range], Extent] = {}
 
     def __getitem__(self, step: int) -> Batch:
         stage = self.config.stage_at(step)
         # All processes draw the same layout, so that none waits for another's longer attention.
         layout = stage.layouts[np.random.default_rng([self.config.seed, step]).integers(len(stage.layouts))]
         rng = np.random.default_rng([self.config.seed, step, self.rank + 1])
-        views, frames = layout
-        count = max(stage.pictures // (views * frames), 1)
-        return self._batch(stage, layout, count, rng)
+        return self._batch(stage, layout, stage.clips(layout), rng)
 
     def sample(self, step: int) -> Batch:
         """A clip to watch during training: the same one throughout a stage, with as few references as it allows."""
@@ -81,6 +80,8 @@ class Clips(Dataset):
         source = self._sequences[index]
         labels = [source.labels[i] for i in rng.permutation(len(source.tracks))[:views]]
         start = int(rng.integers(len(source) - frames + 1))
+        if self.config.cache_latents:
+            start -= start % frames  # clips that overlapped would frame the same picture differently
         span = range(start, start + frames)
 
         counts = np.arange(stage.references[0], min(stage.references[1], views - 1) + 1)
@@ -91,8 +92,11 @@ class Clips(Dataset):
         if frames > 1 and rng.random() < stage.history:
             known[:, : rng.integers(1, frames // 2 + 1)] = True
 
-        centres, reach = self._extent(index, source, labels[:references], span)
-        reach *= rng.uniform(*_REACH_JITTER)
+        if self.config.cache_latents:
+            centres, reach = self._fixed_extent(index, source, span)
+        else:
+            centres, reach = self._extent(index, source, labels[:references], span)
+            reach *= rng.uniform(*_REACH_JITTER)
         spec = self.config.spec.but(size=stage.size)
         whole_scene = rng.random() >= stage.background_drop
         framings = [
@@ -109,6 +113,14 @@ class Clips(Dataset):
         order = ordered(poses[:, 0], range(references), range(references, views)).views
         text = "" if rng.random() < self.config.text_dropout else self.subjects[index].caption_at(start)
         return pictures[order], known, poses[order], self.embeddings.get(text)
+
+    def _fixed_extent(self, index: int, source: Views, span: range) -> Extent:
+        """The same whichever cameras a clip draws, so that its pictures recur and their latents are found again."""
+        if (index, span) not in self._fixed_extents:
+            centres, reach = self._extent(index, source, list(source.labels), span)
+            jitter = np.random.default_rng([self.config.seed, index, span.start, span.stop]).uniform(*_REACH_JITTER)
+            self._fixed_extents[index, span] = Extent(centres, reach * jitter)
+        return self._fixed_extents[index, span]
 
     def _extent(self, index: int, source: Views, references: list[str], span: range) -> Extent:
         """From the references alone, as when generating, so that the model learns the depth that they leave open."""

@@ -39,6 +39,11 @@ class CurriculumStage(_FrozenModel):
             raise ValueError("references must rise, and the least must leave a target view in every layout")
         return self
 
+    def clips(self, layout: tuple[int, int]) -> int:
+        """How many clips of this layout make one step."""
+        views, frames = layout
+        return max(self.pictures // (views * frames), 1)
+
 
 class Architecture(_FrozenModel):
     """A transformer to train from scratch. Each attention head is as wide as the spec's bands."""
@@ -59,6 +64,8 @@ class Config(_FrozenModel):
     stages: tuple[CurriculumStage, ...] = Field(min_length=1)
     seed: int = Field(default=0, ge=0)
 
+    lora_rank: PositiveInt | None = None
+    """Freeze the transformer's matrices, and train adapters of this rank. None trains every weight."""
     optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: float = Field(default=2e-5, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
@@ -73,11 +80,17 @@ class Config(_FrozenModel):
     text_dropout: Share = 0.1
     mirror: bool = False
     """Mirror half of the clips. Wrong for data with lettering, or captions that say left and right."""
+    cache_latents: bool = False
+    """Frame a moment of a sequence in the same way each time, and keep its pictures' latents on disk."""
+    latent_gigabytes: float = Field(default=20, ge=0)
+    """The most disk that those take."""
 
     mixed_precision: bool = True
     """bfloat16, where the hardware has it."""
     gradient_checkpointing: bool = True
     compile: bool = False
+    memory_gigabytes: float | None = Field(default=None, gt=0)
+    """The memory on each device that the run must fit in. None is what is free there."""
     workers: int = Field(default=4, ge=0)
     """Processes that load clips, beside each that trains."""
     cache_megabytes: int = Field(default=0, ge=0)
@@ -93,6 +106,8 @@ class Config(_FrozenModel):
     def _check(self) -> Self:
         if self.architecture is None and self.spec.autoencoder is None:
             raise ValueError("a model without an autoencoder has no Wan to start from, so it needs an architecture")
+        if self.cache_latents and self.spec.autoencoder is None:
+            raise ValueError("a model without an autoencoder has no latents to cache, so leave out cache_latents")
         return self
 
     @property
@@ -111,7 +126,7 @@ class Config(_FrozenModel):
     def past(self, steps: int) -> object:
         """Everything that shaped the first steps. A run can go on under any configuration with the same past."""
         free = {"compile", "workers", "cache_megabytes", "open_pictures", "gradient_checkpointing"}
-        free |= {"stored_as", "save_every", "sample_every"}
+        free |= {"stored_as", "save_every", "sample_every", "latent_gigabytes", "memory_gigabytes"}
         starts = accumulate((stage.steps for stage in self.stages), initial=0)
         stages = [
             stage.model_dump() | {"steps": min(stage.steps, steps - start)}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from flex4d.generation.diffusion.network import MultiViewNetwork
@@ -53,11 +53,15 @@ class WeightEMA(Optimizer):
             state["average"].copy_(held)
 
 
+def trainable(network: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
+
+
 def make_optimisers(network: MultiViewNetwork, config: Config) -> list[Optimizer]:
     """Muon, if chosen, takes the matrices inside the blocks; AdamW takes the rest. Only matrices decay."""
-    hidden = [p for p in network.transformer.blocks.parameters() if p.ndim == 2]
+    hidden = [p for p in network.transformer.blocks.parameters() if p.ndim == 2 and p.requires_grad]
     taken = set(map(id, hidden))
-    rest = {"params": [p for p in network.parameters() if id(p) not in taken], "weight_decay": 0.0}
+    rest = {"params": [p for p in trainable(network) if id(p) not in taken], "weight_decay": 0.0}
     matrices = {"params": hidden, "weight_decay": config.weight_decay}
     if config.optimiser == "adamw":
         return [torch.optim.AdamW([matrices, rest], config.learning_rate, _ADAM_BETAS, fused=True)]

@@ -1,4 +1,4 @@
-"""The paper's training configuration, and two that scale it down."""
+"""The paper's training configuration, one that adapts Wan on a single GPU, and two that scale it down."""
 
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,21 @@ from flex4d.generation.diffusion.spec import WAN, Spec
 from flex4d.storage.files import read_json
 from flex4d.training.curriculum import Architecture, Config, CurriculumStage
 
+_PAPER_LAYOUTS = ((32, 1), (16, 2), (8, 4), (8, 8), (4, 16), (2, 32))
+_ONE_GPU_LAYOUTS = ((32, 1), (16, 2), (8, 4), (4, 8), (2, 16))
 
-def _paper_stages(low: int, high: int, steps: tuple[int, int, int, int]) -> tuple[CurriculumStage, ...]:
-    temporal = ((32, 1), (16, 2), (8, 4), (8, 8), (4, 16), (2, 32))
+
+def _paper_stages(
+    low: int, high: int, steps: tuple[int, int, int, int], temporal: tuple[tuple[int, int], ...] = _PAPER_LAYOUTS
+) -> tuple[CurriculumStage, ...]:
+    largest = max(views * frames for views, frames in temporal)
     return (
         CurriculumStage(
             name="1", steps=steps[0], size=low, layouts=((2, 1),), pictures=32, references=(1, 1), background_drop=0
         ),
         CurriculumStage(name="2.1", steps=steps[1], size=low, layouts=((16, 1),), pictures=32),
         CurriculumStage(name="2.2", steps=steps[2], size=high, layouts=((16, 1),), pictures=16),
-        CurriculumStage(name="3", steps=steps[3], size=high, layouts=temporal, pictures=64),
+        CurriculumStage(name="3", steps=steps[3], size=high, layouts=temporal, pictures=largest),
     )
 
 
@@ -36,6 +41,17 @@ _PIXELS = Spec(autoencoder=None, text_encoder="google-t5/t5-small", head="clean"
 PRESETS = {
     "wan-1.3b": Config(
         spec=Spec(autoencoder=WAN, text_encoder=WAN), stages=_paper_stages(256, 512, (30_000, 30_000, 30_000, 15_000))
+    ),
+    "wan-1.3b-lora": Config(
+        spec=Spec(autoencoder=WAN, text_encoder=WAN),
+        stages=_paper_stages(256, 512, (5000, 10_000, 5000, 2000), _ONE_GPU_LAYOUTS),
+        lora_rank=128,
+        learning_rate=1e-4,
+        warmup=200,
+        cooldown=2000,
+        cache_latents=True,
+        stored_as="bfloat16",
+        save_every=500,
     ),
     "small": Config(
         spec=_PIXELS.but(name="small", size=128, text_length=64, shift=12),
@@ -96,7 +112,7 @@ def configure(
         raise InputError(f"Give --preset as one of {', '.join(PRESETS)}" + (f", not {name!r}." if name else "."))
     config = PRESETS[name]
     if start:
-        if start.name != name and start.name in PRESETS:
+        if start.name != config.spec.name and start.name in PRESETS:
             raise InputError(f"The checkpoint {checkpoint} is a {start.name} model, not {name}. Leave out --preset.")
         config = config.changed({"spec": start.model_dump()})
     if wan:

@@ -18,6 +18,9 @@ from torch.optim import Optimizer
 from flex4d.errors import InputError
 from flex4d.storage.files import read_json, write_json
 from flex4d.training.curriculum import Config
+from flex4d.training.optimisers import trainable
+
+_ADAPTERS_FILE = "adapters.pt"
 
 
 class RunRecord(BaseModel):
@@ -25,7 +28,7 @@ class RunRecord(BaseModel):
     step: int = 0
     config: Config
     start: str | None
-    """The digest of the checkpoint that was fine-tuned."""
+    """The digest of the checkpoint that was fine-tuned, or of the Wan that adapters were added to."""
     data: str
     processes: int
 
@@ -35,25 +38,38 @@ class TrainingState:
 
     Under FSDP, Accelerate's `save_state` pairs optimiser i with model i, so it fails for our several optimisers of one
     model, and its sharded format is read by unrestricted unpickling. There, each rank keeps its own shards in a file.
+    It would also save frozen weights, so a network with adapters gets a file that holds only what trains.
     """
 
     def __init__(self, accelerator: Accelerator, network: nn.Module, optimisers: Sequence[Optimizer]) -> None:
         self.accelerator = accelerator
-        self.parts: list[nn.Module | Optimizer] = [network, *optimisers]
+        self.has_frozen_weights = not all(parameter.requires_grad for parameter in network.parameters())
+        weights = nn.ParameterList(trainable(network)) if self.has_frozen_weights else network
+        self.parts: list[nn.Module | Optimizer] = [weights, *optimisers]
 
     def save(self, folder: Path) -> None:
         if self.accelerator.is_fsdp2:
-            folder.mkdir(exist_ok=True)
-            torch.save([part.state_dict() for part in self.parts], self._shards(folder))
-        else:
+            self._save_parts(self._shards(folder))
+        elif not self.has_frozen_weights:
             self.accelerator.save_state(str(folder))
+        elif self.accelerator.is_main_process:
+            self._save_parts(folder / _ADAPTERS_FILE)
 
     def load(self, folder: Path) -> None:
         if self.accelerator.is_fsdp2:
-            for part, saved in zip(self.parts, torch.load(self._shards(folder), weights_only=True), strict=True):
-                part.load_state_dict(saved)
+            self._load_parts(torch.load(self._shards(folder), weights_only=True))
+        elif self.has_frozen_weights:
+            self._load_parts(torch.load(folder / _ADAPTERS_FILE, "cpu", weights_only=True))
         else:
             self.accelerator.load_state(str(folder), load_kwargs={"weights_only": True})
+
+    def _save_parts(self, path: Path) -> None:
+        path.parent.mkdir(exist_ok=True)
+        torch.save([part.state_dict() for part in self.parts], path)
+
+    def _load_parts(self, states: list[dict]) -> None:
+        for part, state in zip(self.parts, states, strict=True):
+            part.load_state_dict(state)
 
     def _shards(self, folder: Path) -> Path:
         return folder / f"fsdp-rank-{self.accelerator.process_index}.pt"
@@ -66,6 +82,7 @@ class RunFolder:
         self.training_dir = folder / "training"
         self.logs = self.training_dir / "logs"
         self.embeddings = self.training_dir / "embeddings"
+        self.latents = self.training_dir / "latents"
         self._record = self.training_dir / "run.json"
 
     @contextmanager

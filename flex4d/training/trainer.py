@@ -10,29 +10,31 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from accelerate import Accelerator, DistributedType
-from diffusers import WanTransformer3DModel
 from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from flex4d.errors import InputError
-from flex4d.generation.diffusion.checkpoint import Checkpoint, check_match, from_wan, open_checkpoint, save_checkpoint
+from flex4d.generation.diffusion.checkpoint import Checkpoint, open_checkpoint, save_checkpoint
 from flex4d.generation.diffusion.codecs import Codec, load_codec
 from flex4d.generation.diffusion.compiling import compile_blocks
-from flex4d.generation.diffusion.network import INPUT_CHANNELS, LATENT_CHANNELS, MultiViewNetwork
+from flex4d.generation.diffusion.network import MultiViewNetwork
+from flex4d.generation.diffusion.rollout import from_all_ranks
 from flex4d.generation.diffusion.sampling import Network
-from flex4d.runtime.devices import inference_dtype, pick_device
+from flex4d.runtime.devices import free_memory, inference_dtype, pick_device
 from flex4d.runtime.extras import require_extra
 from flex4d.runtime.progress import Progress, silent
+from flex4d.training.adapters import merged_weights
 from flex4d.training.clips import Batch, Clips, load_batches
 from flex4d.training.curriculum import Config
 from flex4d.training.embeddings import embed_captions
+from flex4d.training.initial import initial_digest, initial_network, initial_outline
+from flex4d.training.latents import LatentCache
+from flex4d.training.memory import TrainingSize, uses_math_attention
 from flex4d.training.monitor import Monitor
-from flex4d.training.optimisers import WeightEMA, make_optimisers
+from flex4d.training.optimisers import WeightEMA, make_optimisers, trainable
 from flex4d.training.run_folder import RunFolder, RunRecord, TrainingState
 from flex4d.training.subjects import data_digest, find_subjects
-
-_MATH_ATTENTION_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,10 @@ def train(
         raise InputError("Accelerate chooses the GPUs. Pick them with CUDA_VISIBLE_DEVICES, and use --device cuda.")
     if accelerator.distributed_type == DistributedType.FSDP and not accelerator.is_fsdp2:
         raise InputError("The weight average needs version 2 of FSDP. Give `accelerate launch` --fsdp_version 2.")
+    if accelerator.is_fsdp2 and config.lora_rank:
+        raise InputError("Adapters do not train under FSDP. Give `accelerate launch` --multi_gpu instead.")
+    if config.lora_rank and config.architecture and not checkpoint:
+        raise InputError("lora_rank adapts a trained model. Give --checkpoint, or leave it out to train from scratch.")
     progress = progress if accelerator.is_main_process else silent
     start = open_checkpoint(checkpoint) if checkpoint else None
     if start and any(getattr(config.spec, name) != getattr(start.spec, name) for name in ("bands", "head", "stride")):
@@ -71,17 +77,18 @@ def train(
         raise InputError(
             "--out is the checkpoint to fine-tune. Choose another --out, or leave out --checkpoint to resume."
         )
+    _check_memory(config, start, accelerator)
     subjects = find_subjects([Path(folder) for folder in data], config, progress)
     run = RunFolder(Path(out), accelerator)
     record = RunRecord(
         config=config,
-        start=start.digest() if start else None,
+        start=initial_digest(config, start),
         data=data_digest(subjects),
         processes=accelerator.num_processes,
     )
     with run.claimed():
         first = run.steps_done(record)
-        network = _initial_network(config, start)
+        network = initial_network(config, start, _compute_dtype(config, accelerator.device))
         uses_text = first < config.steps and config.text_dropout < 1
         captions = [text for subject in subjects for text in subject.captions()] if uses_text else []
         text_dim = network.transformer.config.text_dim
@@ -93,33 +100,17 @@ def train(
     return Trained(config.steps, first, len(subjects), captioned, accelerator.is_main_process)
 
 
-def _initial_network(config: Config, start: Checkpoint | None) -> MultiViewNetwork:
-    spec = config.spec
-    architecture = config.architecture
-    if start:
-        network = start.load()
-    elif architecture is None:
-        network = from_wan(str(spec.autoencoder), spec)
-    else:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(config.seed)
-            transformer = WanTransformer3DModel(
-                patch_size=(1, architecture.patch, architecture.patch),
-                num_attention_heads=architecture.heads,
-                attention_head_dim=sum(spec.bands),
-                in_channels=INPUT_CHANNELS,
-                out_channels=LATENT_CHANNELS,
-                text_dim=architecture.text_dim,
-                ffn_dim=architecture.ffn_dim,
-                num_layers=architecture.layers,
-            )
-        for layer in (transformer.proj_out, *(block.attn2.to_out[0] for block in transformer.blocks)):
-            torch.nn.init.zeros_(layer.weight)
-            torch.nn.init.zeros_(layer.bias)
-        network = MultiViewNetwork(transformer, spec.bands, spec.head)
-    for stage in config.stages:
-        check_match(network.transformer, spec.but(size=stage.size), f"stage {stage.name}")
-    return network.train()
+def _compute_dtype(config: Config, device: torch.device) -> torch.dtype:
+    return inference_dtype(device) if config.mixed_precision else torch.float32
+
+
+def _check_memory(config: Config, start: Checkpoint | None, accelerator: Accelerator) -> None:
+    device = accelerator.device
+    dtype = _compute_dtype(config, device)
+    outline = initial_outline(config, start, dtype)
+    torch.cuda.empty_cache()  # what this process has cached is free to it
+    free = 1e9 * config.memory_gigabytes if config.memory_gigabytes else min(from_all_ranks(free_memory(device)))
+    TrainingSize(outline, config, device, dtype, accelerator.num_processes, accelerator.is_fsdp2).check(free)
 
 
 def flow_loss(network: Network, codec: Codec, batch: Batch, config: Config) -> Tensor:
@@ -143,12 +134,16 @@ class _Loop:
         self.transformer = network.transformer
         if config.gradient_checkpointing:
             self.transformer.enable_gradient_checkpointing()
-        self.ema = WeightEMA(network.to(accelerator.device).parameters(), config.ema)
+        self.ema = WeightEMA(trainable(network.to(accelerator.device)), config.ema)
         if config.compile:
             compile_blocks(self.transformer, any_shape=False)
         self.network, *self.optimisers = accelerator.prepare(network, *make_optimisers(network, config), self.ema)
         self.state = TrainingState(accelerator, self.network, self.optimisers)
         self.codec = load_codec(config.spec, accelerator.device)
+        if config.cache_latents:
+            autoencoder = str(config.spec.autoencoder)
+            limit = 1e9 * config.latent_gigabytes
+            self.codec = LatentCache(self.codec, autoencoder, run.latents, limit, accelerator.device)
 
     def run(self, clips: Clips, record: RunRecord, first: int, progress: Progress) -> None:
         config = self.config
@@ -175,7 +170,7 @@ class _Loop:
 
     def _velocity(self, noisy: Tensor, *inputs: object) -> Tensor:
         device = self.accelerator.device
-        is_mixed = self.config.mixed_precision and inference_dtype(device) == torch.bfloat16
+        is_mixed = _compute_dtype(self.config, device) == torch.bfloat16
         with torch.autocast(device.type, torch.bfloat16, enabled=is_mixed), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Mismatch dtype between input and weight")  # Wan's RMSNorm in autocast
             return self.network(noisy, *inputs)
@@ -183,7 +178,7 @@ class _Loop:
     def _step(self, step: int, batch: Batch) -> dict[str, float]:
         patch = self.transformer.config.patch_size[1] * self.config.spec.stride
         tokens = batch.known[0].numel() * (batch.pictures.shape[-2] // patch) ** 2
-        with _math_attention(self.accelerator.device.type == "cpu" and tokens <= _MATH_ATTENTION_TOKENS):
+        with _math_attention(uses_math_attention(self.accelerator.device, tokens)):
             loss = flow_loss(self._velocity, self.codec, batch, self.config)  # type: ignore[arg-type]
             self.accelerator.backward(loss)
         norm = float(self.accelerator.clip_grad_norm_(self.network.parameters(), self.config.clip_norm))
@@ -210,7 +205,10 @@ class _Loop:
         spec = spec.but(trained_steps=spec.trained_steps + steps, size=self.config.stage_at(steps - 1).size)
         dtype = getattr(torch, self.config.stored_as)
         with self.ema.applied():
-            weights = self.accelerator.get_state_dict(self.network)
+            if self.config.lora_rank:
+                weights = merged_weights(self.transformer, dtype) if self.accelerator.is_main_process else {}
+            else:
+                weights = self.accelerator.get_state_dict(self.network)  # under FSDP, every process takes part
             if self.accelerator.is_main_process:
                 weights = {key.removeprefix("transformer."): value.to(dtype) for key, value in weights.items()}
                 save_checkpoint(self.folder.folder, spec, self.transformer, weights)
@@ -218,7 +216,6 @@ class _Loop:
 
 @contextmanager
 def _math_attention(enabled: bool) -> Iterator[None]:
-    """On a CPU, plain bfloat16 products run about twice as fast as the fused kernel, while the scores fit in cache."""
     if not enabled:
         yield
         return

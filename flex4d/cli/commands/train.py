@@ -12,7 +12,7 @@ from flex4d.runtime.extras import require_extra
 def train(
     data: Annotated[list[Path] | None, Argument(metavar="DATA...", help="Folders of multi-view sequences.")] = None,
     out: Annotated[Path | None, Option("--out", help="The checkpoint to write. The same command resumes it.")] = None,
-    preset: Annotated[str | None, Option("--preset", help="wan-1.3b, small or tiny.")] = None,
+    preset: Annotated[str | None, Option("--preset", help="wan-1.3b, wan-1.3b-lora, small or tiny.")] = None,
     checkpoint: Annotated[str | None, Option("--checkpoint", help="Fine-tune this, by default in stage 3.")] = None,
     wan: Annotated[str | None, Option("--wan", help="The hub name or folder of the Wan 2.1 to start from.")] = None,
     config: Annotated[Path | None, Option("--config", help="A JSON file of changes to the preset.")] = None,
