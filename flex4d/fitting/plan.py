@@ -30,7 +30,7 @@ PLANS: dict[Quality, Plan] = {
 }
 GPU_PLANS: dict[Quality, Plan] = {
     "draft": replace(PLANS["draft"], steps=60, density=7_000),
-    "standard": replace(PLANS["standard"], steps=300, density=20_000),
+    "standard": replace(PLANS["standard"], steps=240, density=20_000),
     "high": replace(PLANS["high"], steps=1200, density=40_000),
 }
 """A GPU spends most of a small fit starting up, so it gets a better actor for a few seconds more."""

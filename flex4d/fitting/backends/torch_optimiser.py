@@ -83,9 +83,9 @@ class GpuOptimiser(Optimiser):
         device = self.table.device
         cameras = [sample.target.camera for sample in samples]
         rows = torch.cat([self._rows[sample.time] for sample in samples])
-        leaf = self.table.index_select(0, rows).requires_grad_()
+        # A leaf for each field: joining their gradients into whole rows would take as long as the rasteriser does.
+        gaussians = Gaussians(*(field[rows].requires_grad_() for field in self.gaussians))
         per_sample = len(rows) // len(samples)
-        gaussians = unpack(leaf, self.coefficients)
         times = send([sample.time for sample in samples], device).repeat_interleave(per_sample)
         splats = Splats(*(field.unflatten(0, (len(samples), per_sample)) for field in gaussians.pose(times)))
         opacity_term = (gaussians.logit_opacities.sigmoid() * gaussians.fade(times).detach()).sum() / per_sample
@@ -93,8 +93,9 @@ class GpuOptimiser(Optimiser):
         losses = picture_losses(images, self._padded(samples, images.shape), colour_maps, backdrops)
         areas = send([camera.width * camera.height for camera in cameras], device)
         ((losses / areas).sum() + REGULARISATION * opacity_term).backward()
-        assert leaf.grad is not None
-        self._gradient.index_add_(0, rows, leaf.grad)
+        for total, leaf in zip(unpack(self._gradient, self.coefficients), gaussians, strict=True):
+            assert leaf.grad is not None
+            total.index_add_(0, rows, leaf.grad)
 
     def _padded(self, samples: Sequence[Sample], shape: torch.Size) -> Tensor:
         """The targets' pixels, which go to the device when they are first needed, and stay."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from flex4d.fitting.data import Target, load_frame, mark_occluded
 from flex4d.fitting.init.avatar import AvatarSource
@@ -17,6 +18,7 @@ from flex4d.splats.gaussians import Gaussians, concatenate
 from flex4d.views import Views
 
 _DEAD_LOGIT = -20
+_MAX_SEEDING_THREADS = 8  # more only wait for the GIL
 
 
 class Start(NamedTuple):
@@ -80,7 +82,8 @@ def _from_points(
     def seed_frame(frame: int) -> Gaussians | None:
         return _seeds(views, window, frames, frame, plan, clock, seed)
 
-    with prefetched(seed_frame, frames, thread_count()) as seeded:
+    threads = min(thread_count(), _MAX_SEEDING_THREADS)
+    with threadpool_limits(1, "blas"), prefetched(seed_frame, frames, threads) as seeded:
         for done, part in enumerate(seeded, 1):
             if part:
                 parts.append(part)

@@ -15,6 +15,9 @@ from flex4d.splats.harmonics import DC
 from flex4d.splats.raster.gsplat_backend import load_gsplat
 from flex4d.splats.splats import MIN_OPACITY, Splats
 
+_SMALL_PICTURE = 1024  # pixels a side, up to which splats cover little of gsplat's usual tile
+_SMALL_TILE, _USUAL_TILE = 8, 16  # pixels a side
+
 
 def rasterise(splats: Splats, camera: Camera) -> Tensor:
     """float32 [4, height, width]: RGB multiplied by alpha, then alpha. Differentiable in every field of `splats`."""
@@ -41,6 +44,8 @@ def rasterise_batch(splats: Splats, cameras: Sequence[Camera]) -> Tensor:
 
 
 def gsplat_arguments(splats: Splats, cameras: Sequence[Camera]) -> dict[str, Any]:
+    width = max(camera.width for camera in cameras)
+    height = max(camera.height for camera in cameras)
     return {
         "means": splats.means,
         "quats": splats.quats,
@@ -49,10 +54,11 @@ def gsplat_arguments(splats: Splats, cameras: Sequence[Camera]) -> dict[str, Any
         "colors": splats.sh,
         "viewmats": send([camera.world_to_camera[None] for camera in cameras], splats.means.device),
         "Ks": send([camera.K[None] for camera in cameras], splats.means.device),
-        "width": max(camera.width for camera in cameras),
-        "height": max(camera.height for camera in cameras),
+        "width": width,
+        "height": height,
         "sh_degree": math.isqrt(splats.sh.shape[2]) - 1,
         "packed": False,
+        "tile_size": _SMALL_TILE if max(width, height) <= _SMALL_PICTURE else _USUAL_TILE,
     }
 
 
