@@ -22,7 +22,6 @@ from flex4d.storage.keys import Key, code_digest, file_digest, fingerprint
 from flex4d.storage.outputs import output_folder
 from flex4d.storage.records import STATE, VIEWS_MANIFEST
 from flex4d.viewer.site import Site
-from flex4d.views import Views, open_views
 
 _RIGGED = ("bvh", "glb")  # the formats that need an avatar
 
@@ -77,7 +76,7 @@ def export(
     times = timing.within(actor, actor.frame_times(fps))
     scene_key = scene and scene.key()
     avatars = avatars_of(actor) if format in _RIGGED else {}
-    filmed = _open_filmed(actor) if format == "glb" else None
+    filmed = actor.input_views() if format == "glb" else None
     if avatars:
         _note_missing(actor, avatars)
     source_times = np.add(times, actor.origin.start)
@@ -103,12 +102,6 @@ def export(
     return Exported(out, len(times), rate, size)
 
 
-def _open_filmed(actor: Actor) -> Views | None:
-    """The real cameras, if the actor was lifted."""
-    folder = actor.path.parent / "input"
-    return open_views(folder) if (folder / VIEWS_MANIFEST).is_file() else None
-
-
 def _sources(actor: Actor, format: str) -> list[tuple[str, str]]:
     """The name and digest of each file that a format is made from."""
     folder = actor.path.parent
@@ -116,7 +109,7 @@ def _sources(actor: Actor, format: str) -> list[tuple[str, str]]:
     if format not in FORMATS:
         pattern = AVATAR_FILE if format == "bvh" else "[!.]*.safetensors"
         files += [path for avatar in actor.avatar_folders().values() for path in sorted(avatar.rglob(pattern))]
-    if format == "glb":
+    if format in ("glb", "web"):
         files += folder.glob(f"input/{VIEWS_MANIFEST}")
     return [(path.relative_to(folder).as_posix(), file_digest(path)) for path in files]
 

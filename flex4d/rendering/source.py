@@ -12,8 +12,7 @@ from flex4d.errors import InputError
 from flex4d.media.pictures import resize
 from flex4d.rendering.shots import Plate, Shot, reframed
 from flex4d.splats.actor import Actor
-from flex4d.storage.records import VIEWS_MANIFEST
-from flex4d.views import Views, open_views
+from flex4d.views import Views
 from flex4d.views.footage import Footage, open_footage
 from flex4d.views.views import nearest_frames
 
@@ -22,16 +21,15 @@ class SourceCameras:
     """The filmed cameras in an actor's input/, with their footage if it is asked for."""
 
     def __init__(self, actor: Actor, with_footage: bool, named: str | Path | None) -> None:
-        folder = actor.path.parent / "input"
-        if not (folder / VIEWS_MANIFEST).is_file():
+        views = actor.input_views()
+        if views is None:
             raise InputError(
                 f"{actor.path.parent} has no input/, which holds the real camera. Only `flex4d lift` writes one: name "
                 "an actor that it made first, or choose another camera."
             )
-        views = open_views(folder)
         self.actor = actor
         self.views: Views = views.select([label for label, track in views.tracks.items() if track.real])
-        self.footage: Footage | None = open_footage(self.views, folder.parent, named) if with_footage else None
+        self.footage: Footage | None = open_footage(self.views, actor.path.parent, named) if with_footage else None
 
     def shot(self, label: str, times: Sequence[float], fps: float, size: tuple[int, int] | None) -> Shot:
         """At some of the actor's times. Over footage they move to its frames, so that the two stay in register."""

@@ -20,13 +20,14 @@ from flex4d.splats.gaussians import Gaussians, concatenate, shapes
 from flex4d.splats.splats import Splats
 from flex4d.storage.files import atomic, validate, write_bytes
 from flex4d.storage.records import AVATAR_FOLDER, VIEWS_MANIFEST
-from flex4d.views import Origin, open_views
+from flex4d.views import Origin, Views, open_views
 from flex4d.views.folder import subject_folder
 from flex4d.views.provenance import soundtrack_of
 from flex4d.views.views import nearest_frames
 
 VERSION = 1
 MODEL_FILE = "gaussians.safetensors"
+_DTYPES = dict.fromkeys(Gaussians._fields, torch.float16) | dict.fromkeys(("means", "times"), torch.float32)
 _BLOCK = 1 << 15  # rows read together; rows are stored in order of time, so a moment needs few blocks
 KEPT_BLOCKS = 64
 """The most blocks that stay in memory."""
@@ -103,12 +104,16 @@ class Actor:
                 field.numpy().take(rows, 0, whole.numpy()[end - len(rows) : end], "clip")  # "raise" would buffer
         return visible.pose(time)
 
+    def input_views(self) -> Views | None:
+        """The matted footage with its real cameras, which only a lifted actor has."""
+        folder = self.path.with_name("input")
+        return open_views(folder) if (folder / VIEWS_MANIFEST).is_file() else None
+
     def soundtrack(self) -> Soundtrack | None:
         """The clip's sound. For an actor of version 0.1.0 it is found through the matted input."""
-        folder = self.path.parent
-        if self.origin.source_digest is None and (folder / "input" / VIEWS_MANIFEST).is_file():
-            return soundtrack_of(open_views(folder / "input"))
-        return Soundtrack.kept_in(folder, self.origin.start)
+        if self.origin.source_digest is None and (views := self.input_views()):
+            return soundtrack_of(views)
+        return Soundtrack.kept_in(self.path.parent, self.origin.start)
 
     def avatar_folders(self) -> dict[int, Path]:
         """Those of the subjects that have an avatar, by each one's index."""
@@ -186,12 +191,13 @@ def avatar_folder(folder: Path, index: int) -> Path:
 def save_part(path: Path, gaussians: Gaussians) -> None:
     """Store some of an actor's Gaussians, for `write_model`."""
     ordered = gaussians.select(gaussians.times.argsort(stable=True)).to("cpu")
-    write_bytes(path, save({name: tensor.float().contiguous() for name, tensor in ordered._asdict().items()}))
+    stored = {name: tensor.to(_DTYPES[name]).contiguous() for name, tensor in ordered._asdict().items()}
+    write_bytes(path, save(stored))
 
 
 def load_part(path: Path) -> Gaussians:
     with safe_open(path, "pt") as file:
-        return Gaussians(*(file.get_tensor(name).clone() for name in Gaussians._fields))
+        return Gaussians(*(file.get_tensor(name).to(torch.float32, copy=True) for name in Gaussians._fields))
 
 
 def write_model(path: Path, parts: Sequence[Path], header: Header) -> None:
@@ -206,8 +212,8 @@ def write_model(path: Path, parts: Sequence[Path], header: Header) -> None:
     index: dict[str, object] = {"__metadata__": {"flex4d": header.model_dump_json()}}
     offset = 0
     for name, shape in shapes(sum(size[0] for size in sizes), sizes[0][1]).items():
-        end = offset + 4 * math.prod(shape)
-        index[name] = {"dtype": "F32", "shape": shape, "data_offsets": (offset, end)}
+        end = offset + _DTYPES[name].itemsize * math.prod(shape)
+        index[name] = {"dtype": f"F{8 * _DTYPES[name].itemsize}", "shape": shape, "data_offsets": (offset, end)}
         offset = end
     text = json.dumps(index).encode()
     text += b" " * (-len(text) % 8)

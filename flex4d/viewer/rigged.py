@@ -18,12 +18,11 @@ from flex4d.splats.actor import Actor
 from flex4d.splats.gaussians import Gaussians
 from flex4d.splats.raster import rasterise
 from flex4d.splats.splats import Splats, join
-from flex4d.storage.records import VIEWS_MANIFEST
 from flex4d.viewer.corrections import Correction, Target, correction_chunks, solve_correction, target_of
 from flex4d.viewer.freetime import Timeline
 from flex4d.viewer.skinned import PackedAvatar
 from flex4d.viewer.tables import header
-from flex4d.views import Views, open_views
+from flex4d.views import Views
 from flex4d.views.views import nearest_frames
 
 _REACH = 0.02  # of a subject's size: an actor's Gaussian that is nearer to an avatar's may be left out
@@ -49,9 +48,8 @@ def lasting_avatars(actor: Actor, times: Sequence[float]) -> dict[Avatar, float]
 
 
 def _real_views(actor: Actor) -> Views | None:
-    folder = actor.path.parent / "input"
     try:
-        return open_views(folder) if (folder / VIEWS_MANIFEST).is_file() else None
+        return actor.input_views()
     except InputError as error:
         notify(f"The player will lack the video's finest detail, as the actor's input cannot be read. {error}")
         return None

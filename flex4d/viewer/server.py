@@ -46,7 +46,7 @@ def view(
     progress: Progress = silent,
 ) -> Iterator[Viewer]:
     """Serve the player on 127.0.0.1 for as long as the block lasts. Port 0 takes a free one."""
-    site = Site(open_actor(actor), Timing(start, end), open_scene(scene), background, offline)
+    site = Site(open_actor(actor), Timing(start, end), open_scene(scene), background, offline, is_local=True)
     with tempfile.TemporaryDirectory(prefix="flex4d-view-") as folder:
         site.write(Path(folder), progress)
         with serve(Path(folder), port) as viewer:

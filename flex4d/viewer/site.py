@@ -29,6 +29,7 @@ class Site:
     background: str | None = None
     offline: bool = False
     sh_degree: int | None = None
+    is_local: bool = False
 
     def write(self, folder: Path, progress: Progress) -> None:
         actor = self.actor
@@ -40,7 +41,8 @@ class Site:
         scene_file = self.scene and f"scene{FORMATS['compressed-ply'].ending}"
         if self.scene and scene_file:  # rewritten in its place, so that the player needs only one format
             write_splats(folder / scene_file, self.scene.splats(), "compressed-ply", self.sh_degree)
-        write_compact(folder / "actor.f4d", actor, (times[0], times[-1]), radius, progress, self.sh_degree)
+        span = times[0], times[-1]
+        write_compact(folder / "actor.f4d", actor, span, radius, progress, self.sh_degree, is_local=self.is_local)
         settings = {
             "bytes": (folder / "actor.f4d").stat().st_size,
             "fps": actor.fps,

@@ -22,7 +22,7 @@ def test_parts_become_one_safetensors_file_that_poses_by_the_equations(tmp_path_
     for seed, (path, count) in enumerate(zip(paths, counts, strict=True)):
         save_part(path, random_gaussians(count, degree, seed))
     write_model(folder / MODEL_FILE, paths, Header(fps=10, times=[0, 0.4]))
-    stored = load_file(folder / MODEL_FILE)
+    stored = {name: tensor.float() for name, tensor in load_file(folder / MODEL_FILE).items()}
     assert all(
         torch.equal(stored[name], tensor) for name, tensor in concatenate([*map(load_part, paths)])._asdict().items()
     )
