@@ -12,7 +12,7 @@ from flex4d.animation.sources import source_file
 from flex4d.errors import InputError
 from flex4d.first_run import warming_caches
 from flex4d.fitting.plan import pick_plan
-from flex4d.fitting.stage import FitStage, checked_formats
+from flex4d.fitting.stage import FitStage, checked_formats, is_derived
 from flex4d.generation.protocol import Generator
 from flex4d.generation.stage import GenerateStage, pick_generator
 from flex4d.matting.stage import MatteStage, masked
@@ -35,6 +35,8 @@ def lift(
     matting: MatteSettings = MatteSettings(),
     quality: Quality = "standard",
     sh_degree: int | None = None,
+    formats: Sequence[str] = SEQUENCE_FORMATS,
+    keep_views: bool = False,
     device: str | torch.device = "auto",
     seed: int = 0,
     overwrite: bool = False,
@@ -42,7 +44,8 @@ def lift(
 ) -> Actor:
     """Turn a video, pictures or a few calibrated cameras into an actor folder.
 
-    To lift part of a clip, pass `open_views(path, start=..., end=..., fps=...)` as the source.
+    To lift part of a clip, pass `open_views(path, start=..., end=..., fps=...)` as the source. `formats` are those
+    of the sequences beside the model. The proxy's views are stored only with `keep_views`.
     """
     footage = open_views(source)
     views = masked(footage, matting)
@@ -51,12 +54,23 @@ def lift(
         raise InputError("The rig has one camera, and an actor needs views from all round. Use one such as ring48.")
     generator = generator or pick_generator()
     matte_stage = MatteStage(matting, quality, pick_device(device))
-    generate_stage = GenerateStage(rig, generator, footage, quality, pick_device(device), seed)
+    keep_views = keep_views or generator.name != "proxy"
+    generate_stage = GenerateStage(rig, generator, footage, quality, pick_device(device), seed, keep_views)
     recorded = {"cameras": len(rig.labels), "generator": repr(generator)}
-    fit_stage = _fit_stage(quality, sh_degree, device, seed, recorded, SEQUENCE_FORMATS, progress)
+    fit_stage = _fit_stage(quality, sh_degree, device, seed, recorded, formats, progress)
     earlier: dict[str, Stage] = {"input": matte_stage, "views": generate_stage}
+    keep = list(earlier) if keep_views else ["input"]
     with warming_caches(views):
-        run_stages(views, earlier, fit_stage, Path(out), keep=True, overwrite=overwrite, progress=progress)
+        run_stages(
+            views,
+            earlier,
+            fit_stage,
+            Path(out),
+            keep=keep,
+            is_derived=is_derived,
+            overwrite=overwrite,
+            progress=progress,
+        )
     return Actor(out)
 
 
@@ -112,6 +126,7 @@ def fit(
     *,
     quality: Quality = "standard",
     sh_degree: int | None = None,
+    formats: Sequence[str] = SEQUENCE_FORMATS,
     subject: str | Sequence[str] | None = None,
     device: str | torch.device = "auto",
     seed: int = 0,
@@ -124,7 +139,7 @@ def fit(
         raise InputError("A fit needs two or more calibrated cameras. For one video, use `flex4d lift`.")
     matting = MatteSettings(subject=subject)
     views = masked(views, matting)
-    stage = _fit_stage(quality, sh_degree, device, seed, {}, SEQUENCE_FORMATS, progress)
+    stage = _fit_stage(quality, sh_degree, device, seed, {}, formats, progress)
     earlier = _matte_if_needed(views, matting, quality, device)
     run_stages(views, earlier, stage, Path(out), overwrite=overwrite, progress=progress)
     return Actor(out)
@@ -155,7 +170,7 @@ def animate(
     edit = Edit(start, end, fps, in_place, loop)
     with tempfile.TemporaryDirectory(prefix="flex4d-animate-") as folder:
         views = animated_views(actor, motion, edit, Path(folder))
-        stage = _fit_stage(quality, 0, device, 0, asdict(edit), formats, progress)
+        stage = _fit_stage(quality, None, device, 0, asdict(edit), formats, progress)
         reads = [actor.path, source_file(motion)]
         run_stages(views, {}, stage, Path(out), reads=reads, overwrite=overwrite, progress=progress)
     return Actor(out)
@@ -180,4 +195,5 @@ def _fit_stage(
     formats = checked_formats(formats)
     notify(device_note(device, progress))
     raster_device = pick_raster_device(device, progress)
-    return FitStage(pick_plan(quality, sh_degree, raster_device), quality, raster_device, seed, recorded, formats)
+    plan = pick_plan(quality, sh_degree, raster_device)
+    return FitStage(plan, quality, raster_device, seed, recorded, formats, sh_degree is not None)

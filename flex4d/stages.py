@@ -1,6 +1,6 @@
 """The interface that the stages share, and running a chain of them into one output folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import Protocol
@@ -10,7 +10,7 @@ from flex4d.runtime.progress import Progress, notify
 from flex4d.runtime.resources import Needs, check_disk, check_memory
 from flex4d.storage.keys import Key, fingerprint
 from flex4d.storage.outputs import Output, output_folder, publish_early
-from flex4d.storage.records import CHECK_FILE
+from flex4d.storage.records import CHECK_FILE, folder_status
 from flex4d.views import Views, open_views
 
 _LONG_RUN_SECONDS = 30  # from here on, a run says what it will take
@@ -45,19 +45,20 @@ def run_stages(
     last: Stage,
     out: Path,
     *,
-    keep: bool = False,
+    keep: Collection[str] = (),
+    is_derived: Callable[[str], bool] = lambda name: False,
     reads: Sequence[Path] = (),
     overwrite: bool,
     progress: Progress,
 ) -> None:
     """Pass the views through the `earlier` stages and then the `last`, redoing only what a change calls for.
 
-    With `keep`, each earlier result stays in the sub-folder of `out` that it is listed under. `reads` are the
-    job's files beside those of the views.
+    The earlier results in `keep` stay in the sub-folders of `out` that they are listed under. The others are not made
+    again for lost files that are `is_derived`. `reads` are the job's files beside those of the views.
     """
     stages = [*earlier.values(), last]
     key = _key(views, stages)
-    nested = list(earlier) if keep else []
+    nested = list(keep)
     with output_folder(
         out, last.kind, key, overwrite=overwrite, nested=nested, is_edit=last.is_edit, reads=[*views.files, *reads]
     ) as output:
@@ -65,10 +66,13 @@ def run_stages(
             return
         if not output.is_repair:
             _check_needs(stages, views, out, output.work)
+        status = folder_status(out) if output.is_repair else None
+        if status and all(map(is_derived, status.missing)):
+            earlier = {name: stage for name, stage in earlier.items() if name in keep}
         seconds = {}
         for name, stage in earlier.items():
             started = perf_counter()
-            folder = (output.work if keep else output.scratch) / name
+            folder = (output.work if name in keep else output.scratch) / name
             expected_subjects = len(views.subjects)
             views = _run_nested(stage, views, folder, overwrite, progress)
             seconds[stage.name] = perf_counter() - started

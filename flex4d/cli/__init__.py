@@ -1,11 +1,9 @@
 """The command line: parse, call, print."""
 
 import atexit
-import errno
 import gc
 import io
 import os
-import re
 import sys
 from typing import Annotated, Any
 
@@ -32,7 +30,7 @@ from flex4d.cli.commands import (
     train_surface,
     view,
 )
-from flex4d.errors import InputError
+from flex4d.cli.faults import advice_for
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -115,20 +113,9 @@ def main() -> None:
     _tune_process()
     try:
         app()
-    except InputError as error:
-        _refuse(str(error))
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not re.search("out of memory|allocate memory", str(error)):  # torch's
+    except Exception as error:
+        advice = advice_for(error)
+        if advice is None:
             raise
-        _refuse("Out of memory. Close other programs or use --quality draft; the same command goes on from here.")
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            _refuse("The disk is full. Free some space; the same command goes on from where it stopped.")
-        if error.filename is None:
-            raise
-        _refuse(f"Cannot use {error.filename}: {error.strerror}. Check the path and its permissions.")
-
-
-def _refuse(message: str) -> None:
-    typer.echo(f"Error: {message}", err=True)
-    sys.exit(2)
+        typer.echo(f"Error: {advice}", err=True)
+        sys.exit(2)

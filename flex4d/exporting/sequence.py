@@ -20,8 +20,11 @@ _MAX_WRITERS = 8  # threads
 def write_sequence(
     actor: Actor, folder: Path, format: str, fps: float | None = None, progress: Progress = silent
 ) -> None:
-    """Write frame_000000.ply and so on into a plain folder. Frames that are already there are kept."""
-    write_frames(actor, folder, format, actor.frame_times(fps), progress)
+    """Write frame_000000.ply and so on into a plain folder. Frames that are already there are kept.
+
+    Those of an actor without harmonics are not padded with zeros, which would be most of their size.
+    """
+    write_frames(actor, folder, format, actor.frame_times(fps), progress, None if actor.sh_degree else 0)
 
 
 def write_rate(folder: Path, format: str, frames: int, fps: float) -> None:

@@ -1,5 +1,6 @@
 """The pictures to fit, cropped to the subject, and the pixels in which something hides it."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -109,11 +110,14 @@ def drawn_target(splats: Splats, index: int, whole: Camera, side: int) -> Target
     return Target(index, camera, whole, drawn_pixels(splats, camera), found is None, False)
 
 
-def load_frame(views: Views, frame: int, side: int) -> list[Target]:
-    """A camera that has lost a subject which others still see is left out: something hides it there."""
-    stored = [index for index, track in enumerate(views.tracks.values()) if not track.is_drawn]
+def load_frame(views: Views, frame: int, side: int, cameras: Iterable[int] | None = None) -> list[Target]:
+    """Of all the cameras, or of those with these indices.
+
+    One that has lost a subject which others still see is left out: something hides it there.
+    """
+    indices = range(len(views.labels)) if cameras is None else cameras
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        targets = list(pool.map(lambda index: load_target(views, index, frame, side), stored))
+        targets = list(pool.map(lambda index: load_target(views, index, frame, side), indices))
     return [target for target in targets if not target.is_blank] or targets
 
 

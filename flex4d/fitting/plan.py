@@ -1,6 +1,6 @@
 """How hard to fit, for each quality and device."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -8,6 +8,9 @@ import torch
 from flex4d.errors import InputError
 from flex4d.settings import Quality, for_quality
 from flex4d.views import Views
+
+BETWEEN_SHARE = 0.14
+"""Of the moments between frames come up in each round."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +45,8 @@ class Recipe:
 
     effort: float = 1
     """Times the plan's steps."""
+    side_gain: float = 1
+    """Times the plan's side."""
     real_share: float = 0.5
     """Of the frames' pictures are real cameras', when generated ones outnumber them."""
     spare: float = 0.3
@@ -63,11 +68,12 @@ class Recipe:
 FROM_POINTS = Recipe()
 FROM_HULL = Recipe(effort=3)
 FROM_AVATAR = Recipe(
-    effort=0.6,
+    effort=0.2,
+    side_gain=1280 / 896,
     real_share=0.8,  # the generated views show what the first Gaussians already hold
     spare=0.1,
     min_duration=0.08,
-    rate_gains={"means": 0.6, "velocities": 0.4, "quats": 0.7, "logit_opacities": 1.5},
+    rate_gains={"means": 0.7, "velocities": 0.4, "quats": 2, "logit_opacities": 3, "sh": 1.5},
     stored=3.5,
     visible=7,
     step_seconds=1.1e-6,
@@ -81,6 +87,12 @@ def pick_recipe(views: Views) -> Recipe:
     if views.avatar_folder:
         return FROM_AVATAR if views.tracks else AVATAR_ALONE
     return FROM_POINTS if views.point_files else FROM_HULL
+
+
+def without_idle_harmonics(plan: Plan, subjects: Sequence[Views]) -> Plan:
+    """Neither an avatar nor a lone real camera shows how colour varies with the view."""
+    is_idle = all(views.avatar_folder and sum(track.real for track in views.tracks.values()) < 2 for views in subjects)
+    return replace(plan, sh_degree=0) if is_idle else plan
 
 
 def pick_plan(quality: Quality, sh_degree: int | None, device: torch.device) -> Plan:

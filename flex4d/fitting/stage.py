@@ -1,11 +1,11 @@
 """The fit stage: views to an actor folder."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
-from statistics import median
 from time import perf_counter
 
 import torch
@@ -13,9 +13,10 @@ import torch
 from flex4d.errors import InputError
 from flex4d.exporting.sequence import write_sequence
 from flex4d.fitting.data import load_frame
-from flex4d.fitting.init.avatar import BETWEEN_PICTURES, FRAME_PICTURES
+from flex4d.fitting.init.avatar import frame_pictures, tick_pictures
+from flex4d.fitting.init.knots import TICKS
 from flex4d.fitting.init.start import Start, prepare
-from flex4d.fitting.plan import FROM_AVATAR, Plan, pick_recipe
+from flex4d.fitting.plan import FROM_AVATAR, Plan, pick_recipe, without_idle_harmonics
 from flex4d.fitting.trainer import fit_window, warm_up
 from flex4d.fitting.windows import OVERLAP, Window, schedule, split_clip
 from flex4d.rendering.stage import write_preview
@@ -30,7 +31,7 @@ from flex4d.splats.formats import FORMATS, sequence_bytes_per_splat
 from flex4d.storage.files import write_bytes, write_json
 from flex4d.storage.keys import Key, code_digest, fingerprint
 from flex4d.storage.outputs import Output
-from flex4d.storage.records import ACTOR_MANIFEST, list_files
+from flex4d.storage.records import ACTOR_MANIFEST, AVATAR_FOLDER, list_files
 from flex4d.views import Views
 from flex4d.views.bars import inside_bars
 from flex4d.views.folder import subject_folder
@@ -41,6 +42,7 @@ _PREVIEW = "preview.mp4"
 _BASE_BYTES = 0.3e9  # of memory, whatever the plan
 _WINDOW_BYTES = 1.2e9  # of pictures; large captures get shorter windows
 _MEMORY_MARGIN = 1.2  # times the pictures' bytes, as measured on the middle frame
+_SMALL_PICTURE_BYTES = 1e6
 _DRAWN_BYTES = 2  # for each pixel of a camera whose picture is drawn: the subject's crop is about half of it
 _SHORTEST_WINDOW = 4 * OVERLAP  # frames, so that a window's two neighbours never meet
 _PREPARING = 0.2  # of a window's progress
@@ -56,12 +58,16 @@ class FitStage:
     """Settings of earlier stages, for actor.json."""
     formats: Sequence[str] = SEQUENCE_FORMATS
     """Of the sequences that are written beside the model."""
+    is_degree_chosen: bool = False
+    """The user asked for the plan's SH degree."""
 
     name = "fit"
     kind = "actor"
 
     def key(self, views: Views) -> Key:
-        return Key(fingerprint(self.name, self.plan, self.seed, self.formats), code_digest(__name__))
+        return Key(
+            fingerprint(self.name, self.plan, self.seed, self.formats, self.is_degree_chosen), code_digest(__name__)
+        )
 
     def needs(self, views: Views) -> Needs:
         return sum(map(self._needs_of, views.subjects or [views]), Needs())
@@ -111,12 +117,13 @@ class FitStage:
         if views.tracks:
             warm_up(self.device, progress)
         subjects = with_occlusion(views.subjects) or [views]
+        plan = self.plan if self.is_degree_chosen else without_idle_harmonics(self.plan, subjects)
         parts = []
         for index, subject in enumerate(subjects):
             folder = subject_folder(scratch, index)
             folder.mkdir(parents=True, exist_ok=True)
             report = for_subject(progress, index, len(subjects))
-            own = fit_clip(inside_bars(subject), self.plan, folder, self.device, self.seed, report)
+            own = fit_clip(inside_bars(subject), plan, folder, self.device, self.seed, report)
             if not own:
                 raise InputError(
                     f"The cameras' silhouettes {f'of subject {index + 1} ' if views.subjects else ''}have nothing in "
@@ -134,13 +141,18 @@ class FitStage:
             "gaussians": actor.count,
             "generator": actor.origin.generator,
             "method": actor.origin.method,
-            "settings": settings | {"device": self.device.type},
+            "settings": settings | {"sh_degree": actor.sh_degree, "device": self.device.type},
             "versions": {name: version(name) for name in ("flex4d", "torch", "numba", "gsplat")},
             "seconds": {stage: round(value, 2) for stage, value in seconds.items()},
         }
         if actor.subjects:
             manifest["subjects"] = [{"kind": origin.subject, "method": origin.method} for origin in actor.subjects]
         write_json(actor.path.with_name(ACTOR_MANIFEST), manifest)
+
+
+def is_derived(name: str) -> bool:
+    """Whether a file of an actor folder can be made again without the generated views."""
+    return name != MODEL_FILE and AVATAR_FOLDER not in Path(name).parts
 
 
 def checked_formats(formats: Sequence[str]) -> tuple[str, ...]:
@@ -210,15 +222,20 @@ def fit_clip(
 
 def _adapt_plan(views: Views, plan: Plan) -> tuple[Plan, float]:
     """The plan for these views, and the bytes that one window's pictures take."""
-    plan = replace(plan, steps=round(pick_recipe(views).effort * plan.steps))
+    recipe = pick_recipe(views)
+    plan = replace(plan, steps=round(recipe.effort * plan.steps), side=round(recipe.side_gain * plan.side))
     if not plan.steps:
         return plan, 0
-    sizes = [target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side)]
-    drawn = [
-        min(track.cameras[0].height, plan.side) ** 2 * _DRAWN_BYTES for track in views.tracks.values() if track.is_drawn
-    ]
-    sizes += drawn[:FRAME_PICTURES]
-    frame_bytes = sum(sizes) + (BETWEEN_PICTURES * median(sizes) if views.avatar_folder else 0)
+    tracks = list(views.tracks.values())
+    loaded = [index for index, track in enumerate(tracks) if track.real or not views.avatar_folder]
+    frame_bytes = sum(target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side, loaded))
+    if views.avatar_folder:
+        # A step on a larger picture gives each Gaussian more pixels, and so a surer gradient.
+        size = max(frame_bytes / max(len(loaded), 1) / _SMALL_PICTURE_BYTES, 1)
+        plan = replace(plan, steps=math.ceil(plan.steps * size ** (-1 / 3)))
+        sides = [track.cameras[0].height for track in tracks if not track.real] or [plan.side]
+        drawn = frame_pictures(plan) + (TICKS - 1) * tick_pictures(plan)
+        frame_bytes += drawn * _DRAWN_BYTES * min(max(sides), plan.side) ** 2
     longest = max(int(_WINDOW_BYTES / frame_bytes), _SHORTEST_WINDOW)
     plan = replace(plan, window=min(plan.window, longest))
     return plan, _MEMORY_MARGIN * frame_bytes * min(len(views), plan.window + 2 * OVERLAP)

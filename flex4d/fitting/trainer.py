@@ -16,7 +16,7 @@ from flex4d.fitting.backends.torch_optimiser import GpuOptimiser
 from flex4d.fitting.data import Target
 from flex4d.fitting.density_control import relocate
 from flex4d.fitting.init.start import Start
-from flex4d.fitting.plan import Plan, Recipe, pick_recipe
+from flex4d.fitting.plan import BETWEEN_SHARE, Plan, Recipe, pick_recipe
 from flex4d.fitting.windows import Clock, Window
 from flex4d.runtime.devices import send
 from flex4d.runtime.progress import Progress
@@ -26,7 +26,6 @@ from flex4d.splats.raster import rasterise
 from flex4d.views import Views
 
 _MIN_ROUND_SAMPLES = 4  # a shorter clip has its frames repeated in each round: neighbours no longer help it along
-_BETWEEN_SHARE = 0.14  # of the moments between frames come up in each round
 _REFINEMENTS = 10  # relocations and updates of the active set in a whole fit
 _MAX_REFINE_EVERY = 40  # rounds
 _RELOCATE_START, _RELOCATE_STOP = 0.1, 0.7  # of the fit
@@ -92,7 +91,7 @@ def _train(
     samplers = {time: _sampler(targets, recipe.real_share, rng) for time, targets in (frames | start.between).items()}
     round_times = list(frames) * math.ceil(_MIN_ROUND_SAMPLES / len(frames))
     between = _epochs(list(start.between), rng)
-    between_count = math.ceil(_BETWEEN_SHARE * len(start.between))
+    between_count = math.ceil(BETWEEN_SHARE * len(start.between))
     refine_every = min(math.ceil(rounds / _REFINEMENTS), _MAX_REFINE_EVERY)
     extra_decay = min(max((_SHORT_FIT / rounds) ** 2, _MIN_EXTRA_DECAY), 1)
     for number in range(rounds):

@@ -34,6 +34,8 @@ class Job:
     seed: int = 0
     is_alone: bool = True
     """False for one of several subjects, which need not be where the targets converge."""
+    needs_pictures: bool = True
+    """False if only a fit will read the views, which can draw an avatar's for itself."""
 
 
 class Generator(Protocol):

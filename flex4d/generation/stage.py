@@ -74,13 +74,16 @@ class GenerateStage:
     quality: Quality
     device: torch.device
     seed: int
+    needs_pictures: bool = True
+    """See `Job`."""
 
     name = "generate"
     kind = "views"
 
     def key(self, views: Views) -> Key:
         backdrop = self.backdrop.fingerprint() if self.generator.keeps_background else None
-        job = fingerprint(self.name, _rig_key(self.rig), self.generator, backdrop, self.quality, self.seed)
+        settings = self.quality, self.seed, self.needs_pictures
+        job = fingerprint(self.name, _rig_key(self.rig), self.generator, backdrop, *settings)
         return Key(job, fingerprint(code_digest(__name__), *map(model_revision, (DETECTOR, FEATURES))))
 
     def needs(self, views: Views) -> Needs:
@@ -90,7 +93,9 @@ class GenerateStage:
         frame_seconds = for_quality(_PROXY_SECONDS, self.quality) if self.generator.name == "proxy" else math.inf
         count = len(self._subjects(views))
         folders = count + (count > 1)
-        disk = folders * (picture_bytes(views.cameras) + len(views) * frame_bytes)
+        disk = folders * (
+            picture_bytes(views.cameras) + len(views) * (frame_bytes if self.needs_pictures else _POINTS_BYTES)
+        )
         return Needs(disk, _MEMORY_BYTES, count * len(views) * frame_seconds)
 
     def is_edit(self, path: Path) -> bool:
@@ -113,7 +118,10 @@ class GenerateStage:
             self._generate(subject, extents[index], own, nested, report, is_alone=False)
             generated.append(open_views(nested.work))
         writer = ViewsWriter(output.work, layout.cameras, views.times, views.fps)
-        composite(generated, extents, layout.targets, writer, progress)
+        if self.needs_pictures:
+            composite(generated, extents, layout.targets, writer, progress)
+        else:  # the fit reads each subject's own
+            writer.undrawn = set(layout.targets)
         main = generated[0].origin
         self._finish(writer, replace(views, origin=views.origin.but(subject=main.subject)), layout, main.method)
 
@@ -136,6 +144,7 @@ class GenerateStage:
             quality=self.quality,
             seed=self.seed,
             is_alone=is_alone,
+            needs_pictures=self.needs_pictures,
         )
         writer = ViewsWriter(output.work, layout.cameras, references.times, references.fps)
         self._finish(writer, references, layout, self.generator.generate(job, writer, progress))

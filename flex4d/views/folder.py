@@ -19,7 +19,7 @@ from flex4d.storage.files import read_json
 from flex4d.storage.records import AVATAR_FOLDER, SUBJECTS_FOLDER, VIEWS_MANIFEST
 from flex4d.views.clocks import mean_rate
 from flex4d.views.tracks import picture_track, synchronised, undistorted, video_clocks, video_track
-from flex4d.views.views import Origin, Track, Views
+from flex4d.views.views import Origin, Track, Views, not_stored
 from flex4d.views.world import in_our_world
 
 VERSION = 1
@@ -35,6 +35,7 @@ class Entry(CameraRecord, DistortionRecord):
     frame: int = Field(default=0, ge=0)
     time: float | None = Field(default=None, gt=-1e10, lt=1e10)
     generated: bool = False
+    undrawn: bool = False
 
     @property
     def is_picture(self) -> bool:
@@ -158,6 +159,8 @@ def _pictures(entries: list[Entry], label: str, source: Path) -> Track:
             raise InputError(f"In {source}, camera {label} {fault}. Give each camera one entry for every frame.")
         if after.distortion != before.distortion:
             raise InputError(f"In {source}, camera {label} changes its distortion. Undistort its pictures first.")
+    if entries[0].undrawn:
+        return Track([entry.camera() for entry in entries], not_stored, has_alpha=True)
     return picture_track([entry.camera() for entry in entries], [entry.path(source.parent) for entry in entries])
 
 

@@ -26,6 +26,8 @@ class ViewsWriter:
         self.fps = fps
         self.notes: list[str] = []
         """What the user should know about the pictures, for the run's summary."""
+        self.undrawn: Collection[str] = ()
+        """The cameras whose pictures are left for the fit to draw from an avatar."""
 
     def path(self, label: str, frame: int) -> Path:
         return self.folder / _name(label, frame)
@@ -56,6 +58,7 @@ class ViewsWriter:
                 {"file_path": _name(label, frame), "camera_label": label, "frame": frame, "time": float(time)}
                 | camera_fields(self.cameras[label][frame])
                 | ({"generated": True} if label in generated else {})
+                | ({"undrawn": True} if label in self.undrawn else {})
                 for label in labels
                 for frame, time in enumerate(self.times)
             ]

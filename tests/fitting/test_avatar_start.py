@@ -1,6 +1,7 @@
 """The fit of views that carry an avatar: a still ball and a limb that swings round it, both known at every moment."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -22,14 +23,14 @@ from flex4d.splats.actor import load_part
 from flex4d.splats.gaussians import concatenate
 from flex4d.splats.raster import draw
 from flex4d.splats.splats import Splats
-from flex4d.views import Origin, Track, Views
+from flex4d.views import Origin, Track, Views, ViewsWriter, open_views
 
 FPS = 10
 SWING = 8  # radians a second, so that the limb passes its own width in each frame
 PIVOT = np.array([0, 0, 0.9])
 REACH, RADII = 0.6, (0.3, 0.2)
 START = 3  # seconds into the source
-PLAN = Plan(steps=25, density=2000, side=96, sh_degree=0, window=8)
+PLAN = Plan(steps=75, density=2000, side=96, sh_degree=0, window=8)
 UNSEEN = orbit_camera(15, 10, 3, width=96)
 
 
@@ -112,6 +113,17 @@ def test_trimmed_and_thinned_views_find_their_moments_in_the_avatar(tmp_path, fr
     gaussians = fitted(views_of(make_avatar(tmp_path, 8)).select(frames=frames), tmp_path)
     for frame in range(frames[0], frames[-1] + 1):
         assert_solid_and_single(gaussians.pose((frame - frames[0]) / FPS), frame / FPS)
+
+
+def test_views_without_pictures_fit_as_well_as_stored_ones(tmp_path):
+    views = views_of(make_avatar(tmp_path, 4))
+    writer = ViewsWriter(tmp_path / "views", views.cameras, views.times, FPS)
+    writer.undrawn = views.labels[1:]
+    views.tracks["0"].each(partial(writer.write, "0"), range(4))
+    writer.finish(views.origin, generated=writer.undrawn)
+    gaussians = fitted(replace(open_views(writer.folder), avatar_folder=tmp_path), tmp_path)
+    for time in np.arange(0, 3, 0.3) / FPS:
+        assert_solid_and_single(gaussians.pose(time), time)
 
 
 def test_a_hole_in_the_matte_does_not_bite_the_avatar(tmp_path):

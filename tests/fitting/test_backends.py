@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import huber
 from splat_samples import random_gaussians
 
 from flex4d.cameras import orbit_camera
@@ -32,7 +33,7 @@ def random_pixels(rng, height, width):
     return pixels
 
 
-def test_the_loss_is_l1_and_ssim_and_alpha_on_the_known_pixels():
+def test_the_loss_is_huber_and_ssim_and_alpha_on_the_known_pixels():
     rng = np.random.default_rng(0)
     image, target = rng.random((4, 32, 40)), random_pixels(rng, 32, 40)
     colour_map, backdrop = np.eye(3, 4) + rng.normal(0, 0.1, (3, 4)), rng.random(3)
@@ -47,7 +48,7 @@ def test_the_loss_is_l1_and_ssim_and_alpha_on_the_known_pixels():
     mx, my = mean(x), mean(y)
     ssim = (2 * mx * my + 1e-4) / (mx**2 + my**2 + 1e-4)
     ssim *= (2 * (mean(x * y) - mx * my) + 9e-4) / (mean(x * x) - mx**2 + mean(y * y) - my**2 + 9e-4)
-    expected = 0.8 * np.abs(x - y).mean() + 0.2 * (1 - ssim.mean()) + 0.4 * np.abs(alpha_residual).mean()
+    expected = 16 * huber(0.2, x - y).mean() + 0.2 * (1 - ssim.mean()) + 0.4 * np.abs(alpha_residual).mean()
     ours = picture_losses(*(torch.from_numpy(array)[None] for array in (image, target, colour_map, backdrop)))
     assert ours.item() / (32 * 40) == pytest.approx(expected, rel=1e-5)
 
@@ -69,7 +70,7 @@ def test_steps_equal_torch_adam_on_freetimegs_equations(kind, device, specs, deg
     optimiser.update_active_set([sample.time for sample in samples])
     rates = torch.full_like(optimiser.table[0], 1e-4)
     leaves = Gaussians(*(tensor[:70].clone().requires_grad_() for tensor in start))
-    adam = torch.optim.Adam(leaves, lr=1e-4, betas=(0.9, 0.99), eps=1e-15)
+    adam = torch.optim.Adam(leaves, lr=1e-4, betas=(0.7, 0.99), eps=1e-15)
     for step in range(3):
         d_maps = optimiser.step(samples, maps.to(device), backdrops.to(device), rates)
         adam.zero_grad()
@@ -87,7 +88,7 @@ def test_steps_equal_torch_adam_on_freetimegs_equations(kind, device, specs, deg
         assert (d_maps.cpu() - own_maps.grad).norm() < 0.01 * own_maps.grad.norm()
         if step == 0:  # Adam hides a gradient's size, but its first moment does not
             for ours, leaf in zip(unpack(optimiser.moments[0].cpu(), start.sh.shape[1]), leaves, strict=True):
-                assert (10 * ours - leaf.grad).norm() < 0.01 * leaf.grad.norm()
+                assert (ours / 0.3 - leaf.grad).norm() < 0.01 * leaf.grad.norm()
         adam.step()
     for before, ours, theirs in zip(start, optimiser.gaussians.to("cpu"), leaves, strict=True):
         assert torch.equal(ours[70:], before[70:])

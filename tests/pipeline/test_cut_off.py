@@ -34,6 +34,7 @@ def lifted(tmp_path_factory):
             rig=flex4d.Rig(size=128, rings=[{"count": 6}]),
             matting=flex4d.MatteSettings(subject="person", mask=mask, height=HEIGHT),
             quality="draft",
+            keep_views=True,
         )
     return actor, folder / "actor"
 

@@ -45,7 +45,7 @@ def quick(monkeypatch):
 
 
 def cut_outs(folder, frames):
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for frame in range(frames):
         Image.fromarray(trace(orbit_camera(0, 0, 3, width=64), frame / 30)).save(folder / f"{frame}.png")
     return folder
@@ -113,7 +113,7 @@ def test_a_change_redoes_only_the_stages_that_depend_on_it(tmp_path, quick):
 
     def stages(**options):
         names = set()
-        quick(source, out, progress=lambda name, *_: names.add(name), **options)
+        quick(source, out, progress=lambda name, *_: names.add(name), keep_views=True, **options)
         return [name in names for name in ("Matting", "Drawing the views", "Fitting")]
 
     assert stages() == [True, True, True]
@@ -125,6 +125,21 @@ def test_a_change_redoes_only_the_stages_that_depend_on_it(tmp_path, quick):
     (source / "2.png").unlink()
     assert stages(overwrite=True) == [True, True, True]
     assert not list(out.rglob("*000002*"))
+
+
+def test_lift_takes_several_clips_and_goes_on_past_a_bad_one(tmp_path, capsys):
+    (tmp_path / "rig.json").write_text(RIG.model_dump_json())
+    (tmp_path / "bad.mp4").write_bytes(b"no video")
+    clips = [cut_outs(tmp_path / "walk", 1), tmp_path / "bad.mp4", cut_outs(tmp_path / "again" / "Walk", 2)]
+    options = ["--rig", tmp_path / "rig.json", "--subject", "ball", "--quality", "draft", "--formats", ""]
+    with pytest.raises(InputError, match=r"1 of 3 inputs failed.*bad\.mp4"):
+        cli.app(list(map(str, ["lift", *clips, *options, "--out", tmp_path / "out"])), standalone_mode=False)
+    assert "Skipped" in capsys.readouterr().err
+    assert {path.name: len(flex4d.Actor(path).times) for path in (tmp_path / "out").iterdir()} == {
+        "walk": 1,
+        "Walk-2": 2,
+    }
+    assert [path.name for path in (tmp_path / "out/walk").glob("[!.]*") if path.is_dir()] == ["input"]
 
 
 @pytest.mark.cuda
@@ -193,10 +208,9 @@ def test_a_rerun_mends_an_actor_without_touching_what_the_user_changed(tmp_path,
     (out / edited).write_bytes(b"")
     for name in ("preview.mp4", "splat/frame_000002.splat", "input/images/input/000001.png"):
         (out / name).unlink()
-    shutil.rmtree(out / "views")
     quick(source, out, progress=lambda name, *_: stages.add(name))
-    assert "Fitting" not in stages and stored(out) == whole | {edited: b""}
-    for name in ("gaussians.safetensors", "input/images/input/000000.png", "views/images/01/000000.png"):
+    assert not {"Fitting", "Drawing the views"} & stages and stored(out) == whole | {edited: b""}
+    for name in ("gaussians.safetensors", "input/images/input/000000.png"):
         (out / name).write_bytes(b"cut short")
     quick(source, out, overwrite=True)
     assert stored(out) == whole
@@ -228,7 +242,7 @@ def test_an_actor_that_was_copied_without_its_state_can_be_overwritten(tmp_path,
         quick(source, copy)
     for owner in (copy, tmp_path / "actor"):
         with pytest.raises(InputError, match="Choose another --out"):
-            flex4d.export(copy if owner != copy else tmp_path / "actor", owner / "views", overwrite=True)
+            flex4d.export(copy if owner != copy else tmp_path / "actor", owner / "input", overwrite=True)
     quick(source, copy, overwrite=True)
     assert stored(copy) == stored(tmp_path / "actor")
 

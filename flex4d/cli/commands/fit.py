@@ -16,6 +16,7 @@ def fit(
     seed: options.Seed = 0,
     refs: options.Refs = None,
     sh_degree: options.ShDegree = None,
+    formats: options.Formats = "ply,splat",
 ) -> None:
     """Fit an actor to a views folder or another tool's multi-view capture."""
     views = flex4d.open_views(source, refs=options.labels(refs), start=start, end=end, fps=fps)
@@ -25,6 +26,7 @@ def fit(
             out,
             quality=quality,
             sh_degree=sh_degree,
+            formats=options.formats(formats),
             subject=subject,
             device=device,
             seed=seed,

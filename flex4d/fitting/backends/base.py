@@ -10,7 +10,7 @@ from flex4d.fitting.data import Target
 from flex4d.splats.columns import pack, unpack
 from flex4d.splats.gaussians import Gaussians
 
-BETA1, BETA2 = 0.9, 0.99
+BETA1, BETA2 = 0.7, 0.99
 EPSILON = 1e-15
 REGULARISATION = 0.01
 """The weight of FreeTimeGS's 4D term, the mean of opacity × stopgrad(fade), which lets hidden Gaussians die."""

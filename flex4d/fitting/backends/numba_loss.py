@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from flex4d.fitting.backends.torch_loss import ALPHA_WEIGHT, C1, C2, L1_WEIGHT, SSIM_WEIGHT
+from flex4d.fitting.backends.torch_loss import ALPHA_WEIGHT, C1, C2, COLOUR_WEIGHT, HUBER_DELTA, SSIM_WEIGHT
 from flex4d.fitting.data import is_known
 from flex4d.runtime.kernels import inline, kernel, parallel_kernel
 from flex4d.runtime.simd import WIDTH, aligned, broadcast, fetch_add, load, load_block, lowest_bit, store, total, where
@@ -19,6 +19,12 @@ _is_known = inline(is_known)
 @inline
 def _sign(value: Any) -> Any:
     return where(value > 0, 1, where(value < 0, -1, 0))
+
+
+@inline
+def _huber_gradient(residual: Any) -> Any:
+    limited = where(residual > HUBER_DELTA, HUBER_DELTA, where(residual < -HUBER_DELTA, -HUBER_DELTA, residual))
+    return limited * (1 / HUBER_DELTA)
 
 
 @inline
@@ -39,7 +45,7 @@ def _block_gradient(residual: Any, y: Any) -> Any:
     d_luminance = (me - luminance_error * mx) * luminance_scale
     d_contrast = (de - contrast_error * (dy + de)) * contrast_scale
     d_ssim = d_luminance * (1 - contrast_error) + d_contrast * (1 - luminance_error)
-    return _sign(residual) * (L1_WEIGHT / 3) + d_ssim * (SSIM_WEIGHT * 2 / 3)
+    return _huber_gradient(residual) * (COLOUR_WEIGHT / 3) + d_ssim * (SSIM_WEIGHT * 2 / 3)
 
 
 @kernel

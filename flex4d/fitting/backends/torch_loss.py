@@ -5,12 +5,13 @@ SSIM's windows are the picture's blocks of 4 × 4 pixels, so that each block's g
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, smooth_l1_loss
 
 from flex4d.fitting.data import is_known
 from flex4d.runtime.simd import BLOCK
 
-L1_WEIGHT = 0.8
+HUBER_DELTA = 0.2  # the miss, from 0 to 1, up to which the loss is quadratic
+COLOUR_WEIGHT = 3.2
 SSIM_WEIGHT = 0.2
 ALPHA_WEIGHT = 0.4
 C1, C2 = 0.01**2, 0.03**2  # SSIM's stabilisers
@@ -37,8 +38,9 @@ def picture_losses(images: Tensor, pixels: Tensor, colour_maps: Tensor, backdrop
     my, yy, me, ee, ey = (avg_pool2d(value, BLOCK) for value in (y, y * y, residual, residual.square(), residual * y))
     luminance = 1 - me * me / ((my + me) ** 2 + my * my + C1)
     contrast = 1 - (ee - me * me) / (2 * (yy - my * my + ey - me * my) + ee - me * me + C2)
+    huber = smooth_l1_loss(residual, torch.zeros_like(residual), reduction="none", beta=HUBER_DELTA)
     return (
-        L1_WEIGHT / 3 * residual.abs().sum((1, 2, 3))
+        COLOUR_WEIGHT / 3 * huber.sum((1, 2, 3))
         + SSIM_WEIGHT / 3 * BLOCK**2 * (1 - luminance * contrast).sum((1, 2, 3))
         + ALPHA_WEIGHT * alpha_residual.abs().sum((1, 2, 3))
     )

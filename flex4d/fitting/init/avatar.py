@@ -1,6 +1,8 @@
 """What the fit takes from an avatar: its Gaussians along their true paths, and pictures of moments between frames."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,12 +13,12 @@ from scipy.spatial import KDTree
 from flex4d.avatar.binding import normals_of
 from flex4d.avatar.model import Avatar
 from flex4d.avatar.salience import salience
-from flex4d.fitting.data import Target, drawn_pixels, drawn_target, mark_occluded
+from flex4d.fitting.data import Target, drawn_pixels, drawn_target, load_frame, mark_occluded
 from flex4d.fitting.init.detail import detail_points
 from flex4d.fitting.init.knots import TICKS, expected_knots, find_knots, spans
 from flex4d.fitting.init.merging import Merger, find_merger
 from flex4d.fitting.init.seeds import discs, moving
-from flex4d.fitting.plan import Plan
+from flex4d.fitting.plan import BETWEEN_SHARE, FROM_AVATAR, Plan
 from flex4d.fitting.windows import Clock, Window
 from flex4d.meshes import unit
 from flex4d.splats.gaussians import Gaussians
@@ -24,11 +26,7 @@ from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats, join
 from flex4d.views import Points, Views
 
-FRAME_PICTURES = 12
-"""The most that are drawn of a frame."""
-_TICK_PICTURES = 4
-BETWEEN_PICTURES = _TICK_PICTURES * (TICKS - 1)
-"""Drawn between one frame and the next."""
+_MOST_FRAME_PICTURES, _MOST_TICK_PICTURES = 24, 4
 _PLACE_TOLERANCE = 0.0012  # of the subject's size, by which a straight line may miss a path
 _COLOUR_TOLERANCE = 0.06  # of the whole range
 _STORED = 3.1  # the most Gaussians to a frame that merging leaves, as a multiple of the plan's density
@@ -36,9 +34,20 @@ _DETAIL = 0.5  # likewise, the most that the real pictures add
 _MIN_PRICE = 0.7  # Gaussians to a frame: one that lasts is stored seldom, but is still drawn in every step
 _MERGE_MOMENTS = 6  # of a window, at which colours and paths are compared
 _DURATION = 0.42  # of a Gaussian's span: a shorter one leaves the surface thin between knots, a longer one shows double
-_BRIEF_DURATION = 0.35  # frames, of what only one frame shows
+_EXTRA_DURATION = 0.35  # frames, of what only one frame shows
+_DETAIL_DURATION = 0.29  # frames: it is gone by the next, as the surface beneath fills the gap
 _MIN_FACING = 0.7  # a cosine: where the surface is seen more nearly edge-on, a gap is a misfit of the outline
 _MIN_OCCLUDER = 0.04  # of the subject's length
+
+
+def frame_pictures(plan: Plan) -> int:
+    """The generated pictures of one frame that a fit uses."""
+    return min(math.ceil((1 - FROM_AVATAR.real_share) * plan.steps), _MOST_FRAME_PICTURES)
+
+
+def tick_pictures(plan: Plan) -> int:
+    """Likewise, of one moment between frames."""
+    return min(math.ceil(BETWEEN_SHARE * plan.steps), _MOST_TICK_PICTURES)
 
 
 class _Frame(NamedTuple):
@@ -55,6 +64,7 @@ class AvatarSource:
         self._views, self._window, self._plan = views, window, plan
         self._clock = Clock(views, window)
         self._offset = views.origin.start + self._clock.origin - self._avatar.start
+        self._frame = lru_cache(1)(self._read_frame)
         self._camera_index = len(views.labels)
         self._count = len(self._avatar.gaussians.means)
         rest = self._avatar.gaussians
@@ -87,24 +97,28 @@ class AvatarSource:
         splats, velocities = self._frame(frame)
         colours = splats.sh[:, 0].numpy() * DC + 0.5
         surface = Points(splats.means.numpy(), velocities, normals_of(splats.quats.numpy()), colours)
-        found = [(self._extras(splats), velocities[self._count :])]
+        found = [(self._extras(splats), velocities[self._count :], _EXTRA_DURATION)]
         for target in references:
             most = int(_DETAIL * self._plan.density / len(references))
             if detail := detail_points(surface, target, self._plan.density, most, drawn_pixels(splats, target.camera)):
-                found.append((discs(*detail), detail[0].velocities))
+                found.append((discs(*detail), detail[0].velocities, _DETAIL_DURATION))
             facing = np.abs((surface.normals * unit(target.camera.position - surface.positions)).sum(1))
             mark_occluded(surface.positions[facing > _MIN_FACING], target, _MIN_OCCLUDER)
         if not self._window.seeds(frame):
             return []
-        time, duration = self._clock.times[frame], _BRIEF_DURATION * self._clock.periods[frame]
-        return [moving(*pair, time, duration, self._plan.sh_degree) for pair in found]
+        time, period = self._clock.times[frame], self._clock.periods[frame]
+        return [moving(own, speeds, time, frames * period, self._plan.sh_degree) for own, speeds, frames in found]
 
-    def undrawn(self, frame: int, rng: np.random.Generator) -> list[Target]:
-        """A frame's pictures from some of the cameras that have none stored."""
+    def targets(self, frame: int, rng: np.random.Generator) -> list[Target]:
+        """A frame's real pictures, and as many generated ones as the fit will come to. Those not stored are drawn."""
+        tracks = list(self._views.tracks.values())
+        generated = rng.permutation([index for index, track in enumerate(tracks) if not track.real]).tolist()
+        chosen = [index for index, track in enumerate(tracks) if track.real] + generated[: frame_pictures(self._plan)]
+        side = self._plan.side
+        targets = load_frame(self._views, frame, side, [index for index in chosen if not tracks[index].is_drawn])
         splats = self._frame(frame).splats
-        tracks = [(index, track) for index, track in enumerate(self._views.tracks.values()) if track.is_drawn]
-        chosen = [tracks[number] for number in rng.permutation(len(tracks))[:FRAME_PICTURES]]
-        return [drawn_target(splats, index, track.cameras[frame], self._plan.side) for index, track in chosen]
+        drawn = [drawn_target(splats, i, tracks[i].cameras[frame], side) for i in chosen if tracks[i].is_drawn]
+        return targets + drawn
 
     def between(self, frame: int, rng: np.random.Generator) -> dict[float, list[Target]]:
         """Pictures of the ticks about a frame, from some of its cameras, by their times."""
@@ -116,7 +130,7 @@ class AvatarSource:
         for time in self._times[(np.rint(self._places) == frame) & (self._places != frame)].tolist():
             extras = _advanced(self._extras(splats), velocities[self._count :], time - self._clock.times[frame])
             whole = join([self._own(time), extras])
-            chosen = rng.permutation(len(cameras))[:_TICK_PICTURES]
+            chosen = rng.permutation(len(cameras))[: tick_pictures(self._plan)]
             pictures[time] = [drawn_target(whole, self._camera_index, cameras[i], self._plan.side) for i in chosen]
         return pictures
 
@@ -126,11 +140,13 @@ class AvatarSource:
     def _extras(self, splats: Splats) -> Splats:
         return Splats(*(field[self._count :] for field in splats))
 
-    def _frame(self, frame: int) -> _Frame:
+    def _read_frame(self, frame: int) -> _Frame:
         """An extra moves with the nearest of the avatar's own."""
         time = self._offset + self._clock.times[frame]
         splats, velocities = self._avatar.at(time), self._avatar.velocities(time)
         own, extras = np.split(splats.means.numpy(), [self._count])
+        if not len(extras):
+            return _Frame(splats, velocities)
         nearest = KDTree(own, balanced_tree=False).query(extras, eps=1)[1]
         return _Frame(splats, np.r_[velocities, velocities[nearest]])
 

@@ -15,7 +15,7 @@ _ROUNDS = 16
 _NORMAL_WEIGHT = 0.1  # the difference in colour that a radian between normals counts as
 _PLACE_WEIGHT = 6  # likewise, for a distance of the subject's size
 _SIDE_DISTANCE = 0.005  # of the subject's size, for each unit of difference in normals: two sides are not neighbours
-_MAX_COST = 3e-8  # squared colour × area, for each Gaussian to a frame that is saved
+_MAX_COST = 5e-8  # squared colour × area, for each Gaussian to a frame that is saved
 _WIDENING = 0.35  # at 0.5, a merged Gaussian would have its members' whole area
 
 

@@ -32,12 +32,7 @@ class Start(NamedTuple):
 
 def prepare(views: Views, window: Window, plan: Plan, seed: int, report: Callable[[float], None]) -> Start | None:
     """None if the window shows nothing. `report` takes the share of the work that is done."""
-    frames = {}
-    for frame in window.fitted:
-        frames[frame] = load_frame(views, frame, plan.side)
-        report(0.5 * len(frames) / len(window.fitted))
-    begin = _from_avatar if views.avatar_folder else _from_points
-    start = begin(views, window, frames, plan, seed, lambda share: report(0.5 + 0.5 * share))
+    start = (_from_avatar if views.avatar_folder else _from_points)(views, window, plan, seed, report)
     if start is None:
         return None
     seeds = start.gaussians
@@ -46,36 +41,27 @@ def prepare(views: Views, window: Window, plan: Plan, seed: int, report: Callabl
     return start._replace(gaussians=concatenate([seeds, spare]))
 
 
-def _from_avatar(
-    views: Views,
-    window: Window,
-    frames: dict[int, list[Target]],
-    plan: Plan,
-    seed: int,
-    report: Callable[[float], None],
-) -> Start:
+def _from_avatar(views: Views, window: Window, plan: Plan, seed: int, report: Callable[[float], None]) -> Start:
     assert views.avatar_folder
     source = AvatarSource(views.avatar_folder, views, window, plan)
     rng = np.random.default_rng([seed, window.index])
     parts = list(source.lasting_seeds())
+    frames: dict[int, list[Target]] = {}
     between: dict[float, list[Target]] = {}
-    for done, (frame, targets) in enumerate(frames.items(), 1):
-        parts += source.brief_seeds(frame, [target for target in targets if target.is_real])
+    for frame in window.fitted:
+        frames[frame] = source.targets(frame, rng)
+        parts += source.brief_seeds(frame, [target for target in frames[frame] if target.is_real])
         if plan.steps:
             between |= source.between(frame, rng)
-            targets += source.undrawn(frame, rng)
-        report(done / len(frames))
+        report(len(frames) / len(window.fitted))
     return Start(frames, between, concatenate(parts), source.size)
 
 
-def _from_points(
-    views: Views,
-    window: Window,
-    frames: dict[int, list[Target]],
-    plan: Plan,
-    seed: int,
-    report: Callable[[float], None],
-) -> Start | None:
+def _from_points(views: Views, window: Window, plan: Plan, seed: int, report: Callable[[float], None]) -> Start | None:
+    frames = {}
+    for frame in window.fitted:
+        frames[frame] = load_frame(views, frame, plan.side)
+        report(0.5 * len(frames) / len(window.fitted))
     clock = Clock(views, window)
     parts = []
 
@@ -87,7 +73,7 @@ def _from_points(
         for done, part in enumerate(seeded, 1):
             if part:
                 parts.append(part)
-            report(done / len(frames))
+            report(0.5 + 0.5 * done / len(frames))
     if not parts:
         return None
     size = float(np.median([np.ptp(part.means.numpy(), axis=0).max() for part in parts])) + 1e-6

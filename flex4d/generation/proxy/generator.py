@@ -61,7 +61,10 @@ class ProxyGenerator:
         )
         frames = [frame for frame in range(len(job.references)) if not self._is_whole(job, out, frame)]
         if avatar:
-            self._draw_avatar(avatar, job, out, frames, device, progress)
+            if job.needs_pictures:
+                self._draw_avatar(avatar, job, out, frames, device, progress)
+            else:
+                out.undrawn = set(job.targets)
             if avatar.left_out:
                 out.notes.append(f"Never filmed, so left out with a soft edge: {', '.join(avatar.left_out)}.")
             return "fitted body"
