@@ -7,7 +7,7 @@ reference's and the two cameras together. A small stock Wan first learns still v
 through a random autoencoder. `wan-1.3b-lora` then adapts it, and other balls on other rigs test it.
 
 The control gives each clip the cameras of another and keeps its order of views. A model that ignores the cameras
-scores the same on both. Guessing misses the hue by 90°, and copying the reference by about 45°.
+scores the same on both. Guessing misses the hue by 90°, and turns it the right way half of the time.
 """
 
 import argparse
@@ -62,6 +62,11 @@ def hues(pictures):
     return np.angle(pictures[..., :3].float().mean((1, 2)).numpy() @ np.exp(1j * PRIMARIES), deg=True)
 
 
+def turns(pictures, start):
+    """From the hues of `start`, between ±180°."""
+    return (hues(pictures) - hues(start) + 180) % 360 - 180
+
+
 def write_balls(folder, count, rng):
     for index in range(count):
         azimuths = (np.arange(CAMERAS) + rng.uniform(size=CAMERAS)) * ARC / CAMERAS
@@ -113,7 +118,7 @@ def write_video_model(folder, latents, shift, steps):
 
 @torch.no_grad()
 def score(network, codec, batch, config, samples):
-    """The held-out loss, the samples' mean error of hue in degrees, and the samples.
+    """The held-out loss, the samples' mean error of hue, the share that turn it the right way, and the samples.
 
     A random autoencoder cannot decode, so a sample is read as the held-out picture whose latent is nearest.
     """
@@ -126,12 +131,14 @@ def score(network, codec, batch, config, samples):
         for clip in range(samples)
     ]
     nearest = pictures[torch.cdist(torch.stack(made).flatten(1), latents.flatten(1)).argmin(1)]
-    errors = (hues(nearest) - hues(batch.pictures[:samples, 1, 0]) + 180) % 360 - 180
-    return float(flow_loss(network, codec, batch, config)), float(np.abs(errors).mean()), nearest
+    reference, truth = batch.pictures[:samples, :, 0].unbind(1)
+    error = np.abs(turns(nearest, truth)).mean()
+    right_way = (turns(nearest, reference) * turns(truth, reference) > 0).mean()
+    return float(flow_loss(network, codec, batch, config)), error, right_way, nearest
 
 
-def experiment(folder, *, subjects=32, video_steps=200, steps=400, samples=64, seed=0, sheet=None):
-    """(loss, error of hue) by "before" or "after", and by "true" or "shuffled" cameras."""
+def experiment(folder, *, subjects=32, video_steps=100, steps=550, samples=64, seed=0, sheet=None):
+    """The three scores by "before" or "after", and by "true" or "shuffled" cameras."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     write_balls(folder / "train", subjects, rng)
@@ -160,16 +167,16 @@ def experiment(folder, *, subjects=32, video_steps=200, steps=400, samples=64, s
     if sheet:
         rows = [*true.pictures[:samples, :, 0].unbind(1), *(made for *_, made in results.values())]
         Image.fromarray(np.vstack([np.hstack(row.numpy()) for row in rows])).save(sheet)
-    return {key: (loss, error) for key, (loss, error, _) in results.items()}
+    return {key: result[:3] for key, result in results.items()}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--steps", type=int, default=550)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sheet", type=Path, help="draw the references, the truth, and a row for each line of scores")
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
         scores = experiment(Path(scratch), steps=args.steps, seed=args.seed, sheet=args.sheet)
-    for (when, cameras), (loss, error) in scores.items():
-        print(f"{when:7}{cameras:9}cameras: held-out loss {loss:.3f}, hue off by {error:.0f}°")
+    for (when, cameras), (loss, error, right_way) in scores.items():
+        print(f"{when:7}{cameras:9}cameras: loss {loss:.3f}, hue off by {error:.0f}°, {right_way:.0%} the right way")
