@@ -7,15 +7,19 @@ from flex4d.errors import InputError
 
 Extra = Literal["train", "captions", "plot"]
 
-EXTRA_MODULES: dict[Extra, str] = {"train": "tensorboard", "captions": "openai", "plot": "matplotlib"}
-"""The module that each extra in pyproject.toml installs."""
+EXTRA_MODULES: dict[Extra, tuple[str, ...]] = {
+    "train": ("peft", "tensorboard"),
+    "captions": ("openai",),
+    "plot": ("matplotlib",),
+}
+"""The modules that each extra in pyproject.toml installs."""
 
 
 def require_extra(extra: Extra) -> None:
-    """Refuse to go on without an extra. Call it before any work, and import the extra's module only afterwards."""
-    module = EXTRA_MODULES[extra]
-    if find_spec(module) is None:
+    """Refuse to go on without an extra. Call it before any work, and import the extra's modules only afterwards."""
+    missing = [module for module in EXTRA_MODULES[extra] if find_spec(module) is None]
+    if missing:
         raise InputError(
-            f"This needs flex4d's `{extra}` extra ({module}), which is not installed. "
+            f"This needs flex4d's `{extra}` extra ({', '.join(missing)}), which is not installed. "
             f'In your clone of flex4d, run: pip install -e ".[{extra}]"'
         )

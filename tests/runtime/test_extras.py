@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,7 @@ open_checkpoint("tiny").load()
 )
 def test_a_command_names_the_extra_that_it_lacks(tmp_path, monkeypatch, capsys, extra, arguments):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, EXTRA_MODULES[extra], None)
+    monkeypatch.setitem(sys.modules, EXTRA_MODULES[extra][0], None)
     monkeypatch.setattr(sys, "argv", ["flex4d", *arguments.split()])
     with pytest.raises(SystemExit, match="2"):
         cli.main()
@@ -60,7 +61,7 @@ def test_the_training_function_names_its_extra(tmp_path, monkeypatch):
 
 
 def test_the_library_loads_without_any_extra():
-    subprocess.run([sys.executable, "-c", PLAIN_INSTALL, *EXTRA_MODULES.values()], check=True)
+    subprocess.run([sys.executable, "-c", PLAIN_INSTALL, *chain(*EXTRA_MODULES.values())], check=True)
 
 
 def test_the_extras_are_those_of_the_package_and_of_the_image():
@@ -69,4 +70,5 @@ def test_the_extras_are_those_of_the_package_and_of_the_image():
     every = f"[{','.join(EXTRA_MODULES)}]"
     assert f"flex4d{every}" in extras.pop("dev")
     assert every in (root / "Dockerfile").read_text()
-    assert {extra: re.match(r"\w+", package)[0] for extra, (package,) in extras.items()} == EXTRA_MODULES
+    modules = {extra: tuple(re.match(r"\w+", name)[0] for name in names) for extra, names in extras.items()}
+    assert modules == EXTRA_MODULES
