@@ -24,16 +24,18 @@ class Plan:
     sh_degree: int
     window: int = 32
     """The most frames that one window owns."""
+    hull_gain: float = 1
+    """Times the density, for a fit from silhouettes alone, which must find all the detail itself."""
 
 
 PLANS: dict[Quality, Plan] = {
     "draft": Plan(steps=30, density=5_000, side=448, sh_degree=0, window=16),
-    "standard": Plan(steps=100, density=7_000, side=896, sh_degree=1),
+    "standard": Plan(steps=100, density=7_000, side=896, sh_degree=1, hull_gain=2),
     "high": Plan(steps=800, density=30_000, side=1536, sh_degree=3),
 }
 GPU_PLANS: dict[Quality, Plan] = {
     "draft": replace(PLANS["draft"], steps=60, density=7_000),
-    "standard": replace(PLANS["standard"], steps=240, density=20_000),
+    "standard": replace(PLANS["standard"], steps=240, density=20_000, hull_gain=1),
     "high": replace(PLANS["high"], steps=1200, density=40_000),
 }
 """A GPU spends most of a small fit starting up, so it gets a better actor for a few seconds more."""
@@ -66,7 +68,7 @@ class Recipe:
 
 
 FROM_POINTS = Recipe()
-FROM_HULL = Recipe(effort=3)
+FROM_HULL = Recipe(effort=3, step_seconds=3.5e-7)
 FROM_AVATAR = Recipe(
     effort=0.2,
     side_gain=1280 / 896,
@@ -74,12 +76,12 @@ FROM_AVATAR = Recipe(
     spare=0.1,
     min_duration=0.08,
     rate_gains={"means": 0.7, "velocities": 0.4, "quats": 2, "logit_opacities": 3, "sh": 1.5},
-    stored=3.5,
+    stored=2.5,
     visible=7,
-    step_seconds=1.1e-6,
+    step_seconds=2.5e-6,
     copies=8,
 )
-AVATAR_ALONE = replace(FROM_AVATAR, effort=0, spare=0, step_seconds=1.5e-7)
+AVATAR_ALONE = replace(FROM_AVATAR, effort=0, spare=0)
 """With no real picture there is next to nothing that the first Gaussians do not hold."""
 
 
@@ -87,6 +89,12 @@ def pick_recipe(views: Views) -> Recipe:
     if views.avatar_folder:
         return FROM_AVATAR if views.tracks else AVATAR_ALONE
     return FROM_POINTS if views.point_files else FROM_HULL
+
+
+def following(plan: Plan, recipe: Recipe) -> Plan:
+    density = plan.density * (plan.hull_gain if recipe is FROM_HULL else 1)
+    steps, side = recipe.effort * plan.steps, recipe.side_gain * plan.side
+    return replace(plan, steps=round(steps), side=round(side), density=round(density))
 
 
 def without_idle_harmonics(plan: Plan, subjects: Sequence[Views]) -> Plan:

@@ -16,7 +16,7 @@ from flex4d.fitting.data import load_frame
 from flex4d.fitting.init.avatar import frame_pictures, tick_pictures
 from flex4d.fitting.init.knots import TICKS
 from flex4d.fitting.init.start import Start, prepare
-from flex4d.fitting.plan import FROM_AVATAR, Plan, pick_recipe, without_idle_harmonics
+from flex4d.fitting.plan import AVATAR_ALONE, FROM_AVATAR, Plan, following, pick_recipe, without_idle_harmonics
 from flex4d.fitting.trainer import fit_window, warm_up
 from flex4d.fitting.windows import OVERLAP, Window, schedule, split_clip
 from flex4d.rendering.stage import write_preview
@@ -73,11 +73,12 @@ class FitStage:
         return sum(map(self._needs_of, views.subjects or [views]), Needs())
 
     def _needs_of(self, views: Views) -> Needs:
-        plan = self.plan
         # After earlier stages, the views may carry an avatar that these do not have yet.
         recipe = FROM_AVATAR if self.recorded and views.tracks else pick_recipe(views)
-        gaussian_bytes = 4 * (columns.SH + 3 * (plan.sh_degree + 1) ** 2)
-        splat_bytes = sum(sequence_bytes_per_splat(format, plan.sh_degree) for format in self.formats)
+        plan = following(self.plan, recipe)
+        degree = 0 if recipe in (FROM_AVATAR, AVATAR_ALONE) and not self.is_degree_chosen else plan.sh_degree
+        gaussian_bytes = 4 * (columns.SH + 3 * (degree + 1) ** 2)
+        splat_bytes = sum(sequence_bytes_per_splat(format, degree, None if degree else 0) for format in self.formats)
         # The windows' own files stay until the model has been joined from them.
         disk = len(views) * plan.density * (2 * recipe.stored * gaussian_bytes + recipe.visible * splat_bytes)
         held = min(len(views), plan.window + 2 * OVERLAP) * plan.density * recipe.stored
@@ -222,8 +223,7 @@ def fit_clip(
 
 def _adapt_plan(views: Views, plan: Plan) -> tuple[Plan, float]:
     """The plan for these views, and the bytes that one window's pictures take."""
-    recipe = pick_recipe(views)
-    plan = replace(plan, steps=round(recipe.effort * plan.steps), side=round(recipe.side_gain * plan.side))
+    plan = following(plan, pick_recipe(views))
     if not plan.steps:
         return plan, 0
     tracks = list(views.tracks.values())

@@ -48,7 +48,8 @@ def test_the_loss_is_huber_and_ssim_and_alpha_on_the_known_pixels():
     mx, my = mean(x), mean(y)
     ssim = (2 * mx * my + 1e-4) / (mx**2 + my**2 + 1e-4)
     ssim *= (2 * (mean(x * y) - mx * my) + 9e-4) / (mean(x * x) - mx**2 + mean(y * y) - my**2 + 9e-4)
-    expected = 16 * huber(0.2, x - y).mean() + 0.2 * (1 - ssim.mean()) + 0.4 * np.abs(alpha_residual).mean()
+    expected = 16 * huber(0.2, x - y).mean() + 0.2 * (1 - ssim.mean())
+    expected += 8 * huber(0.2, alpha_residual).mean() + 0.08 * np.abs(alpha_residual).mean()
     ours = picture_losses(*(torch.from_numpy(array)[None] for array in (image, target, colour_map, backdrop)))
     assert ours.item() / (32 * 40) == pytest.approx(expected, rel=1e-5)
 

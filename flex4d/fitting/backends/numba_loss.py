@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from flex4d.fitting.backends.torch_loss import ALPHA_WEIGHT, C1, C2, COLOUR_WEIGHT, HUBER_DELTA, SSIM_WEIGHT
+from flex4d.fitting.backends.torch_loss import (
+    ALPHA_WEIGHT,
+    C1,
+    C2,
+    COLOUR_WEIGHT,
+    HAZE_WEIGHT,
+    HUBER_DELTA,
+    SSIM_WEIGHT,
+)
 from flex4d.fitting.data import is_known
 from flex4d.runtime.kernels import inline, kernel, parallel_kernel
 from flex4d.runtime.simd import WIDTH, aligned, broadcast, fetch_add, load, load_block, lowest_bit, store, total, where
@@ -66,7 +74,8 @@ def _loss_backward(
         true_alpha = load_block(pixels, 3 * plane + pixel, stride) * (1 / 255)
         known = _is_known(load_block(pixels, pixel, stride) * (1 / 255), true_alpha)
         d_r = d_g = d_b = broadcast(0)
-        d_a = where(known, _sign(a - true_alpha) * ALPHA_WEIGHT * scale, 0)
+        miss = a - true_alpha
+        d_a = where(known, (_huber_gradient(miss) * ALPHA_WEIGHT + _sign(miss) * HAZE_WEIGHT) * scale, 0)
         for c in range(3):
             x = r * colour_map[c, 0] + g * colour_map[c, 1] + b * colour_map[c, 2] + a * colour_map[c, 3] + backdrop[c]
             y = load_block(pixels, c * plane + pixel, stride) * (1 / 255) + (1 - true_alpha) * backdrop[c]

@@ -13,7 +13,8 @@ from flex4d.runtime.simd import BLOCK
 HUBER_DELTA = 0.2  # the miss, from 0 to 1, up to which the loss is quadratic
 COLOUR_WEIGHT = 3.2
 SSIM_WEIGHT = 0.2
-ALPHA_WEIGHT = 0.4
+ALPHA_WEIGHT = 1.6
+HAZE_WEIGHT = 0.08  # of alpha's L1, which clears what is too faint for a quadratic loss
 C1, C2 = 0.01**2, 0.03**2  # SSIM's stabilisers
 
 
@@ -38,9 +39,13 @@ def picture_losses(images: Tensor, pixels: Tensor, colour_maps: Tensor, backdrop
     my, yy, me, ee, ey = (avg_pool2d(value, BLOCK) for value in (y, y * y, residual, residual.square(), residual * y))
     luminance = 1 - me * me / ((my + me) ** 2 + my * my + C1)
     contrast = 1 - (ee - me * me) / (2 * (yy - my * my + ey - me * my) + ee - me * me + C2)
-    huber = smooth_l1_loss(residual, torch.zeros_like(residual), reduction="none", beta=HUBER_DELTA)
     return (
-        COLOUR_WEIGHT / 3 * huber.sum((1, 2, 3))
+        COLOUR_WEIGHT / 3 * _huber(residual)
         + SSIM_WEIGHT / 3 * BLOCK**2 * (1 - luminance * contrast).sum((1, 2, 3))
-        + ALPHA_WEIGHT * alpha_residual.abs().sum((1, 2, 3))
+        + ALPHA_WEIGHT * _huber(alpha_residual)
+        + HAZE_WEIGHT * alpha_residual.abs().sum((1, 2, 3))
     )
+
+
+def _huber(residual: Tensor) -> Tensor:
+    return smooth_l1_loss(residual, torch.zeros_like(residual), reduction="none", beta=HUBER_DELTA).sum((1, 2, 3))
