@@ -166,3 +166,5 @@ class DiffusionSettings:
     chunk: int | None = None
     overlap: int | None = None
     keep_background: bool = False
+    noise_level: float | None = None
+    """Where sampling starts: 1 is pure noise, and less mixes in the proxy's views, which 0 leaves as they are."""

@@ -27,6 +27,7 @@ def _make_generator(
     guidance: options.Guidance = None,
     chunk: options.Chunk = None,
     overlap: options.Overlap = None,
+    noise_level: options.NoiseLevel = None,
     keep_background: options.KeepBackground = False,
 ) -> Generator:
     if meshes:
@@ -41,6 +42,7 @@ def _make_generator(
         guidance=guidance,
         chunk=chunk,
         overlap=overlap,
+        noise_level=noise_level,
         keep_background=keep_background,
     )
     return flex4d.pick_generator(generator, diffusion)

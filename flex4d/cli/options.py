@@ -97,6 +97,16 @@ Chunk = Annotated[int | None, Option("--chunk", min=1, help="Frames denoised tog
 Overlap = Annotated[
     int | None, Option("--overlap", min=0, help="Frames carried into the next chunk.", rich_help_panel=_DIFFUSION)
 ]
+NoiseLevel = Annotated[
+    float | None,
+    Option(
+        "--noise-level",
+        min=0,
+        max=1,
+        help="Start from the proxy's views with this share of noise. 1 is pure noise.",
+        rich_help_panel=_DIFFUSION,
+    ),
+]
 KeepBackground = Annotated[
     bool, Option("--keep-background", help="Generate the whole scene.", rich_help_panel=_DIFFUSION)
 ]

@@ -19,8 +19,9 @@ from flex4d.generation.diffusion.compiling import compile_blocks
 from flex4d.generation.diffusion.framing import Framing, frame
 from flex4d.generation.diffusion.memory import JobSize
 from flex4d.generation.diffusion.network import LATENT_CHANNELS
+from flex4d.generation.diffusion.proxy_views import ProxyViews
 from flex4d.generation.diffusion.rollout import Rollout, from_all_ranks
-from flex4d.generation.diffusion.sampling import Network, Sampling
+from flex4d.generation.diffusion.sampling import LEAST_NOISE_LEVEL, Network, Sampling
 from flex4d.generation.diffusion.schedule import chunks, view_groups
 from flex4d.generation.diffusion.text import embed_texts, padded
 from flex4d.generation.protocol import Job
@@ -31,7 +32,7 @@ from flex4d.runtime.progress import Progress
 from flex4d.settings import DiffusionSettings
 from flex4d.storage.files import atomic
 from flex4d.storage.keys import file_digest
-from flex4d.views import ViewsWriter
+from flex4d.views import Origin, ViewsWriter
 
 MAX_REFERENCES = 15
 _COMPILE_FROM_STEPS = 200  # compiling takes about as long as a few dozen steps of the full-size model
@@ -107,6 +108,9 @@ class DiffusionGenerator:
             torch.empty(len(targets), 0, LATENT_CHANNELS, side, side),
         )
         state = from_all_ranks(_RolloutState.load(state_file) if is_main and state_file.exists() else state)[0]
+        proxy = ProxyViews(job, self.spec) if targets and self.sampling.noise_level < 1 else None
+        proxy_origin = proxy.draw(progress) if proxy else Origin()
+        out.notes += [f"The proxy's views: {note}" for note in proxy_origin.notes]
         if targets and state.chunks_done < len(spans):
             progress("Loading the model", 0, 1)
             text = self._text(job.device)
@@ -120,20 +124,31 @@ class DiffusionGenerator:
             done = count(state.chunks_done * steps + 1)
             for span in spans[state.chunks_done :]:
                 framings = self._framings(job, references, targets, span)
+                new_frames = range(state.history.shape[1], len(span))
                 latents = rollout.chunk(
                     span.start,
                     _encode(job, references, span, framings, codec),
                     state.history.to(job.device),
                     _poses(framings),
                     lambda: progress("Generating", next(done), steps * len(spans)),
+                    proxy.latents(targets, span[new_frames.start :], codec) if proxy else None,
                 )
-                new_frames = range(state.history.shape[1], len(span))
                 history = latents[:, max(len(span) - self.sampling.overlap, 0) :].cpu()
                 state = _RolloutState(state.chunks_done + 1, state.group_views, history)
                 if is_main:
                     _write(out, targets, span, new_frames, framings[len(references) :], latents, codec)
                     state.save(state_file)
-        return f"{self.spec.name} at {self.spec.size} px, {self.settings.sampler} sampler, {self.sampling.steps} steps"
+        return self._method(proxy_origin.method)
+
+    def _method(self, proxy_method: str | None) -> str:
+        sampler = f"{self.settings.sampler} sampler, {self.sampling.steps} steps"
+        model = f"{self.spec.name} at {self.spec.size} px, {sampler}"
+        level = self.sampling.noise_level
+        if proxy_method is None:
+            return model
+        if level < LEAST_NOISE_LEVEL:
+            return f"only the proxy's views of its {proxy_method}, at {self.spec.size} px: the model took no step"
+        return f"begun as the proxy's views of its {proxy_method}, then from noise level {level:g} by {model}"
 
     def _text(self, device: torch.device) -> Tensor:
         text_dim = self.checkpoint.outline.config.text_dim

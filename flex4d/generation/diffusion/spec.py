@@ -40,6 +40,8 @@ class Spec(BaseModel):
     views: int = Field(default=32, ge=3)
     """The most views in such a pass, however few its frames."""
     fast_steps: int = Field(default=10, ge=1)
+    noise_level: float = Field(default=1, ge=0, le=1, exclude_if=lambda level: level == 1)
+    """The σ at which sampling starts, from the proxy's views if below 1. Written only then: 0.1.0 refuses the key."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

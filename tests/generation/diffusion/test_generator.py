@@ -15,6 +15,7 @@ from flex4d.errors import InputError
 from flex4d.generation.diffusion import DiffusionGenerator
 from flex4d.generation.diffusion.network import MultiViewNetwork
 from flex4d.settings import DiffusionSettings
+from flex4d.views import Origin
 
 SAMPLERS = pytest.mark.parametrize("sampler", ["fast", "paper"])
 
@@ -174,21 +175,25 @@ def test_groups_shrink_to_the_free_memory(checkpoint, monkeypatch):
     assert sizes[0] == 8 > sizes[1] >= 3
 
 
-def test_two_processes_make_the_same_pictures_as_one(checkpoint, tmp_path):
+@pytest.mark.parametrize("noise_level", [1, pytest.param(0.5, marks=pytest.mark.slow)])
+def test_two_processes_make_the_same_pictures_as_one(checkpoint, tmp_path, noise_level):
     script = tmp_path / "rank.py"
     script.write_text(
         f"""
 import os, sys
+from dataclasses import replace
 from pathlib import Path
 os.environ["WORLD_SIZE"] = "2"
 sys.path.insert(0, {str(Path(__file__).parents[2])!r})
 import torch.distributed as dist
 from diffusion_samples import *
+from flex4d.views import Origin
 rank = int(sys.argv[1])
 dist.init_process_group("gloo", init_method={(tmp_path / "store").as_uri()!r}, rank=rank, world_size=2)
 job = make_job(Path({str(tmp_path)!r}, str(rank)), targets=22, frames=5)
+job = replace(job, references=replace(job.references, origin=Origin(subject="ball")))
 out, totals = ViewsWriter(job.scratch.parent / "out", job.targets, job.references.times, 15), []
-generator = DiffusionGenerator(DiffusionSettings(checkpoint={str(checkpoint)!r}))
+generator = DiffusionGenerator(DiffusionSettings(checkpoint={str(checkpoint)!r}, noise_level={noise_level}))
 generator.generate(job, out, lambda stage, done, total: totals.append(total))
 print(totals[-1])
 dist.destroy_process_group()
@@ -201,9 +206,12 @@ dist.destroy_process_group()
         for rank in ranks:
             rank.kill()
     assert steps == [2 * 3 * 2, 2 * 2 * 2]  # chunks × groups × solver steps, where one process takes 4 groups
-    alone = run(checkpoint, make_job(tmp_path / "alone", targets=22, frames=5))
-    assert difference(alone, run(checkpoint, make_job(tmp_path / "0", targets=22, frames=5), never_called)) == 0
-    assert not (tmp_path / "1" / "out").exists()
+    job = make_job(tmp_path / "alone", targets=22, frames=5)
+    job = replace(job, references=replace(job.references, origin=Origin(subject="ball")))  # so no body is looked for
+    alone = run(checkpoint, job, noise_level=noise_level)
+    shared = run(checkpoint, make_job(tmp_path / "0", targets=22, frames=5), never_called, noise_level=noise_level)
+    assert difference(alone, shared) == 0
+    assert [path.name for path in (tmp_path / "1").rglob("*")] == ["scratch"]
 
 
 def never_called(stage, done, total):

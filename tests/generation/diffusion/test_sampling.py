@@ -44,6 +44,24 @@ def test_the_true_velocity_leads_to_the_target_along_the_straight_path(steps, sh
     np.testing.assert_allclose(sigmas, shift * even / (1 + (shift - 1) * even), atol=0.02)
 
 
+@pytest.mark.parametrize("level", [0.3, 0.9])
+def test_a_start_below_pure_noise_follows_the_flow_from_there(level):
+    """The flow to a unit Gaussian only scales, by the inverse of the mixture's deviation."""
+    noise = torch.randn(TARGET.shape, generator=torch.Generator().manual_seed(0))
+    inputs = []
+
+    def velocity(noisy, clean, known, poses, sigma, text):
+        inputs.append((noisy[0], sigma.item()))
+        return (2 * sigma - 1) / ((1 - sigma) ** 2 + sigma**2) * noisy
+
+    made = denoise(velocity, TARGET, KNOWN, POSES, TEXT, sampling(sampler="paper"), 0, noise_level=level)
+    start = (1 - level) * TARGET + level * noise
+    torch.testing.assert_close(inputs[0], (start, level), atol=1e-6, rtol=0)
+    torch.testing.assert_close(made[2], start[2] / np.hypot(1 - level, level), atol=0.05, rtol=0)
+    for noisy, sigma in inputs:
+        torch.testing.assert_close(noisy[KNOWN], ((1 - sigma) * TARGET + sigma * noise)[KNOWN], atol=1e-3, rtol=0)
+
+
 def test_the_exact_flow_of_a_gaussian_gives_that_gaussian():
     """A curved path, so the solver and its schedule have to be right as well as the sign."""
 
