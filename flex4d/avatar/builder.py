@@ -15,10 +15,11 @@ from flex4d.avatar.binding import BoundGaussians
 from flex4d.avatar.clip import Clip, Moment
 from flex4d.avatar.coverage import distance_unseen
 from flex4d.avatar.model import AVATAR_FILE, NO_EXTRAS, Avatar, Residual, residual_file
+from flex4d.avatar.perception.schedule import frames_to_read
 from flex4d.avatar.pose.grounding import scale_factor
 from flex4d.avatar.pose.kinematics import Motion, Shape
 from flex4d.avatar.pose.tracking import BodyFit, floor_height, spread_over
-from flex4d.avatar.recognition import fit_subject
+from flex4d.avatar.recognition import fit_subject, magnified, may_have_body
 from flex4d.avatar.refinement.alignment import Footage, align, follow, mean_colours
 from flex4d.avatar.refinement.appearance import colour_residual, fit_gaussians
 from flex4d.avatar.refinement.deformation import Deformer
@@ -39,7 +40,6 @@ from flex4d.splats.splats import join
 from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
-_MOST_VISITS = 7  # steps of gradient descent on one picture; more would mottle the surface to suit each
 _EXTRA_DETAIL = 2  # colour samples along an edge of an extra component
 _WINDOW = 32  # frames that are followed together
 _LOOKAHEAD = 4  # frames beyond them that are looked at
@@ -50,23 +50,27 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Effort:
+    rate: float
+    """Frames that the network reads in a calm second."""
     keys: int
     """Frames that the shape and the look are learnt from, when there is one camera."""
     rounds: int
-    """Of the alignment. Other frames get a third as many."""
+    """Of the alignment."""
+    follows: int
+    """Rounds of aligning only the poses, in every frame of a clip that has more than its key frames."""
     side: int
     """Pixels along the subject in the pictures that are aligned."""
     detail: int
     """Colour samples along an edge of the surface."""
     gaussians: int
     steps: int
-    """Of gradient descent on the Gaussians."""
+    """Of gradient descent on the Gaussians, at most."""
 
 
 EFFORTS: dict[Quality, Effort] = {
-    "draft": Effort(keys=24, rounds=8, side=288, detail=3, gaussians=12_000, steps=60),
-    "standard": Effort(keys=64, rounds=18, side=400, detail=5, gaussians=28_000, steps=360),
-    "high": Effort(keys=128, rounds=30, side=640, detail=8, gaussians=90_000, steps=1500),
+    "draft": Effort(rate=5, keys=16, rounds=8, follows=2, side=288, detail=3, gaussians=12_000, steps=48),
+    "standard": Effort(rate=7.5, keys=32, rounds=18, follows=3, side=400, detail=5, gaussians=28_000, steps=150),
+    "high": Effort(rate=15, keys=128, rounds=30, follows=10, side=640, detail=8, gaussians=90_000, steps=1500),
 }
 
 
@@ -81,12 +85,18 @@ def build_avatar(
     progress: Progress,
 ) -> Avatar | None:
     """Write an avatar's folder. None if the subject has no body that can be made out."""
+    if not may_have_body(views):
+        return None
     if not (folder / AVATAR_FILE).exists() or not all(residual_file(folder, f).exists() for f in range(len(views))):
-        body = fit_subject(views, centres, scratch / "observations", quality, device, progress)
+        effort = EFFORTS[quality]
+        read = frames_to_read(views, effort.rate, effort.keys, progress)
+        body = fit_subject(
+            views.select(frames=read), centres[read], scratch / "observations", quality, device, progress
+        )
         if body is None:
             return None
-        effort = EFFORTS[quality]
-        clip = Clip(body.observations, body.trusted, body.centres, effort.side)
+        scale = body.magnification
+        clip = Clip(magnified(views, scale), read, body.observations, body.trusted, scale * centres, effort.side)
         _Builder(clip, body, effort, scratch, raster_device, progress).write(folder)
     return Avatar.open(folder)
 
@@ -94,7 +104,7 @@ def build_avatar(
 @dataclass(frozen=True)
 class _Builder:
     clip: Clip
-    body: BodyFit
+    body: BodyFit  # of the frames that were read
     effort: Effort
     scratch: Path
     device: torch.device
@@ -102,13 +112,14 @@ class _Builder:
 
     @property
     def views(self) -> Views:
-        return self.clip.observations.views
+        return self.clip.views
 
     def write(self, folder: Path) -> None:
         size = 1 / self.body.magnification
-        keys = self._key_frames()
+        readings = self._key_readings()
+        keys = [self.clip.read[index] for index in readings]
         footage = self.clip.footage(keys)
-        template, key_motion = self._align(keys, footage)
+        template, key_motion = self._align(keys, self.body.motion[readings], footage)
         painted = mean_colours(template, key_motion, footage)
         deformer = Deformer(template, painted)
         floor = floor_height(template.shape, key_motion, footage.data)
@@ -119,8 +130,11 @@ class _Builder:
 
         self.progress("Learning the look", 0, 0)
         are_all_keys = len(keys) == len(self.views)
-        motion = key_motion if are_all_keys else self._spread_corrections(keys, key_motion)
+        motion = key_motion if are_all_keys else self._spread_corrections(readings, key_motion)
         trim = Trim.of(template, partial(self._least_unseen, motion.bones(template.joints)))
+        times = np.array(self.views.times, float)
+        if len(motion) < len(times):
+            motion = motion.resampled(times[self.clip.read], times)
         key_moves = self._checkpoint("deformation", lambda: deform(key_motion, footage, range(len(keys))))
         gaussians, gains = self._learn_look(template, keys, key_motion, key_moves["displacements"], trim.kept)
         gaussians = trim.applied(gaussians)
@@ -129,7 +143,7 @@ class _Builder:
             frames = list(range(max(own.start - _PINNED, 0), min(own.stop + _LOOKAHEAD, len(self.views))))
             pinned = own.start - frames[0]
             window = self.clip.footage(frames)
-            poses = follow(template, painted, motion[frames], window, floor, pinned, self.effort.rounds // 3)
+            poses = follow(template, painted, motion[frames], window, floor, pinned, self.effort.follows)
             return poses[pinned:].arrays() | deform(poses, window, range(pinned, pinned + len(own)))
 
         def displaced_frames() -> Iterator[tuple[int, np.ndarray]]:
@@ -150,10 +164,9 @@ class _Builder:
             for frame in track(range(len(self.views)), "Following the video", self.progress):
                 moment = next(moments)
                 if not residual_file(folder, frame).exists():
-                    self._residual(frame, moment, template, gaussians, gains).scaled(size).save(folder, frame)
+                    self._residual(moment, template, gaussians, gains).scaled(size).save(folder, frame)
         rotations = Rotation.from_matrix(motion.rotations()).as_rotvec()
         skeleton = motion.body.skeleton(size * template.joints)
-        times = np.array(self.views.times, float)
         start = self.views.origin.start
         Avatar(
             folder, skeleton, gaussians.scaled(size), times, size * motion.pelvis, rotations, start, trim.names()
@@ -171,12 +184,14 @@ class _Builder:
         done = count(1)
         return lambda: self.progress(stage, next(done), total)
 
-    def _key_frames(self) -> list[int]:
+    def _key_readings(self) -> list[int]:
+        """The key frames' places among those that were read."""
         most = round(self.effort.keys / len(self.views.labels) ** 0.5)
-        return list(range(len(self.views))) if len(self.views) <= most else spread_over(self.body.seen, most)
+        count = len(self.clip.read)
+        return list(range(count)) if count <= most else spread_over(self.body.seen, most)
 
-    def _align(self, keys: list[int], footage: Footage) -> tuple[Template, Motion]:
-        shape, start = self.body.shape, self.body.motion[keys]
+    def _align(self, keys: list[int], start: Motion, footage: Footage) -> tuple[Template, Motion]:
+        shape = self.body.shape
         bones = start.bones(shape.rest()[1])
         frames = [(bones[i], seen.values()) for i, seen in enumerate(footage.data.observations)]
         is_dressed = shape.body.is_dressed
@@ -216,7 +231,7 @@ class _Builder:
     def _spread_corrections(self, keys: list[int], key_motion: Motion) -> Motion:
         """The body fit's motion, with the changes that the key frames needed spread to the frames between them."""
         motion, before = self.body.motion, self.body.motion[keys]
-        times = np.array(self.views.times)
+        times = np.take(self.views.times, self.clip.read)
 
         def spread(changes: np.ndarray) -> np.ndarray:
             columns = [np.interp(times, times[keys], column) for column in changes.reshape(len(keys), -1).T]
@@ -248,9 +263,8 @@ class _Builder:
 
         def sample(index: int) -> tuple[Moment, list[TextureSample]]:
             moment = self.clip.moment(keys[index], template, bones[index], displacements[index])
-            seen = self.clip.observations[keys[index]]
             samples = [
-                texture_sample(template, lattice, moment.vertices, label, reference, seen[label])
+                texture_sample(template, lattice, moment.vertices, label, reference, reference.observation)
                 for label, reference in moment.references.items()
             ]
             return replace(moment, references={}), samples  # their distance fields are large
@@ -260,10 +274,8 @@ class _Builder:
             colours, gains = blend_texture(template.topology, lattice, chain(*samples))
             gaussians = lay_gaussians(template, lattice, colours, self.effort.gaussians, kept)
             pictures = [picture for moment in moments for picture in moment.exposed(gains)]
-            steps = min(self.effort.steps, _MOST_VISITS * len(pictures))
-            gaussians = fit_gaussians(
-                gaussians, pictures, steps, self.device, self._reporter("Learning the look", steps)
-            )
+            report = partial(self.progress, "Learning the look")
+            gaussians = fit_gaussians(gaussians, pictures, self.effort.steps, self.device, report)
             all_gains = np.array([gains.get(label, np.ones(3, np.float32)) for label in self.views.labels])
             return gaussians.arrays() | {"gains": all_gains}
 
@@ -271,13 +283,11 @@ class _Builder:
         gains = dict(zip(self.views.labels, stored.pop("gains"), strict=True))
         return BoundGaussians(**stored), gains
 
-    def _residual(
-        self, frame: int, moment: Moment, template: Template, gaussians: BoundGaussians, gains: Arrays
-    ) -> Residual:
+    def _residual(self, moment: Moment, template: Template, gaussians: BoundGaussians, gains: Arrays) -> Residual:
         topology = template.topology
         colours = colour_residual(gaussians, topology.mean, moment.exposed(gains), self.device)
-        seen = self.clip.observations[frame]
-        photos = [Photo(own.pixels, own.camera, seen[label].silhouette) for label, own in moment.references.items()]
-        carried = [seen[label].carried() & (not topology.props) for label in moment.references]
+        references = moment.references.values()
+        photos = [Photo(own.pixels, own.camera, own.observation.silhouette) for own in references]
+        carried = [own.observation.carried() & (not topology.props) for own in references]
         extras = map(loose_discs, extra_components(moment.vertices, topology.faces, photos, carried, _EXTRA_DETAIL))
         return Residual(moment.displacements, colours, join([NO_EXTRAS, *extras]))

@@ -10,19 +10,6 @@ def optical_flow(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """float32 [height, width, 2]: how far each pixel of one grey uint8 picture moves to reach the other."""
     solver = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     solver.setFinestScale(1)
-    return _solve(solver, source, target)
-
-
-def fine_flow(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Like `optical_flow`, for pictures that are a few pixels apart: each patch's own match, at full resolution."""
-    solver = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    solver.setFinestScale(0)
-    solver.setCoarsestScale(2)
-    solver.setVariationalRefinementIterations(0)
-    return _solve(solver, source, target)
-
-
-def _solve(solver: cv2.DISOpticalFlow, source: np.ndarray, target: np.ndarray) -> np.ndarray:
     height, width = source.shape
     pad = (0, max(_MIN_SIDE - height, 0)), (0, max(_MIN_SIDE - width, 0))
     return solver.calc(np.pad(source, pad), np.pad(target, pad), None)[:height, :width]

@@ -45,8 +45,9 @@ def tube_faces(rings: int, around: int) -> np.ndarray:
 
 
 def face_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    a, b, c = vertices[faces].swapaxes(0, 1)
-    return np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
+    a, b, c = np.ascontiguousarray(vertices.T).take(faces.T, 1).swapaxes(0, 1)  # each coordinate in a row of its own
+    (ux, uy, uz), (vx, vy, vz) = b - a, c - a
+    return np.sqrt((uy * vz - uz * vy) ** 2 + (uz * vx - ux * vz) ** 2 + (ux * vy - uy * vx) ** 2) / 2
 
 
 def vertex_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:

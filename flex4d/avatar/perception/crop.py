@@ -71,7 +71,7 @@ def crop_close_up(
     centre = (first + count / 2) * PATCH
     pose = _aimed(camera, forward, upward(framing, wide, keypoints))
     aimed = Camera(pose, focal, focal, centre, centre, _SIDE, _SIDE)
-    box = close_up_box(framing, aimed, camera)
+    box = _close_up_box(framing, aimed, camera)
     if box is None:
         return None
     window = _window(framing, aimed)
@@ -83,7 +83,7 @@ def crop_close_up(
     return found if found.shown.sum() >= _MIN_SAMPLES else None
 
 
-def close_up_box(framing: Framing, aimed: Camera, camera: Camera) -> Box | None:
+def _close_up_box(framing: Framing, aimed: Camera, camera: Camera) -> Box | None:
     """The part of a real camera's picture that a close-up covers."""
     corners = _corners_in(_window(framing, aimed), camera)
     left, top = corners[:, :2].min(0).clip(0).astype(int).tolist()

@@ -51,6 +51,13 @@ class Observation(CropObservation):
 
     silhouette: Silhouette
     close_ups: Sequence[CropObservation] = ()
+    is_lent: bool = False
+    """The network read another frame, so all but the silhouette is only roughly in place."""
+
+    def lent(self, move: np.ndarray, silhouette: Silhouette) -> Observation:
+        """To a frame nearby, by which the camera has made a rigid move (4, 4)."""
+        camera = replace(self.camera, camera_to_world=move @ self.camera.camera_to_world)
+        return replace(self, camera=camera, silhouette=silhouette, close_ups=(), is_lent=True)
 
     def parts_at(self, points: np.ndarray) -> np.ndarray:
         """Each close-up says where its own part ends."""

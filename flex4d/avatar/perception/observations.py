@@ -1,6 +1,6 @@
 """Running the surface network over a clip. Observations wait on disk, so a clip of any length fits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
@@ -21,7 +21,7 @@ from flex4d.runtime.threads import prefetched
 from flex4d.storage.files import write_bytes
 from flex4d.views import Views
 
-_SILHOUETTE_SIDE = 288  # pixels, at most
+SILHOUETTE_SIDE = 288  # pixels, at most
 _UPRIGHT = 0.5  # the cosine between the spine and a crop's up, below which the picture is read again
 _FEWEST_MATCHES = 12  # of a close-up; with fewer, its part is hidden
 
@@ -80,7 +80,10 @@ class Observations:
 
     def corrected(self, label: str, frame: int, camera: Camera | None = None) -> Camera:
         """A reference camera, or another at its place, after the correction."""
-        real = self.views.camera(label, frame)
+        return self.aimed(label, self.views.camera(label, frame), camera)
+
+    def aimed(self, label: str, real: Camera, camera: Camera | None = None) -> Camera:
+        """Likewise, given the reference camera as it stands at any time."""
         camera = camera or real
         axes = real.camera_to_world[:3, :3]
         camera_to_world = camera.camera_to_world.copy()
@@ -96,7 +99,7 @@ class Observations:
             picture = self.views.picture(*key)
             camera = self.views.camera(*key)
             crop = crop_subject(picture, camera, self.framing)
-            silhouette = Silhouette.of(picture, camera, _SILHOUETTE_SIDE)
+            silhouette = Silhouette.of(picture, camera, SILHOUETTE_SIDE)
             if not crop or not silhouette:
                 return self._path(key), {}, []
             return self._path(key), {"camera": silhouette.camera.numbers, "alpha": silhouette.alpha}, [crop]
@@ -114,9 +117,9 @@ class Observations:
         revise = upright if self.framing.upright else None
         self._read([*keys.values()], prepare, predictor, twice, revise, "Reading the pose", progress)
 
-    def look_closer(self, trusted: Sequence[set[str]], predictor: Predictor, progress: Progress) -> None:
-        """Add close-ups of the head and the hands to each frame's trusted observations, once their sides are known."""
-        keys = [(label, frame) for frame, labels in enumerate(trusted) for label in sorted(labels)]
+    def look_closer(self, trusted: Mapping[int, set[str]], predictor: Predictor, progress: Progress) -> None:
+        """Add close-ups of the head and the hands to some frames' trusted observations, once their sides are known."""
+        keys = [(label, frame) for frame, labels in trusted.items() for label in sorted(labels)]
 
         def prepare(key: Key) -> _Job:
             picture = self.views.picture(*key)

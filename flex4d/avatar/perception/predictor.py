@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from flex4d.avatar.perception.crop import CELLS, GRID, PATCH, Crop
 from flex4d.avatar.perception.framing import Framing
 from flex4d.avatar.perception.mirroring import Mirror
-from flex4d.avatar.perception.network import Backbone, Heads, Prediction, load_heads
+from flex4d.avatar.perception.network import Backbone, Prediction, load_heads
 from flex4d.bodies.model import BodyModel
 
 _MATCHES_PER_TOKEN = 2  # dense correspondences that are kept of a crop
@@ -34,18 +34,18 @@ class CropPrediction(NamedTuple):
     hand: np.ndarray
 
 
+_backbone = cache(Backbone)
+_heads = cache(load_heads)
+
+
 class Predictor:
-    """The network for one kind of `whole` subject, loaded when it is first needed."""
+    """The network for one kind of `whole` subject. It is loaded when it is first needed, once in a process."""
 
     def __init__(self, whole: Framing, device: torch.device) -> None:
         self._whole = whole
         self._device = device
         self.batch = 32 if device.type == "cuda" else 4
         """The crops that are best run at once."""
-
-    @cached_property
-    def _networks(self) -> tuple[Backbone, Heads]:
-        return Backbone(self._device), load_heads(self._whole, self._device)
 
     def predict(self, crops: Sequence[Crop], twice: bool) -> list[CropPrediction]:
         """`twice` predicts from the mirror image too (flip augmentation), where the network knows that."""
@@ -57,7 +57,7 @@ class Predictor:
 
     @torch.no_grad()
     def _predict(self, crops: Sequence[Crop], framing: Framing, twice: bool) -> list[CropPrediction]:
-        backbone, heads = self._networks
+        backbone, heads = _backbone(self._device), _heads(self._whole, self._device)
         mirror = Mirror(framing, self._device)
         patches = torch.from_numpy(np.stack([crop.patches for crop in crops])).to(self._device)
         places = torch.from_numpy(np.stack([crop.places for crop in crops])).to(self._device)

@@ -17,19 +17,27 @@ _DRIFT = 0.3  # by which a pose changes in a second, as a random walk
 
 def hand_poses(times: np.ndarray, frames: Iterable[Iterable[Observation]]) -> np.ndarray:
     """(T, 2, 7), from each frame's observations."""
-    gaps = np.diff(times)
-    duration = min(np.median(gaps) if len(gaps) else 1, 1 / _INDEPENDENT_READINGS)
-    weights = np.full((len(times), len(HANDS), len(RELAXED)), _RELAXED_PRIOR * duration)
+    weights = np.full((len(times), len(HANDS), len(RELAXED)), _RELAXED_PRIOR * _duration(times))
     sums = weights * RELAXED
-    for frame, observations in enumerate(frames):
-        for close_up in (close_up for observation in observations for close_up in observation.close_ups):
-            if close_up.framing in HANDS:
-                pose, sigma = close_up.hand
-                weight = (sigma**-2 - _BLIND_SIGMA**-2).clip(0) * duration * _INDEPENDENT_READINGS
-                weights[frame, HANDS.index(close_up.framing)] += weight
-                sums[frame, HANDS.index(close_up.framing)] += weight * pose
-    stiffness = np.pad(1 / (_DRIFT**2 * gaps), 1)
+    readings = [
+        (frame, HANDS.index(close_up.framing), *close_up.hand)
+        for frame, observations in enumerate(frames)
+        for observation in observations
+        for close_up in observation.close_ups
+        if close_up.framing in HANDS
+    ]
+    worth = _duration(times[sorted({frame for frame, *_ in readings})]) * _INDEPENDENT_READINGS
+    for frame, hand, pose, sigma in readings:
+        weight = (sigma**-2 - _BLIND_SIGMA**-2).clip(0) * worth
+        weights[frame, hand] += weight
+        sums[frame, hand] += weight * pose
+    stiffness = np.pad(1 / (_DRIFT**2 * np.diff(times)), 1)
     bands = np.stack([-stiffness[:-1], stiffness[:-1] + stiffness[1:], -stiffness[1:]])
     columns = zip(weights.reshape(len(times), -1).T, sums.reshape(len(times), -1).T, strict=True)
     solved = [solve_banded((1, 1), bands + np.outer((0, 1, 0), weight), total) for weight, total in columns]
     return np.transpose(solved).reshape(weights.shape).clip(0, 1)
+
+
+def _duration(times: np.ndarray) -> float:
+    """Seconds that each of the times stands for."""
+    return min(float(np.median(np.diff(times))) if len(times) > 1 else 1, 1 / _INDEPENDENT_READINGS)

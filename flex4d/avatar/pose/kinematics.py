@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -76,6 +77,17 @@ class Motion:
     def __setitem__(self, frames: slice | np.ndarray | list[int], other: Motion) -> None:
         self.pelvis[frames], self.root[frames], self.angles[frames] = other.pelvis, other.root, other.angles
         self.hands[frames] = other.hands
+
+    def resampled(self, times: np.ndarray, wanted: np.ndarray) -> Motion:
+        """At the `wanted` times, on cubic splines through its poses at their own `times`."""
+
+        def at(values: np.ndarray) -> np.ndarray:
+            return make_interp_spline(times, values, min(len(times) - 1, 3))(wanted)
+
+        quats = Rotation.from_matrix(self.root).as_quat()
+        quats[1:] *= np.copysign(1, np.vecdot(quats[1:], quats[:-1])).cumprod()[:, None]  # q and -q are one rotation
+        root = Rotation.from_quat(at(quats)).as_matrix()
+        return Motion(self.body, at(self.pelvis), root, at(self.angles), at(self.hands).clip(0, 1))
 
     def bones(self, rest_joints: np.ndarray) -> Bones:
         return self.body.skeleton(rest_joints).pose(self.rotations(), self.pelvis)

@@ -219,13 +219,15 @@ def _normal_equations(
 
     def equations(frame: int) -> tuple[np.ndarray, np.ndarray]:
         sums = no_residuals(body)
-        observations = frames.observations[frame].values()
-        vertices = bones[frame].skin(rest, body.weights) if objective.matches and observations else None
-        crops = [crop for seen in observations for crop in (seen, *(seen.close_ups if objective.matches else ()))]
+        read = [seen for seen in frames.observations[frame].values() if not seen.is_lent]
+        if not read:
+            return np.zeros((jacobian.shape[-1],) * 2), np.zeros(jacobian.shape[-1])
+        vertices = bones[frame].skin(rest, body.weights) if objective.matches else None
+        crops = [crop for seen in read for crop in (seen, *(seen.close_ups if objective.matches else ()))]
         offsets = [add_network_term(sums, crop, points[frame].astype(float), vertices) for crop in crops]
         if objective.silhouettes and vertices is not None:
             normals = vertex_normals(vertices, body.faces)
-            for observation in observations:
+            for observation in read:
                 add_silhouette_term(sums, observation, vertices, normals)
         return _frame_equations(sums, offsets, jacobian[frame].astype(float))
 

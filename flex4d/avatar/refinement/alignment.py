@@ -1,7 +1,7 @@
 """Aligning the surface with the video: rounds of matching it to every picture, each followed by a Gauss-Newton step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -69,10 +69,13 @@ def follow(
     rounds: int,
 ) -> Motion:
     """Fit only the poses of consecutive frames, keeping the first `pinned` as they are."""
+    is_lent = [seen.is_lent for own in footage.data.observations for seen in own.values()]
+    frames_per_reading = max(len(is_lent), 1) / max(is_lent.count(False), 1)
+    objective = replace(REFINING, network_weight=REFINING.network_weight * frames_per_reading)
     for number, sigma in enumerate(_sigmas(rounds)):
         rows = _measure(template, _compare(template, motion, footage), painted, sigma, _OUTLINE_GAIN, number)
         blocks, gradient = motion_equations(
-            template.shape, motion, footage.data, REFINING, floor, pinned, _skin(template)
+            template.shape, motion, footage.data, objective, floor, pinned, _skin(template)
         )
         add_rows(blocks, gradient, rows)
         motion = motion.stepped(-banded_solver(blocks)(gradient))

@@ -9,11 +9,13 @@ from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from flex4d.avatar.pose.solver import banded_solver
 from flex4d.avatar.refinement.clothing import LowRankPrecision, Operator
+from flex4d.avatar.refinement.kernels import substitute
 from flex4d.avatar.refinement.matching import Matches
 from flex4d.avatar.refinement.template import Template
 from flex4d.bodies.anatomy import other_sides
 from flex4d.bodies.skinning import Bones
 from flex4d.meshes.geometry import matern_precision
+from flex4d.runtime.threads import mapped
 
 # The priors, in metres: how large each field is expected to be, and the length over which it varies.
 _OFFSET_LENGTH = 0.15
@@ -21,7 +23,7 @@ _SLIDE_SIGMA, _SLIDE_LENGTH = 0.02, 0.15
 _BONE_SIGMA = 0.005
 _ASYMMETRY_SIGMA = 0.004
 _INDEPENDENT_FRAMES = 30  # more repeat each other's mistakes, so the prior on the offsets grows with their number
-_ITERATIONS = 25
+_ITERATIONS = 18
 
 
 class FrameRows(NamedTuple):
@@ -87,8 +89,26 @@ class SurfacePrior:
 
 
 def factorised(matrix: sparse.sparray) -> Operator:
-    """A solver for a sparse positive definite matrix."""
-    return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve
+    """A solver for a sparse positive definite matrix, of one right side (N,) or several (N, K)."""
+    factors = splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    # As L D Lᵀ. SuperLU's own substitution is several times slower.
+    lower = factors.L
+    lower.sort_indices()
+    pivots = factors.U.diagonal()
+    order = factors.perm_c.copy()
+
+    def solve(right: np.ndarray) -> np.ndarray:
+        columns = right[:, None] if right.ndim == 1 else right
+        solved = np.empty(columns.shape)
+        for first in range(0, columns.shape[1], 3):
+            own = columns[:, first : first + 3]
+            values = np.zeros((len(own), 3))
+            values[order, : own.shape[1]] = own
+            substitute(lower.indptr, lower.indices, lower.data, pivots, values)
+            solved[:, first : first + 3] = values[order, : own.shape[1]]
+        return solved.reshape(right.shape)
+
+    return solve
 
 
 def conjugate_gradients(multiply: Operator, precondition: Operator, right: np.ndarray, iterations: int) -> np.ndarray:
@@ -149,8 +169,9 @@ def joint_step(
 
     diagonal = [np.bincount(vertices, column, count).astype(float) for column in np.square(values).T]
     solve_poses = banded_solver(blocks)
-    solve_offsets = prior.offsets.solver(factorised(prior.offsets.residual + sparse.diags_array(diagonal[0])))
-    solve_slides = factorised(prior.slides + sparse.diags_array(sum(diagonal[1:]) / 2))
+    fields = (prior.offsets.residual, diagonal[0]), (prior.slides, sum(diagonal[1:]) / 2)
+    solve_residual, solve_slides = mapped(factorised, [own + sparse.diags_array(data) for own, data in fields])
+    solve_offsets = prior.offsets.solver(solve_residual)
     bone_inverse = np.linalg.inv(bone_hessian)
 
     def precondition(x: np.ndarray) -> np.ndarray:

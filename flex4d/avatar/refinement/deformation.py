@@ -17,9 +17,9 @@ from flex4d.meshes.geometry import cotangent_laplacian, matern_precision
 _SIGMA, _LENGTH = 0.02, 0.12  # metres: a displacement's expected size, and the length over which it varies
 _STIFF_SIGMA = 0.003  # metres by which one part of the face, or of a hand, moves against another
 # Each round's expected miss in metres, and whether colours are matched as well as outlines.
-_ROUNDS = ((0.012, False), (0.006, True), (0.003, True), (0.002, False))
+_ROUNDS = ((0.012, False), (0.005, True), (0.002, False))
 _USUAL_WEIGHT = 1e7  # of the matches on a square metre, for the preconditioner
-_ITERATIONS = 10
+_ITERATIONS = 5
 
 
 class Deformer:

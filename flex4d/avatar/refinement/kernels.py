@@ -1,8 +1,11 @@
 """The refinement's inner loops."""
 
 import numpy as np
+from numpy import float32, uint64
 
 from flex4d.runtime.kernels import fast_math_kernel, inline
+
+_LEVEL = float32(1 / 255)
 
 
 @inline
@@ -60,7 +63,8 @@ def patch_statistics(
                     xx, xy, yy = xx + right * right, xy + right * down, yy + down * down
                     count, total, squares = count + 1, total + miss, squares + miss**2
         if count > radius**2:
-            result[n] = xx / count, xy / count, yy / count, squares / count - (total / count) ** 2
+            result[n, 0], result[n, 1], result[n, 2] = xx / count, xy / count, yy / count
+            result[n, 3] = squares / count - (total / count) ** 2
     return result
 
 
@@ -76,3 +80,66 @@ def bounded_adam(state: np.ndarray, rows: np.ndarray, gradient: np.ndarray, rate
             second[n, c] = max(0.98 * second[n, c] + 0.02 * square, 0.25 * square)  # in place of a bias correction
             value = values[n, c] - rates[c] * first[n, c] / (np.sqrt(second[n, c]) + epsilon)
             values[n, c] = min(max(value, least[n, c]), greatest[n, c])
+
+
+@fast_math_kernel
+def substitute(starts: np.ndarray, rows: np.ndarray, lower: np.ndarray, pivots: np.ndarray, values: np.ndarray) -> None:
+    """Solve L D Lᵀ x = `values` (N, 3) in place. L is in compressed columns, each led by its unit diagonal."""
+    for column in range(len(pivots)):
+        x, y, z = values[column, 0], values[column, 1], values[column, 2]
+        for entry in range(uint64(starts[column] + 1), uint64(starts[column + 1])):
+            row, factor = uint64(rows[entry]), lower[entry]
+            values[row, 0] -= factor * x
+            values[row, 1] -= factor * y
+            values[row, 2] -= factor * z
+    for column in range(len(pivots) - 1, -1, -1):
+        x, y, z = values[column, 0], values[column, 1], values[column, 2]
+        x, y, z = x / pivots[column], y / pivots[column], z / pivots[column]
+        for entry in range(uint64(starts[column] + 1), uint64(starts[column + 1])):
+            row, factor = uint64(rows[entry]), lower[entry]
+            x, y, z = x - factor * values[row, 0], y - factor * values[row, 1], z - factor * values[row, 2]
+        values[column, 0], values[column, 1], values[column, 2] = x, y, z
+
+
+@fast_math_kernel
+def colour_misses(drawn: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """(H, W, 4) drawn less real colours, each times the other's alpha, then the alphas' product.
+
+    `drawn` is float32 (4, H, W) and `real` uint8 (H, W, 4), both premultiplied.
+    """
+    misses = np.zeros(real.shape, float32)
+    for y in range(real.shape[0]):
+        for x in range(real.shape[1]):
+            if real[y, x, 3]:
+                alpha = real[y, x, 3] * _LEVEL
+                for channel in range(3):
+                    misses[y, x, channel] = drawn[channel, y, x] * alpha - real[y, x, channel] * _LEVEL * drawn[3, y, x]
+                misses[y, x, 3] = drawn[3, y, x] * alpha
+    return misses
+
+
+@fast_math_kernel
+def huber_gradient(
+    drawn: np.ndarray,
+    real: np.ndarray,
+    misses: np.ndarray,
+    light: np.ndarray,
+    counts: np.ndarray,
+    huber: float,
+    alpha_weight: float,
+) -> np.ndarray:
+    """(4, H, W) by `drawn`, of a loss on alpha and on the `colour_misses` less the `light` (H, W, 4)."""
+    gradient = np.zeros_like(drawn)
+    slope, one = float32(1 / huber), float32(1)
+    for y in range(real.shape[0]):
+        for x in range(real.shape[1]):
+            if counts[y, x] and (real[y, x, 3] or drawn[3, y, x]):
+                alpha = real[y, x, 3] * _LEVEL
+                d_alpha = float32(alpha_weight) * min(max((drawn[3, y, x] - alpha) * slope, -one), one)
+                for channel in range(3):
+                    miss = misses[y, x, channel] - light[y, x, channel] * misses[y, x, 3]
+                    d_miss = min(max(miss * slope, -one), one)
+                    gradient[channel, y, x] = d_miss * alpha
+                    d_alpha -= d_miss * real[y, x, channel] * _LEVEL
+                gradient[3, y, x] = d_alpha
+    return gradient

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from flex4d.avatar.perception.observation import Observation
-from flex4d.avatar.perception.silhouette import Silhouette, nearest, sample, subject_window
+from flex4d.avatar.perception.silhouette import Silhouette, nearest, subject_window
 from flex4d.avatar.pose.data_terms import robust_weight
 from flex4d.avatar.refinement import kernels
+from flex4d.avatar.refinement.patch_flow import patch_flow, pyramid
 from flex4d.avatar.refinement.template import Topology
 from flex4d.avatar.surface.photo import Photo
 from flex4d.cameras import Camera
-from flex4d.media.flow import fine_flow
 from flex4d.media.pictures import premultiplied
 from flex4d.meshes import Lattice, Painted, rasterise, unit, vertex_normals
 
@@ -168,7 +168,7 @@ class Comparison:
         shows &= (self._seen[:, :2] > 0).all(1) & (self._seen[:, :2] < grey.shape[::-1]).all(1)
         chosen = np.flatnonzero(rng.random(len(shows)) < shows * self._topology.areas * self._facing / _PATCH_AREA)
         pixels = self._seen[chosen, :2]
-        moves = sample(fine_flow(grey, reference.grey), pixels)
+        moves = patch_flow(pyramid(grey), pyramid(reference.grey), pixels)
         statistics = kernels.patch_statistics(grey, reference.grey, reference.pixels, pixels, moves, _PATCH_RADIUS)
         xx, xy, yy, mismatch = statistics.T
         # The structure tensor's eigenvectors and eigenvalues.

@@ -23,7 +23,7 @@ _LLOYD_ROUNDS = 3
 _NORMAL_DISTANCE = 0.01  # metres that a unit of difference in normals counts as, so that two sides stay apart
 _BUSY = 700  # levels of colour for each metre, at which cells are half the size of plain ones
 _DENSEST = 6  # times the density of plain parts
-_EXTRA_SPACING = 0.006  # metres between the discs of an extra component
+_EXTRA_SPACING = 0.009  # metres between the discs of an extra component, about as on plain clothes
 
 
 def lay_gaussians(
