@@ -160,7 +160,8 @@ def test_a_hole_in_the_matte_does_not_bite_the_body(dancer, tmp_path):
 def test_what_was_never_seen_is_opaque(from_the_front):
     alpha = from_the_front[1].read("180", 0)[..., 3]
     inside = cv2.erode(cv2.morphologyEx(np.uint8(alpha > 30), cv2.MORPH_CLOSE, np.ones((2, 2))), np.ones((7, 7))) > 0
-    assert inside.sum() > 1000 and np.quantile(alpha[inside], 0.01) > 240
+    # The tips of the gaps under the arms are about 1% of it.
+    assert inside.sum() > 1000 and np.quantile(alpha[inside], 0.02) > 250
 
 
 @pytest.mark.cuda
