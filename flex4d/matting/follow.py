@@ -1,8 +1,9 @@
 """Following objects through one camera's frames, all in step, each forwards and backwards from its own anchor."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,7 +15,7 @@ from safetensors.torch import load, save
 from flex4d.matting.logits import Mask, MaskStore
 from flex4d.matting.overlap import without_overlap
 from flex4d.matting.segment import Segmenter
-from flex4d.matting.tracker import Anchor, MaskState, advance, start
+from flex4d.matting.tracker import Anchor, MaskState, advance, interpolated, start
 from flex4d.runtime.threads import prefetched
 from flex4d.storage.files import write_bytes
 from flex4d.views import Track
@@ -38,7 +39,7 @@ class Clip:
     times: Sequence[float]
     segmenter: Segmenter
     interval: float
-    """Seconds for which optical flow may stand in for the segmenter."""
+    """The most seconds for which optical flow may stand in for the segmenter. The error allowed it grows with them."""
 
 
 class Trackers:
@@ -55,22 +56,24 @@ class Trackers:
     def step(self, frame: int, picture: np.ndarray, known: Mapping[int, Mask]) -> dict[int, Mask]:
         """`known` has the masks of objects that another pass has followed through this frame."""
         time = self._clip.times[frame]
+        is_end = frame in (0, len(self._clip.times) - 1)  # a keyframe, so that flow has one on both sides
+        interval = 0 if is_end else self._clip.interval
         states = {}
         for index, anchor in self._anchors.items():
             segmenter = self._segmenters[index]
             if index in self._states:
                 before = self._states[index]
-                states[index] = advance(before, picture, time, segmenter, self._clip.interval, is_prop=anchor.is_prop)
+                states[index] = advance(before, picture, time, segmenter, interval, is_prop=anchor.is_prop)
             elif anchor.frame == frame:
                 states[index] = start(picture, time, anchor, segmenter)
         masks = {**known, **states}
         changed = without_overlap(masks, self._states, self._props) if self._exclusive else {}
         for index in changed.keys() & states:
             states[index] = replace(states[index], logits=changed[index].logits)
-            if states[index].segmented_at == time:  # or it would go on claiming what it has just lost
+            if not states[index].flowed:  # or it would go on claiming what it has just lost
                 self._segmenters[index].revise(changed[index].logits)
         self._states = states
-        return masks | changed
+        return masks | changed | states
 
     def checkpoint(self, done: int) -> bytes:
         tensors = {"done": torch.tensor(done)}
@@ -85,8 +88,8 @@ class Trackers:
         for index, segmenter in self._segmenters.items():
             prefix = f"{index}."
             if own := {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}:
-                box, logits, grey, time = (own.pop(name).numpy() for name in ("box", "logits", "grey", "segmented_at"))
-                self._states[index] = MaskState(tuple(box.tolist()), logits, grey, float(time))
+                box, logits, grey, *numbers = (own.pop(field.name).numpy() for field in fields(MaskState))
+                self._states[index] = MaskState(tuple(box.tolist()), logits, grey, *(n.item() for n in numbers))
                 segmenter.restore(own)
         return int(tensors["done"])
 
@@ -133,13 +136,35 @@ def follow(
         done = trackers.restore(path.read_bytes()) if path.exists() else 0
         with (
             closing(tracked(trackers, frames, done)) as steps,
-            prefetched(partial(finish, frames), _in_bursts(steps), clip.track.threads) as finished,
+            prefetched(partial(finish, frames), _in_bursts(_interpolating(steps)), clip.track.threads) as finished,
         ):
             for frame, state in finished:
                 if is_whole(frame, frames):
                     report(frame)
                 if state:  # only now are all the frames before it written
                     write_bytes(path, state)
+
+
+def _interpolating(steps: Iterator[_Step]) -> Iterator[_Step]:
+    """Holds each step back until all of its objects have had a later keyframe, by which their masks are corrected."""
+    waiting: deque[_Step] = deque()
+    for step in steps:
+        _, picture, masks, _ = step
+        for index, mask in masks.items():
+            earlier = [(own, state) for _, _, own, _ in waiting if (state := _flowed(own.get(index)))]
+            if earlier and isinstance(mask, MaskState) and not mask.flowed:
+                corrected = interpolated([state for _, state in earlier], mask, picture)
+                for (own, _), final in zip(earlier, corrected, strict=True):
+                    own[index] = final
+        waiting.append(step)
+        while waiting and not any(map(_flowed, waiting[0][2].values())):
+            yield waiting.popleft()
+    yield from waiting
+
+
+def _flowed(mask: Mask | None) -> MaskState | None:
+    """The mask, if so far it is only the flow's from an earlier keyframe."""
+    return mask if isinstance(mask, MaskState) and mask.flowed else None
 
 
 def _in_bursts(steps: Iterator[_Step]) -> Iterator[_Step]:

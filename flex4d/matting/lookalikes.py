@@ -6,6 +6,7 @@ too lets it claim them.
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import pairwise
 
 import cv2
@@ -23,6 +24,7 @@ _MIN_HEIGHT = 0.3  # × the subject's
 _COLOUR_BINS = (6, 32, 32)  # of L, a and b. Lightness is coarse, as a mirror dims it.
 _MIN_LIKENESS = 0.8  # Bhattacharyya coefficient between two histograms of colours
 _PROBE_STEP = 0.1  # seconds between the frames in which two are compared
+_ONE_WAY_SHARE = 0.25  # of the time between keyframes, for flow that no later one corrects
 _PROBE_FRAMES = 20
 _MIN_PROBE_FRAMES = 4
 _FLOW_BANDS = 6  # from head to foot
@@ -64,7 +66,7 @@ def move_as_one(clip: Clip, a: Anchor, b: Anchor) -> bool:
     frames = max((range(a.frame, *rest)[:_PROBE_FRAMES] for rest in ((count, stride), (-1, -stride))), key=len)
     if len(frames) < _MIN_PROBE_FRAMES:
         return False
-    trackers = Trackers(clip, {0: a, 1: b})
+    trackers = Trackers(replace(clip, interval=_ONE_WAY_SHARE * clip.interval), {0: a, 1: b})
     with closing(in_order(clip.track, frames)) as pictures:
         correlation = synchrony((picture, trackers.step(frame, picture, {})) for frame, picture in pictures)
     return correlation >= _MIN_CORRELATION

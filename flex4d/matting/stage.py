@@ -33,13 +33,13 @@ from flex4d.storage.outputs import Output
 from flex4d.views import Views
 from flex4d.views.provenance import keep_source
 
-# The segmenter's side in pixels, and the seconds for which optical flow may stand in for it.
-_EFFORT: dict[Quality, tuple[int, float]] = {"draft": (384, 0.3), "standard": (512, 0.1), "high": (1024, 0.0)}
+# The segmenter's side in pixels, and the most seconds for which optical flow may stand in for it.
+_EFFORT: dict[Quality, tuple[int, float]] = {"draft": (384, 0.79), "standard": (512, 0.39), "high": (1024, 0.0)}
 _NETWORK_BYTES = 0.9e9
 _BODY_FIT_BYTES = 0.5e9
 _SECONDS: dict[Quality, float] = {"draft": 0.15, "standard": 0.2, "high": 1.5}  # for each picture
 _COPY_SECONDS = 0.02
-_PICTURES_IN_MEMORY = 30
+_PICTURES_IN_MEMORY = 40
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,30 @@
 """Tracking one object from a frame to the next.
 
-The segmenter sees a crop around the object, and only every so often. Optical flow carries its answer to the frames
-between, and where the picture has not changed the answer is held, so that the outline does not crawl.
+The segmenter sees a crop around the object, and only every so often. Optical flow carries its answers to the frames
+between, from both sides. Where the picture has not changed the answer is held, so that the outline does not crawl.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from flex4d.matting.detect import Detection
-from flex4d.matting.logits import GRID, MAX_LOGIT, NEAR_LOGIT, Mask, on_grid
+from flex4d.matting.logits import GRID, MAX_LOGIT, NEAR_LOGIT, Mask, despeckled, on_grid
 from flex4d.matting.segment import Segmenter
-from flex4d.media.flow import optical_flow, warp
+from flex4d.media.flow import outline_flow, warp
 from flex4d.media.pictures import Box, crop, resize
 from flex4d.settings import PROPS
 from flex4d.views import Track
 
 _STABILITY_OFFSET = 1.5  # logits
 _MIN_STABILITY = 0.9  # SAM's stability score: the share of a mask that survives a stricter threshold
-_OUTLIER_ERROR = 30  # levels of 255 between a frame and the previous one, warped
-_MAX_OUTLIERS = 0.03  # share of the pixels near the subject, for the flow to stand in for the segmenter
+_OUTLIER_ERROR = 20  # levels of 255 between a frame and the previous one, warped
+_OUTLIER_FLOW = 10  # cells from one frame to the next, beyond which the flow loses limbs, whatever their contrast
+_MAX_OUTLIERS = 0.13  # share of the pixels near the subject, summed since a keyframe, for each second of the interval
+_DRIFT = 0.005  # the flow's error in a frame without outliers, as a share of them
+_MAX_FLOWED = 10  # frames in a row; their pictures wait in memory
 _STABILISATION = 0.85  # weight of the previous frame's logits where nothing has changed
 _STILL_CHANGE = 5  # levels of 255
 _CROP_PADDING = 0.25  # share of the subject's longer side
@@ -58,7 +61,11 @@ class MaskState(Mask):
 
     grey: np.ndarray
     segmented_at: float
-    """The time of the last frame that the segmenter saw."""
+    """The time of the last keyframe: one that the segmenter saw."""
+    flowed: int = 0
+    """Frames since then."""
+    outliers: float = 0
+    """The flow's error, summed over those."""
 
 
 def start(picture: np.ndarray, time: float, anchor: Anchor, segmenter: Segmenter) -> MaskState:
@@ -98,13 +105,10 @@ def advance(
     box = before.box
     grey = grey_crop(picture, box)
     corners = before.corners
-    if corners is not None and abs(time - before.segmented_at) < interval:
-        flow = optical_flow(grey, before.grey)
-        warped = warp(before.logits, flow)
-        is_near = (warped > NEAR_LOGIT) | (before.logits > NEAR_LOGIT)
-        photometric_error = cv2.absdiff(warp(before.grey, flow), grey)[is_near]
-        if (photometric_error > _OUTLIER_ERROR).mean() < _MAX_OUTLIERS and not touches(box, warped, whole):
-            return MaskState(box, _stabilised(warped, grey, before, 1), grey, before.segmented_at)
+    if corners is not None and abs(time - before.segmented_at) < interval and before.flowed < _MAX_FLOWED:
+        carried = _carried(before, grey)
+        if carried.outliers < _MAX_OUTLIERS * interval and not touches(box, carried.logits, whole):
+            return carried
     box = whole if corners is None else _reframed(box, corners, whole, is_prop=is_prop)
     logits = on_grid(segmenter.step(crop(picture, box)))
     if box != whole and (logits.max() <= 0 or touches(box, logits, whole)):  # it has outrun the crop
@@ -120,6 +124,37 @@ def advance(
     if logits.max() > 0:
         logits = _stabilised(logits, grey, before, _STABILISATION)
     return MaskState(box, logits, grey, time)
+
+
+def interpolated(flowed: Sequence[MaskState], keyframe: MaskState, picture: np.ndarray) -> list[Mask]:
+    """The masks of the frames just before a keyframe, whose picture is given, blended with what flows back from it.
+
+    Flow lags behind a limb in whichever direction it runs, so the two errors largely cancel. The side with fewer
+    outliers counts for more.
+    """
+    box = flowed[0].box
+    if keyframe.corners is None:
+        return [Mask(box, state.logits) for state in flowed]
+    later = replace(keyframe, box=box, logits=keyframe.resampled(box), grey=grey_crop(picture, box))
+    masks = []
+    for state in reversed(flowed):
+        later = _carried(later, state.grey)
+        forwards, backwards = (side.outliers + _DRIFT * side.flowed for side in (state, later))
+        weight = forwards / (forwards + backwards)
+        masks.append(Mask(box, despeckled(state.logits + weight * (later.logits - state.logits))))
+    return masks[::-1]
+
+
+def _carried(before: MaskState, grey: np.ndarray) -> MaskState:
+    """A mask, taken by optical flow to the same crop of a neighbouring frame."""
+    flow = outline_flow(grey, before.grey)
+    warped = warp(before.logits, flow)
+    is_near = (warped > NEAR_LOGIT) | (before.logits > NEAR_LOGIT)
+    is_unlike = cv2.absdiff(warp(before.grey, flow), grey)[is_near] > _OUTLIER_ERROR
+    is_fast = np.linalg.norm(flow[is_near], axis=1) > _OUTLIER_FLOW
+    outliers = before.outliers + float((is_unlike | is_fast).mean() if is_near.any() else 1)
+    logits = _stabilised(warped, grey, before, 1)
+    return replace(before, logits=logits, grey=grey, flowed=before.flowed + 1, outliers=outliers)
 
 
 def _stabilised(logits: np.ndarray, grey: np.ndarray, before: MaskState, strength: float) -> np.ndarray:

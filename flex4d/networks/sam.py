@@ -39,6 +39,8 @@ class Sam:
         cells = side // 16
         self._encoder = Hiera(weights, side)
         self._graphs = CudaGraphCache()
+        self._prompted: tuple[Tensor, tuple[Tensor, ...]] | None = None
+        """The last picture that was prompted, and its features. An anchor is tried first, and then started from."""
         self._positions = weights.placed(0.1 * grid_sines(cells, cells, _WIDTH))
         ages = weights["memory_temporal_positional_encoding"].stored[:, 0]
         self._memory_positions = weights.placed(grid_sines(cells, cells, _MEMORY_WIDTH) + ages)
@@ -74,7 +76,9 @@ class Sam:
         return prediction.memory._replace(features=self._encode_memory(prediction.embedding, mask, logits.max() > 0))
 
     def _prompt(self, rgb: Tensor, points: Tensor, labels: list[int]) -> tuple[Tensor, list[Tensor], Tensor]:
-        *fine, x = self._graphs(self._encode, rgb)
+        if self._prompted is None or not torch.equal(rgb, self._prompted[0]):
+            self._prompted = rgb.clone(), self._graphs(self._encode, rgb)
+        *fine, x = self._prompted[1]
         prompts = _fourier(self.weights["prompt_encoder.shared_embedding"], points + 0.5 / self._side)
         return x, fine, prompts + self.weights["prompt_encoder.point_embed.weight"].tensor[labels]
 

@@ -1,9 +1,11 @@
 """Layers with PyTorch's private operators, and without them."""
 
+import weakref
 from functools import cache
 
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from flex4d.networks import layers
 from flex4d.runtime.devices import inference_dtype
@@ -34,3 +36,11 @@ def test_a_linear_layer_is_right_whatever_becomes_of_the_private_operators(monke
 def test_without_the_private_test_for_bfloat16_the_cpu_uses_float32(monkeypatch):
     monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
     assert inference_dtype(CPU) == torch.float32
+
+
+def test_a_model_is_loaded_once_only_while_weights_are_kept(tmp_path):
+    save_file({"bias": torch.ones(2)}, tmp_path / "model.safetensors")
+    with layers.keeping_weights():
+        kept = weakref.ref(layers.Weights.load(str(tmp_path), CPU))
+        assert layers.Weights.load(str(tmp_path), CPU) is kept()
+    assert kept() is None

@@ -1,0 +1,91 @@
+"""Optical flow between the segmenter's keyframes, on a swinging limb whose outline the segmenter is told."""
+
+import cv2
+import numpy as np
+import pytest
+
+from flex4d.cameras import orbit_camera
+from flex4d.matting import follow
+from flex4d.matting.detect import Detection
+from flex4d.matting.tracker import Anchor
+from flex4d.views import Track
+
+SIDE, FRAMES, FPS = 256, 14, 15
+
+
+class AlphaSegmenter:
+    steps = 0
+
+    def fork(self):
+        return self
+
+    def start(self, picture, corners, point):
+        return self.step(picture)
+
+    def step(self, picture, again=False):
+        self.steps += 1
+        return cv2.GaussianBlur(picture[..., 3] / np.float32(255), (0, 0), 2) * 24 - 12
+
+    def state(self):
+        return {}
+
+    def restore(self, state):
+        pass
+
+
+def swinging(degrees_per_frame):
+    """An arm that turns about a shoulder before a mottled wall. Alpha is the truth."""
+    rng = np.random.default_rng(0)
+    wall, skin = (cv2.resize(rng.uniform(low, low + 70, (32, 32, 3)), (SIDE, SIDE)) for low in (40, 120))
+    pictures = []
+    for frame in range(FRAMES):
+        turn = cv2.getRotationMatrix2D((128, 128), degrees_per_frame * frame, 1)
+        mask = cv2.line(np.zeros((SIDE, SIDE), np.uint8), (25, 128), (230, 128), 255, 24)
+        mask, colours = (cv2.warpAffine(layer, turn, (SIDE, SIDE)) for layer in (mask, skin))
+        pictures.append(np.dstack([np.where(mask[..., None] > 127, colours, wall), mask]).astype(np.uint8))
+    return pictures
+
+
+def followed(pictures, scratch, report=lambda frame: None):
+    """Each frame's logits over the picture, and how many pictures the segmenter saw."""
+    track = Track([orbit_camera(0, 0, 3, width=SIDE)] * FRAMES, pictures.__getitem__, False)
+    clip = follow.Clip(track, np.arange(FRAMES) / FPS, AlphaSegmenter(), 0.39)
+    logits = {}
+
+    def write(frame, picture, masks):
+        logits[frame] = masks[0].resampled((0, 0, SIDE, SIDE))
+
+    follow.follow(clip, {0: Anchor(0, Detection("person", 1, (0, 0, SIDE, SIDE)))}, scratch, write, report)
+    return logits, clip.segmenter.steps
+
+
+def worst_iou(logits, pictures):
+    pairs = [(logits[frame] > 0, picture[..., 3] > 127) for frame, picture in enumerate(pictures)]
+    return min((found & truth).sum() / (found | truth).sum() for found, truth in pairs)
+
+
+def test_a_slow_limb_needs_few_keyframes_and_gains_by_the_later_one(tmp_path, monkeypatch):
+    pictures = swinging(1)
+    logits, steps = followed(pictures, tmp_path / "both")
+    monkeypatch.setattr(follow, "interpolated", lambda flowed, *_: [follow.Mask(s.box, s.logits) for s in flowed])
+    forwards, _ = followed(pictures, tmp_path / "forwards")
+    assert steps <= 5 and 1 - worst_iou(logits, pictures) < min(0.02, 0.8 * (1 - worst_iou(forwards, pictures)))
+
+
+def test_a_fast_limb_is_left_to_the_segmenter(tmp_path):
+    pictures = swinging(15)
+    assert worst_iou(followed(pictures, tmp_path)[0], pictures) > 0.97
+
+
+def test_a_pass_that_stopped_between_keyframes_goes_on_to_the_same_masks(tmp_path, monkeypatch):
+    def interrupt(frame):
+        if frame == 4:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(follow, "_CHECKPOINT_FRAMES", 3)
+    pictures = swinging(1)
+    with pytest.raises(KeyboardInterrupt):
+        followed(pictures, tmp_path / "resumed", interrupt)
+    resumed, _ = followed(pictures, tmp_path / "resumed")
+    whole, _ = followed(pictures, tmp_path / "whole")
+    assert min(resumed) == 4 and all(np.array_equal(resumed[frame], whole[frame]) for frame in resumed)
