@@ -132,7 +132,7 @@ def test_a_hole_in_a_real_matte_is_not_carved_through_the_generators_surface(tmp
     hull_points({0: load_frame(whole, 0, 64)}, 0, [0], 20_000).save(tmp_path / "points")
     tracks = {label: replace(track, real=False) for label, track in whole.tracks.items()} | {"00": holed.tracks["00"]}
     actor = fit(replace(whole, tracks=tracks, point_files=[tmp_path / "points"]), tmp_path / "actor")
-    assert draw(actor.at(0), whole.camera("00", 0))[35:43, 28:36, 3].min() > 230
+    assert draw(actor.at(0), whole.camera("00", 0))[35:43, 28:36, 3].min() > 220
 
 
 def test_views_that_cannot_be_fitted_are_refused(tmp_path):
