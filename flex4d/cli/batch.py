@@ -11,11 +11,9 @@ from flex4d.errors import InputError
 
 
 def run_each(sources: Sequence[Path], out: Path, run: Callable[[Path, Path], None]) -> None:
-    """Call `run(source, folder)` for every source, whatever befalls the others. A lone one's folder is `out`."""
+    """Call `run(source, folder)` for every source, whatever befalls the others."""
     from flex4d.storage.records import read_record
 
-    if len(sources) == 1:
-        return run(sources[0], out)
     if out.is_file() or read_record(out):
         raise InputError(f"{out} is in use. For several inputs, give as --out a folder to hold one actor for each.")
     failed = []

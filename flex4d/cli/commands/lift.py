@@ -68,4 +68,9 @@ def lift(
         if report:
             report.show_actor(actor)
 
-    run_each(sources, out, lift_one)
+    if len(sources) == 1:
+        return lift_one(sources[0], out)
+    from flex4d.networks.layers import keeping_weights
+
+    with keeping_weights():
+        run_each(sources, out, lift_one)
