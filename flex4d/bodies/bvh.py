@@ -117,10 +117,13 @@ def _parse(text: str) -> BvhFile:
                 bones[-1].offset = np.array(words, float).reshape(3)
             case "CHANNELS":
                 bones[-1].channels = [word.upper() for word in words[1:]]
+    channels = [channel for bone in bones for channel in bone.channels]
+    if odd := [channel for channel in channels if not re.fullmatch("[XYZ](POSITION|ROTATION|SCALE)", channel)]:
+        raise ValueError(f"it has an unknown channel {odd[0]!r}")
     frames = int(parts[2])
     frame_time = float(parts[3])
     values = np.array(parts[4].split(), float)
-    width = sum(len(bone.channels) for bone in bones)
+    width = len(channels)
     if not frames or values.size != frames * width:
         raise ValueError(f"it promises {frames} frames of {width} numbers and holds {values.size} numbers")
     is_finite = np.isfinite(values).all() and np.isfinite([bone.offset for bone in bones]).all()

@@ -134,7 +134,7 @@ class Config(_FrozenModel):
             if start < steps and stage.steps
         ]
         rates = [self.rate_at(step) for step in range(steps)]
-        model = self.spec.model_dump(exclude={"size", "chunk", "pictures", "views", "fast_steps"})
+        model = self.spec.model_dump(exclude={"size", "chunk", "pictures", "views", "fast_steps", "noise_level"})
         return self.model_dump(exclude=free | {"spec", "stages", "cooldown"}), model, stages, rates
 
     def changed(self, changes: dict[str, Any], source: object = "The training configuration") -> Config:

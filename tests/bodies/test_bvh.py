@@ -61,6 +61,7 @@ def test_a_short_capture_fills_a_long_clip_without_a_jump(tmp_path):
         ("", "HIERARCHY"),
         (bvh()[:-30], "promises 2 frames"),
         (bvh().replace("LeftHand", "Paw"), "left hand"),
+        (bvh().replace("Xrotation", "Xrotate"), "unknown channel"),
         (bvh().replace("90.0", "nan"), "out of range"),
         (bvh().replace("Time: 0.5", "Time: 0"), "out of range"),
     ],
