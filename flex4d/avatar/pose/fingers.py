@@ -28,7 +28,7 @@ def hand_poses(times: np.ndarray, frames: Iterable[Iterable[Observation]]) -> np
     ]
     worth = _duration(times[sorted({frame for frame, *_ in readings})]) * _INDEPENDENT_READINGS
     for frame, hand, pose, sigma in readings:
-        weight = (sigma**-2 - _BLIND_SIGMA**-2).clip(0) * worth
+        weight = np.maximum(sigma**-2 - _BLIND_SIGMA**-2, 0) * worth
         weights[frame, hand] += weight
         sums[frame, hand] += weight * pose
     stiffness = np.pad(1 / (_DRIFT**2 * np.diff(times)), 1)
