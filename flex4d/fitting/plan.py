@@ -47,6 +47,8 @@ class Recipe:
 
     effort: float = 1
     """Times the plan's steps."""
+    lifetime: float = 0
+    """Frames. Gaussians that last less on average come up in fewer pictures, and so get more rounds."""
     side_gain: float = 1
     """Times the plan's side."""
     real_share: float = 0.5
@@ -71,6 +73,7 @@ FROM_POINTS = Recipe()
 FROM_HULL = Recipe(effort=3, step_seconds=3.5e-7)
 FROM_AVATAR = Recipe(
     effort=0.2,
+    lifetime=4,
     side_gain=1280 / 896,
     real_share=0.8,  # the generated views show what the first Gaussians already hold
     spare=0.1,

@@ -26,6 +26,7 @@ from flex4d.splats.raster import rasterise
 from flex4d.views import Views
 
 _MIN_ROUND_SAMPLES = 4  # a shorter clip has its frames repeated in each round: neighbours no longer help it along
+_MOST_ROUNDS_GAIN = 3  # for a motion so fast that each frame has Gaussians of its own
 _REFINEMENTS = 10  # relocations and updates of the active set in a whole fit
 _MAX_REFINE_EVERY = 40  # rounds
 _RELOCATE_START, _RELOCATE_STOP = 0.1, 0.7  # of the fit
@@ -57,7 +58,11 @@ def fit_window(
         optimiser = _optimiser_for(concatenate([result, *_overlapping(neighbours, clock, window)]).to(device), free)
         is_real = [track.real for track in views.tracks.values()] + [False] * bool(start.between)
         rng = np.random.default_rng([seed, window.index])
-        _train(optimiser, start, is_real, clock, pick_recipe(views), plan.steps, rng, report)
+        recipe = pick_recipe(views)
+        births, deaths = result.lifetimes()
+        lifetime = float((deaths - births).nanmean()) / clock.period
+        rounds = round(plan.steps * min(max(recipe.lifetime / lifetime, 1), _MOST_ROUNDS_GAIN))
+        _train(optimiser, start, is_real, clock, recipe, rounds, rng, report)
         result = optimiser.gaussians.select(slice(free))
     is_kept = clock.owns(result.times) & (result.logit_opacities.sigmoid() > _PRUNE_OPACITY)
     result = result.select(is_kept).to("cpu")
