@@ -55,6 +55,7 @@ def test_the_subject_starts_at_the_origin_and_keeps_its_path(tmp_path, step, tra
     assert centres[-1, :2] == pytest.approx(travel, abs=0.15)
 
 
+@pytest.mark.slow
 def test_a_walker_stays_inside_every_view_and_a_late_entry_is_blank(tmp_path):
     pictures = [card(-2 + 4 * s, 0) * np.uint8(s > 0.1) for s in np.linspace(0, 1, 8)]
     (tmp_path / "rig.json").write_text('{"size": 64, "rings": [{"count": 4, "pitch": 20}]}')

@@ -103,6 +103,7 @@ def test_more_references_help_even_when_one_is_miscalibrated(dancer, from_the_fr
     assert overlap(out, dancer, 3, 90) > max(0.85, overlap(from_the_front[1], dancer, 3, 90))
 
 
+@pytest.mark.slow
 def test_a_frame_without_the_subject_is_carried_by_its_neighbours(dancer, tmp_path):
     pictures = [dancer.picture(camera_at(0), frame) * np.uint8(frame != 3) for frame in range(6)]
     _, out = run(views_of({"0": pictures}, {"0": camera_at(0)}), tmp_path)
@@ -147,6 +148,7 @@ def test_a_turn_gives_the_true_shape_of_a_person_and_of_what_they_carry(tmp_path
     assert min(overlap(out, statue, frame, azimuth) for frame in (0, 7) for azimuth in (45, 90)) > 0.9
 
 
+@pytest.mark.slow
 def test_a_hole_in_the_matte_does_not_bite_the_body(dancer, tmp_path):
     pictures = [dancer.picture(camera_at(0, 384), frame) for frame in range(6)]
     x, y, _ = camera_at(0, 384).project(dancer.posed[3].keypoints[0] + (0.13, 0, 0))

@@ -64,6 +64,7 @@ def iou(a, b):
     return (a & b).sum() / (a | b).sum()
 
 
+@pytest.mark.slow
 def test_the_mask_stays_on_the_subject_while_another_crosses_in_front(tmp_path, people):
     views, truths = film([[people[0], placed(people[1], right)] for right in np.linspace(-230, 230, 9)])
     result = matte(views, tmp_path, quality="draft")

@@ -90,6 +90,7 @@ def test_the_python_example_in_the_docs_runs(tmp_path, monkeypatch):
     assert list(tmp_path.glob("spz/*.spz")) and (tmp_path / "orbit.mp4").stat().st_size
 
 
+@pytest.mark.slow
 def test_interruptions_at_random_moments_end_in_the_same_actor(tmp_path, quick):
     source, reports = cut_outs(tmp_path / "in", 10), []
     quick(source, tmp_path / "whole", progress=lambda *report: reports.append(report))

@@ -37,6 +37,7 @@ def assert_same(batches, expected):
             np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.slow
 def test_spawned_workers_draw_the_same_batches(ball_subjects, little_config, tmp_path, monkeypatch):
     clips = clips_of(ball_subjects, little_config.changed({"cache_megabytes": 1}), tmp_path)
     size = len(pickle.dumps(clips))

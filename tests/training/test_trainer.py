@@ -140,6 +140,7 @@ def test_wan_is_converted_trained_and_fine_tuned_from_the_command_line(ball_subj
     assert run(tmp_path / "b", make_job(tmp_path), steps=1)["t00"].shape == (2, 24, 24, 4)
 
 
+@pytest.mark.slow
 def test_two_processes_average_their_gradients(ball_subjects, little_config, tmp_path, monkeypatch):
     """They must end where one process does that is given both of their batches."""
     config = little_config.changed({"optimiser": "adamw", "mixed_precision": False})

@@ -176,6 +176,7 @@ def test_groups_shrink_to_the_free_memory(checkpoint, monkeypatch):
 
 
 @pytest.mark.parametrize("noise_level", [1, pytest.param(0.5, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_two_processes_make_the_same_pictures_as_one(checkpoint, tmp_path, noise_level):
     script = tmp_path / "rank.py"
     script.write_text(
