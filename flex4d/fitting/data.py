@@ -1,5 +1,6 @@
 """The pictures to fit, cropped to the subject, and the pixels in which something hides it."""
 
+import math
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ _BLANK_SIDE = 96  # pixels
 _MIN_ALPHA = 25  # of 255, to count towards the subject's box
 _SOLID_ALPHA = 250
 _MIN_OCCLUDER = 0.025  # of the subject's length: narrower differences are a misfit of the outline, or a true gap
+_OCCLUSION_SIDE = 480  # pixels, at which such differences are looked for
 UNKNOWN = 255, 0, 0, 0
 """Marks a pixel that says nothing of the subject. No true pixel is brighter than its alpha."""
 
@@ -50,7 +52,7 @@ class Target:
     @property
     def known(self) -> np.ndarray:
         """bool [height, width]."""
-        return is_known(self.pixels[0] / 255, self.pixels[3] / 255)
+        return is_known(*(self.pixels[channel] / np.float32(255) for channel in (0, 3)))
 
 
 def _in_blocks(start: int, length: int, whole: int) -> tuple[int, int]:
@@ -104,7 +106,7 @@ def drawn_pixels(splats: Splats, camera: Camera) -> np.ndarray:
 
 
 def drawn_target(splats: Splats, index: int, whole: Camera, side: int) -> Target:
-    x, y = _pixels_of(splats.means.numpy(), whole).T
+    _, x, y = pixels_of(splats.means.numpy(), whole)
     found = (int(x.min()), int(y.min()), int(np.ptp(x)) + 1, int(np.ptp(y)) + 1) if len(x) else None
     camera = _framing(found, whole, side)[1]
     return Target(index, camera, whole, drawn_pixels(splats, camera), found is None, False)
@@ -121,23 +123,32 @@ def load_frame(views: Views, frame: int, side: int, cameras: Iterable[int] | Non
     return [target for target in targets if not target.is_blank] or targets
 
 
-def _pixels_of(positions: np.ndarray, camera: Camera) -> np.ndarray:
-    """int [N, 2]: x and y of the points that fall inside the picture."""
+def pixels_of(positions: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The indices of the points that fall inside the picture, and their columns and rows."""
     x, y, depth = camera.project(positions).T
-    inside = (depth > 0) & (x >= 0) & (y >= 0) & (x < camera.width) & (y < camera.height)
-    return np.c_[x, y][inside].astype(int)
+    inside = np.flatnonzero((depth > 0) & (x >= 0) & (y >= 0) & (x < camera.width) & (y < camera.height))
+    return inside, x[inside].astype(int), y[inside].astype(int)
+
+
+def dither(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Thresholds from 0 to 1 for places on a grid: the R2 sequence, which is even at any level."""
+    return (0.7548777 * columns + 0.5698403 * rows) % 1
 
 
 def mark_occluded(positions: np.ndarray, target: Target, narrowest: float = _MIN_OCCLUDER) -> None:
     """Mark as unknown the broad patches that points of the generator's surface cover and the matte does not."""
-    covered = np.zeros(target.pixels.shape[1:], np.uint8)
-    x, y = _pixels_of(positions, target.camera).T
+    whole = target.camera
+    scale = min(_OCCLUSION_SIDE / max(whole.width, whole.height), 1)
+    camera = whole.resized(math.ceil(scale * whole.width), math.ceil(scale * whole.height))
+    covered = np.zeros((camera.height, camera.width), np.uint8)
+    _, x, y = pixels_of(positions, camera)
     covered[y, x] = 1
 
     def disc(share: float) -> np.ndarray:
         return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(share * max(covered.shape)) | 1,) * 2)
 
-    missing = cv2.morphologyEx(covered, cv2.MORPH_CLOSE, disc(_MIN_OCCLUDER / 2)) & (target.pixels[3] < 128)
+    is_clear = resize(target.pixels[3], camera.width, camera.height) < 128
+    missing = cv2.morphologyEx(covered, cv2.MORPH_CLOSE, disc(_MIN_OCCLUDER / 2)) & is_clear
     patches = cv2.morphologyEx(missing, cv2.MORPH_OPEN, disc(narrowest))
     if patches.any():
-        _mark_unknown(target.pixels, cv2.dilate(patches, disc(2 * narrowest)) > 0)
+        _mark_unknown(target.pixels, resize(cv2.dilate(patches, disc(2 * narrowest)), whole.width, whole.height) > 0)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from flex4d.errors import InputError
+from flex4d.fitting.backends.base import Descent
 from flex4d.settings import Quality, for_quality
 from flex4d.views import Views
 
-BETWEEN_SHARE = 0.14
+BETWEEN_SHARE = 0.05
 """Of the moments between frames come up in each round."""
 
 
@@ -30,7 +31,7 @@ class Plan:
 
 PLANS: dict[Quality, Plan] = {
     "draft": Plan(steps=30, density=5_000, side=448, sh_degree=0, window=16),
-    "standard": Plan(steps=100, density=7_000, side=896, sh_degree=1, hull_gain=2),
+    "standard": Plan(steps=100, density=7_000, side=896, sh_degree=1, hull_gain=3),
     "high": Plan(steps=800, density=30_000, side=1536, sh_degree=3),
 }
 GPU_PLANS: dict[Quality, Plan] = {
@@ -47,8 +48,6 @@ class Recipe:
 
     effort: float = 1
     """Times the plan's steps."""
-    lifetime: float = 0
-    """Frames. Gaussians that last less on average come up in fewer pictures, and so get more rounds."""
     side_gain: float = 1
     """Times the plan's side."""
     real_share: float = 0.5
@@ -59,6 +58,9 @@ class Recipe:
     """In frames. At this one a Gaussian is gone by the next frame, for those whose straight line misses it."""
     rate_gains: Mapping[str, float] = field(default_factory=dict)
     """On the learning rates of some fields."""
+    cooldown: float = 1 / 3
+    """The last share of the fit, over which the learning rates fall to next to nothing."""
+    descent: Descent = Descent()
     stored: float = 1.8
     """About how many Gaussians the model gets for each frame, as a multiple of the plan's density."""
     visible: float = 3.5
@@ -72,16 +74,25 @@ class Recipe:
 FROM_POINTS = Recipe()
 FROM_HULL = Recipe(effort=3, step_seconds=3.5e-7)
 FROM_AVATAR = Recipe(
-    effort=0.2,
-    lifetime=4,
+    effort=0.14,
     side_gain=1280 / 896,
-    real_share=0.8,  # the generated views show what the first Gaussians already hold
+    real_share=0.9,  # the generated views show what the first Gaussians already hold
     spare=0.1,
     min_duration=0.08,
-    rate_gains={"means": 0.7, "velocities": 0.4, "quats": 2, "logit_opacities": 3, "sh": 1.5},
+    rate_gains={
+        "means": 0.4,
+        "velocities": 0.4,
+        "log_durations": 2,
+        "log_scales": 1.6,
+        "quats": 1.4,
+        "logit_opacities": 6,
+        "sh": 0.8,
+    },
+    cooldown=0,
+    descent=Descent(regularisation=0, damping=0.3, blocks=0.15),
     stored=2.5,
     visible=7,
-    step_seconds=2.5e-6,
+    step_seconds=1.5e-6,
     copies=8,
 )
 AVATAR_ALONE = replace(FROM_AVATAR, effort=0, spare=0)

@@ -1,6 +1,5 @@
 """The fit stage: views to an actor folder."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -42,7 +41,6 @@ _PREVIEW = "preview.mp4"
 _BASE_BYTES = 0.3e9  # of memory, whatever the plan
 _WINDOW_BYTES = 1.2e9  # of pictures; large captures get shorter windows
 _MEMORY_MARGIN = 1.2  # times the pictures' bytes, as measured on the middle frame
-_SMALL_PICTURE_BYTES = 1e6
 _DRAWN_BYTES = 2  # for each pixel of a camera whose picture is drawn: the subject's crop is about half of it
 _SHORTEST_WINDOW = 4 * OVERLAP  # frames, so that a window's two neighbours never meet
 _PREPARING = 0.2  # of a window's progress
@@ -230,9 +228,6 @@ def _adapt_plan(views: Views, plan: Plan) -> tuple[Plan, float]:
     loaded = [index for index, track in enumerate(tracks) if track.real or not views.avatar_folder]
     frame_bytes = sum(target.pixels.nbytes for target in load_frame(views, len(views) // 2, plan.side, loaded))
     if views.avatar_folder:
-        # A step on a larger picture gives each Gaussian more pixels, and so a surer gradient.
-        size = max(frame_bytes / max(len(loaded), 1) / _SMALL_PICTURE_BYTES, 1)
-        plan = replace(plan, steps=math.ceil(plan.steps * size ** (-1 / 3)))
         sides = [track.cameras[0].height for track in tracks if not track.real] or [plan.side]
         drawn = frame_pictures(plan) + (TICKS - 1) * tick_pictures(plan)
         frame_bytes += drawn * _DRAWN_BYTES * min(max(sides), plan.side) ** 2

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from flex4d.cameras import orbit_camera
-from flex4d.fitting.backends.base import Optimiser, Sample
+from flex4d.fitting.backends.base import Descent, Optimiser, Sample
 from flex4d.fitting.backends.numba_optimiser import CpuOptimiser
 from flex4d.fitting.backends.torch_optimiser import GpuOptimiser
 from flex4d.fitting.data import Target
@@ -26,7 +26,8 @@ from flex4d.splats.raster import rasterise
 from flex4d.views import Views
 
 _MIN_ROUND_SAMPLES = 4  # a shorter clip has its frames repeated in each round: neighbours no longer help it along
-_MOST_ROUNDS_GAIN = 3  # for a motion so fast that each frame has Gaussians of its own
+_ROUGH = 2 / 3  # of the fit, in which steps leave out what hardly shows
+_COOLED = 0.05  # of the learning rates, at the end of a cooldown
 _REFINEMENTS = 10  # relocations and updates of the active set in a whole fit
 _MAX_REFINE_EVERY = 40  # rounds
 _RELOCATE_START, _RELOCATE_STOP = 0.1, 0.7  # of the fit
@@ -54,15 +55,12 @@ def fit_window(
     clock = Clock(views, window)
     result = start.gaussians
     if plan.steps:
-        free = len(result.means)
-        optimiser = _optimiser_for(concatenate([result, *_overlapping(neighbours, clock, window)]).to(device), free)
+        free, recipe = len(result.means), pick_recipe(views)
+        drawn = concatenate([result, *_overlapping(neighbours, clock, window)]).to(device)
+        optimiser = _optimiser_for(drawn, free, recipe.descent)
         is_real = [track.real for track in views.tracks.values()] + [False] * bool(start.between)
         rng = np.random.default_rng([seed, window.index])
-        recipe = pick_recipe(views)
-        births, deaths = result.lifetimes()
-        lifetime = float((deaths - births).nanmean()) / clock.period
-        rounds = round(plan.steps * min(max(recipe.lifetime / lifetime, 1), _MOST_ROUNDS_GAIN))
-        _train(optimiser, start, is_real, clock, recipe, rounds, rng, report)
+        _train(optimiser, start, is_real, clock, recipe, plan.steps, rng, report)
         result = optimiser.gaussians.select(slice(free))
     is_kept = clock.owns(result.times) & (result.logit_opacities.sigmoid() > _PRUNE_OPACITY)
     result = result.select(is_kept).to("cpu")
@@ -113,14 +111,16 @@ def _train(
         cameras = send([sample.target.index for sample in samples], device, torch.long)
         backdrops = send(rng.random((len(samples), 3)), device)
         rates = _learning_rates(trainable, size, clock.period, done, recipe.rate_gains) * extra_decay**done
-        d_maps = optimiser.step(samples, colour_maps[cameras], backdrops, rates)
+        if 1 - done < recipe.cooldown:
+            rates *= max((1 - done) / recipe.cooldown, _COOLED)
+        d_maps = optimiser.step(samples, colour_maps[cameras], backdrops, rates, rough=done < _ROUGH)
         colour_maps.step(cameras, d_maps, _COLOUR_MAP_FINAL_SCALE**done)
     clock.constrain(trainable)
     report(1)
 
 
-def _optimiser_for(gaussians: Gaussians, free: int) -> Optimiser:
-    return (GpuOptimiser if gaussians.means.is_cuda else CpuOptimiser)(gaussians, free)
+def _optimiser_for(gaussians: Gaussians, free: int, descent: Descent) -> Optimiser:
+    return (GpuOptimiser if gaussians.means.is_cuda else CpuOptimiser)(gaussians, free, descent)
 
 
 def _learning_rates(like: Gaussians, size: float, period: float, done: float, gains: Mapping[str, float]) -> Tensor:
@@ -195,7 +195,7 @@ def warm_up(device: torch.device, progress: Progress) -> None:
 @cache
 def _one_step(device: torch.device) -> None:
     gaussian = Gaussians(*map(torch.ones, shapes(1, 1).values()))
-    optimiser = _optimiser_for(gaussian.to(device), 1)
+    optimiser = _optimiser_for(gaussian.to(device), 1, Descent())
     camera = orbit_camera(0, 0, 9, width=16)
     colour_maps = torch.eye(3, 4, device=device)[None]
     optimiser.update_active_set([1.0])

@@ -143,6 +143,29 @@ def _unzip(builder: Any, a: Any, b: Any) -> list[Any]:
 
 
 @intrinsic
+def add_product(typing: Any, sums: Any, a: Any, b: Any) -> Any:
+    """`sums + a * b`, for sums of which only the total counts.
+
+    Without AVX-512 they are kept in half of the lanes, so that twice as many stay in registers.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        width = WIDTH if "+avx512f" in context.codegen().magic_tuple()[2] else WIDTH // 2
+
+        def lanes(vector: Any, first: int, count: int) -> Any:
+            order = ir.VectorType(_INT, count)(list(range(first, first + count)))
+            return builder.shuffle_vector(vector, vector.type(None), order)
+
+        result = lanes(values[0], 0, width)
+        for first in range(0, WIDTH, width):
+            product = builder.fmul(*(lanes(value, first, width) for value in values[1:]), flags=("contract",))
+            result = builder.fadd(result, product, flags=("contract",))
+        return lanes(result, 0, WIDTH)
+
+    return _VECTOR(_VECTOR, _VECTOR, _VECTOR), generate
+
+
+@intrinsic
 def totals(typing: Any, vectors: Any) -> Any:
     """The sum of each of up to 16 vectors, one to a lane. The other lanes are 0."""
 

@@ -1,6 +1,6 @@
 """Drawing a picture, taking its loss and passing the gradient back, one tile at a time while it is in the cache."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import prange
@@ -16,12 +16,38 @@ from flex4d.fitting.backends.torch_loss import (
 )
 from flex4d.fitting.data import is_known
 from flex4d.runtime.kernels import inline, kernel, parallel_kernel
-from flex4d.runtime.simd import WIDTH, aligned, broadcast, fetch_add, load, load_block, lowest_bit, store, total, where
+from flex4d.runtime.simd import (
+    BLOCK,
+    WIDTH,
+    aligned,
+    broadcast,
+    fetch_add,
+    load,
+    load_block,
+    lowest_bit,
+    store,
+    total,
+    where,
+)
 from flex4d.splats.raster.cpu.blend import SIDE, STATE, blend, blend_backward, blocks_inside, locate
+from flex4d.splats.raster.cpu.tiles import corner
 
 Array = np.ndarray
-_MIN_TRANSMITTANCE = 0.003  # what lies behind a block that transmits less than this is left out
 _is_known = inline(is_known)
+
+
+class Objective(NamedTuple):
+    """What one picture's loss is taken against."""
+
+    pixels: Array
+    weights: Array
+    """[rows, columns] of blocks. Those without weight are not drawn."""
+    misses: Array
+    """Likewise. Gets the root mean square error of each that is drawn."""
+    colour_map: Array
+    backdrop: Array
+    min_transmittance: float
+    """What lies behind a block that transmits less than this is left out."""
 
 
 @inline
@@ -56,34 +82,55 @@ def _block_gradient(residual: Any, y: Any) -> Any:
     return _huber_gradient(residual) * (COLOUR_WEIGHT / 3) + d_ssim * (SSIM_WEIGHT * 2 / 3)
 
 
+@inline
+def _place(tiles: Any, tile: int, block: Any) -> tuple[int, int]:
+    """A block's row and column in the picture."""
+    left, top = corner(tiles, tile)
+    return top // BLOCK + np.int64(block) // SIDE, left // BLOCK + np.int64(block) % SIDE
+
+
+@inline
+def _weighted_blocks(tiles: Any, tile: int, weights: Array) -> int:
+    inside, chosen = blocks_inside(tiles, tile), 0
+    while inside:
+        block = np.int64(lowest_bit(inside))
+        chosen |= np.int64(weights[_place(tiles, tile, block)] > 0) << block
+        inside = inside & (inside - 1)
+    return chosen
+
+
 @kernel
-def _loss_backward(
-    tiles: Any, tile: int, state: Array, pixels: Array, colour_map: Array, backdrop: Array, d_map: Array
-) -> None:
-    """Turn a tile's pixels in `state` into their gradients, and set `d_map` to the colour map's."""
+def _loss_backward(tiles: Any, tile: int, blocks: int, state: Array, objective: Objective, d_map: Array) -> None:
+    """Turn the pixels of some blocks in `state` into their gradients, and set `d_map` to the colour map's."""
+    pixels, weights, misses, colour_map, backdrop, _ = objective
     plane = pixels[0].size
     stride = pixels.shape[2]
-    blocks = blocks_inside(tiles, tile)
     sums = aligned(12 * WIDTH)
-    scale = np.float32(1 / plane)
     sums[:] = 0
     while blocks:
-        at, pixel = locate(tiles, tile, lowest_bit(blocks), stride)
+        block = lowest_bit(blocks)
+        at, pixel = locate(tiles, tile, block, stride)
         blocks = blocks & (blocks - 1)
+        place = _place(tiles, tile, block)
+        scale = weights[place] * np.float32(1 / plane)
         r, g, b, a = load(state, at), load(state, at + WIDTH), load(state, at + 2 * WIDTH), load(state, at + 3 * WIDTH)
         true_alpha = load_block(pixels, 3 * plane + pixel, stride) * (1 / 255)
         known = _is_known(load_block(pixels, pixel, stride) * (1 / 255), true_alpha)
         d_r = d_g = d_b = broadcast(0)
-        miss = a - true_alpha
-        d_a = where(known, (_huber_gradient(miss) * ALPHA_WEIGHT + _sign(miss) * HAZE_WEIGHT) * scale, 0)
+        miss = where(known, a - true_alpha, 0)
+        squares = miss * miss
+        d_a = (_huber_gradient(miss) * ALPHA_WEIGHT + _sign(miss) * HAZE_WEIGHT) * scale
         for c in range(3):
             x = r * colour_map[c, 0] + g * colour_map[c, 1] + b * colour_map[c, 2] + a * colour_map[c, 3] + backdrop[c]
             y = load_block(pixels, c * plane + pixel, stride) * (1 / 255) + (1 - true_alpha) * backdrop[c]
-            d_x = where(known, _block_gradient(where(known, x - y, 0), y) * scale, 0)
+            miss = where(known, x - y, 0)
+            squares = squares + miss * miss
+            d_x = where(known, _block_gradient(miss, y) * scale, 0)
             d_r, d_g = d_r + d_x * colour_map[c, 0], d_g + d_x * colour_map[c, 1]
             d_b, d_a = d_b + d_x * colour_map[c, 2], d_a + d_x * colour_map[c, 3]
             for k, value in enumerate((r, g, b, a)):
                 store(sums, (4 * c + k) * WIDTH, load(sums, (4 * c + k) * WIDTH) + d_x * value)
+        misses[place] = np.sqrt(total(squares) / (3 * WIDTH))
         for k, value in enumerate((d_r, d_g, d_b, d_a)):
             store(state, at + k * WIDTH, value)
     for k in range(12):
@@ -91,41 +138,32 @@ def _loss_backward(
 
 
 @kernel
-def _tiles(
-    tiles: Any, counter: Array, pixels: Array, colour_map: Array, backdrop: Array, d_slots: Array, d_maps: Array
-) -> None:
+def _tiles(tiles: Any, counter: Array, objective: Objective, d_slots: Array, d_maps: Array) -> None:
     state = aligned(SIDE * SIDE * STATE)
     while True:
         tile = fetch_add(counter, 0)
         if tile >= len(d_maps):
             return
         if tiles.starts[tile + 1] > tiles.starts[tile]:
-            covers, record = blend(tiles, tile, state, _MIN_TRANSMITTANCE, True)
-            _loss_backward(tiles, tile, state, pixels, colour_map, backdrop, d_maps[tile])
+            blocks = _weighted_blocks(tiles, tile, objective.weights)
+            covers, record = blend(tiles, tile, blocks, state, objective.min_transmittance, True)
+            _loss_backward(tiles, tile, blocks, state, objective, d_maps[tile])
             blend_backward(tiles, tile, state, covers, record, d_slots)
+        else:
+            row, column = _place(tiles, tile, 0)
+            objective.misses[row : row + SIDE, column : column + SIDE] = 0
 
 
 @parallel_kernel
-def _all_tiles(
-    tiles: Any,
-    counter: Array,
-    pixels: Array,
-    colour_map: Array,
-    backdrop: Array,
-    d_slots: Array,
-    d_maps: Array,
-    threads: int,
-) -> None:
+def _all_tiles(tiles: Any, counter: Array, objective: Objective, d_slots: Array, d_maps: Array, threads: int) -> None:
     for _ in prange(threads):
-        _tiles(tiles, counter, pixels, colour_map, backdrop, d_slots, d_maps)
+        _tiles(tiles, counter, objective, d_slots, d_maps)
 
 
-def loss_gradients(
-    tiles: Any, pixels: Array, colour_map: Array, backdrop: Array, d_slots: Array, threads: int
-) -> Array:
+def loss_gradients(tiles: Any, objective: Objective, d_slots: Array, threads: int) -> Array:
     """Fill the slots with the gradients of the loss, averaged over the pixels. Returns the colour map's."""
-    colour_map = colour_map.copy()
+    colour_map = objective.colour_map.copy()
     d_maps = np.zeros((len(tiles.starts) - 1, 12), np.float32)
-    colour_map[:, 3] -= backdrop
-    _all_tiles(tiles, np.zeros(1, np.int64), pixels, colour_map, backdrop, d_slots, d_maps, threads)
+    colour_map[:, 3] -= objective.backdrop
+    _all_tiles(tiles, np.zeros(1, np.int64), objective._replace(colour_map=colour_map), d_slots, d_maps, threads)
     return d_maps.sum(0).reshape(3, 4)

@@ -1,7 +1,8 @@
 """The optimiser for a CPU: an Adam step for each picture, in kernels that touch only the rows alive at its time."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,22 +16,36 @@ from flex4d.fitting.backends.base import (
     DECAY2,
     EPSILON,
     GRADIENT_SUM,
-    REGULARISATION,
     VISITS,
+    Descent,
     Optimiser,
     Sample,
 )
-from flex4d.fitting.backends.numba_loss import loss_gradients
+from flex4d.fitting.backends.block_sampling import BlockSampler
+from flex4d.fitting.backends.numba_loss import Objective, loss_gradients
+from flex4d.fitting.data import Target
 from flex4d.runtime.kernels import inline, kernel, kernel_threads, parallel_kernel
-from flex4d.runtime.simd import WIDTH, exp, load, prefetch, sqrt, store, thread_range, transpose
+from flex4d.runtime.simd import BLOCK, WIDTH, exp, load, prefetch, sqrt, store, thread_range, transpose
 from flex4d.splats.columns import DURATION, MEAN, OPACITY, QUAT, SCALE, SH, TIME, VELOCITY
+from flex4d.splats.gaussians import Gaussians
 from flex4d.splats.raster.cpu import groups
 from flex4d.splats.raster.cpu.groups import SQUARE
 from flex4d.splats.raster.cpu.project import camera_table, dot, get, get3, put
 from flex4d.splats.raster.cpu.tiles import sort_into_tiles
+from flex4d.splats.splats import MIN_OPACITY
 
 Array = np.ndarray
 _ONE, _TINY = np.float32(1), np.float32(1e-20)
+# By whether a step is rough: the faintest alpha that is drawn, and the transmittance at which a block is done.
+_CUTOFFS = {False: (MIN_OPACITY, 0.01), True: (0.025, 0.03)}
+_SAMPLED_ROWS = 1024  # from which the mean gradient is estimated
+
+
+class Update(NamedTuple):
+    rates: Array
+    epsilons: Array
+    """For each column, as the rates are."""
+    regularisation: np.float32
 
 
 @inline
@@ -81,11 +96,12 @@ def _pose_backward(stored: Array, splats: Array, pose: Any, regularisation: Any,
 
 
 @inline
-def _adam(state: Any, row: int, gradients: Array, lane: int, rates: Array) -> None:
+def _adam(state: Any, row: int, gradients: Array, lane: int, update: Update) -> None:
     table, moments, statistics = state
     decay1 = statistics[row, DECAY1] = max(statistics[row, DECAY1] * np.float32(BETA1), _TINY)
     decay2 = statistics[row, DECAY2] = max(statistics[row, DECAY2] * np.float32(BETA2), _TINY)
-    bias_correction = np.sqrt(_ONE - decay2) / (_ONE - decay1)
+    second_bias = np.sqrt(_ONE - decay2)
+    bias_correction = second_bias / (_ONE - decay1)
     second_offset = moments.size // 2
     for column in range(0, table.shape[1], WIDTH):
         gradient = get(gradients, column + lane)
@@ -94,7 +110,8 @@ def _adam(state: Any, row: int, gradients: Array, lane: int, rates: Array) -> No
         second = load(moments, second_offset + at) * BETA2 + (gradient * gradient * (1 - BETA2) + 1e-36)
         store(moments, at, first)
         store(moments, second_offset + at, second)
-        store(table, at, load(table, at) - load(rates, column) * bias_correction * first / (sqrt(second) + EPSILON))
+        size = sqrt(second) + load(update.epsilons, column) * second_bias
+        store(table, at, load(table, at) - load(update.rates, column) * bias_correction * first / size)
 
 
 @kernel
@@ -116,7 +133,7 @@ def _update_rows(
     view: Any,
     tiles: Any,
     d_slots: Array,
-    rates: Array,
+    update: Update,
     workspace: Array,
     start: int,
     stop: int,
@@ -125,7 +142,7 @@ def _update_rows(
     time, camera, coefficients = view
     stored, splats, d_splats = workspace[0], workspace[1], workspace[2]
     scratches = workspace[3], workspace[4]
-    regularisation = np.float32(REGULARISATION / len(rows))
+    regularisation = update.regularisation / np.float32(len(rows))
     own_rows = rows[:stop]  # the rows beyond are another thread's to change
     for first in range(start, stop, WIDTH):
         for row in own_rows[first : first + WIDTH]:
@@ -144,7 +161,7 @@ def _update_rows(
             row = np.uint64(rows[first + lane])
             statistics[row, GRADIENT_SUM] += stored[GRADIENT_SUM * WIDTH + lane]
             statistics[row, VISITS] += stored[VISITS * WIDTH + lane]
-            _adam(state, row, d_splats, lane, rates)
+            _adam(state, row, d_splats, lane, update)
 
 
 @parallel_kernel
@@ -156,32 +173,63 @@ def _project(table: Array, rows: Array, view: Any, ellipses: Array, scratch: Arr
 
 @parallel_kernel
 def _update(
-    state: Any, rows: Array, free: int, view: Any, tiles: Any, d_slots: Array, rates: Array, scratch: Array
+    state: Any, rows: Array, free: int, view: Any, tiles: Any, d_slots: Array, update: Update, scratch: Array
 ) -> None:
     for thread in prange(len(scratch)):
         start, stop = thread_range(free, thread, len(scratch))
-        _update_rows(state, rows, view, tiles, d_slots, rates, scratch[thread], start, stop)
+        _update_rows(state, rows, view, tiles, d_slots, update, scratch[thread], start, stop)
 
 
 class CpuOptimiser(Optimiser):
-    def update_active_set(self, times: Sequence[float]) -> None:
-        self._rows = dict(zip(times, map(np.flatnonzero, self.alive(times).numpy()), strict=True))
+    def __init__(self, gaussians: Gaussians, free: int, descent: Descent = Descent()) -> None:
+        super().__init__(gaussians, free, descent)
+        self._samplers: dict[Target, BlockSampler] = {}
 
-    def step(self, samples: Sequence[Sample], colour_maps: Tensor, backdrops: Tensor, rates: Tensor) -> Tensor:
+    def update_active_set(self, times: Sequence[float]) -> None:
+        births, deaths = (edges.numpy() for edges in self.gaussians.lifetimes())
+        self.rows_at = cache(lambda time: np.flatnonzero((births <= time) & (time <= deaths)))
+
+    def step(
+        self, samples: Sequence[Sample], colour_maps: Tensor, backdrops: Tensor, rates: Tensor, *, rough: bool = False
+    ) -> Tensor:
         state = self.table.numpy(), self.moments.numpy(), self.statistics.numpy()
         threads = kernel_threads()
         scratch = groups.new_groups(threads)
+        faintest, min_transmittance = _CUTOFFS[rough]
         d_maps = np.zeros((len(samples), 3, 4), np.float32)
         for (time, target), colour_map, backdrop, d_map in zip(
             samples, colour_maps.numpy(), backdrops.numpy(), d_maps, strict=True
         ):
-            rows = self._rows[time]
+            rows = self.rows_at(time)
             if len(rows):
-                view = np.float32(time), camera_table(target.camera), self.coefficients
+                view = np.float32(time), camera_table(target.camera, faintest), self.coefficients
                 ellipses = groups.new_rows(len(rows))
                 _project(state[0], rows, view, ellipses, scratch)
                 tiles = sort_into_tiles(ellipses, target.camera, threads)
                 d_slots = groups.new_rows(len(tiles.pairs))
-                d_map[:] = loss_gradients(tiles, target.pixels, colour_map, backdrop, d_slots, threads)
-                _update(state, rows, rows.searchsorted(self.free), view, tiles, d_slots, rates.numpy(), scratch)
+                blocks = self._blocks(target, len(rows))
+                objective = Objective(target.pixels, *blocks, colour_map, backdrop, min_transmittance)
+                d_map[:] = loss_gradients(tiles, objective, d_slots, threads)
+                update = Update(rates.numpy(), self._epsilons(), np.float32(self.descent.regularisation))
+                _update(state, rows, rows.searchsorted(self.free), view, tiles, d_slots, update, scratch)
         return torch.from_numpy(d_maps)
+
+    def _blocks(self, target: Target, gaussians: int) -> tuple[Array, Array]:
+        """The weights of a picture's blocks in this step, and where their misses go."""
+        if self.descent.blocks is None:
+            weights, misses = np.ones((2, target.camera.height // BLOCK, target.camera.width // BLOCK), np.float32)
+            return weights, misses
+        if target not in self._samplers:
+            self._samplers[target] = BlockSampler(target.pixels[3])
+        sampler = self._samplers[target]
+        return sampler.weights(self.descent.blocks * gaussians), sampler.misses
+
+    def _epsilons(self) -> Array:
+        """The very first step that is damped only measures the gradients."""
+        sizes = np.ones(self.table.shape[1], np.float32)
+        if self.descent.damping:
+            sample = slice(None, None, self.free // _SAMPLED_ROWS + 1)
+            seconds, biases = self.moments.numpy()[1, sample], 1 - self.statistics.numpy()[sample, DECAY2]
+            if biases.any():
+                sizes = np.sqrt(seconds[biases > 0] / biases[biases > 0, None]).mean(0)
+        return self.descent.damping * sizes + EPSILON

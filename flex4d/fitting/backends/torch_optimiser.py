@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from flex4d.fitting.backends.base import BETA1, BETA2, EPSILON, GRADIENT_SUM, REGULARISATION, VISITS, Optimiser, Sample
+from flex4d.fitting.backends.base import BETA1, BETA2, EPSILON, GRADIENT_SUM, VISITS, Descent, Optimiser, Sample
 from flex4d.fitting.backends.torch_loss import picture_losses
 from flex4d.fitting.data import UNKNOWN, Target
 from flex4d.runtime.devices import free_memory, send
@@ -24,8 +24,8 @@ _SIZE_RATIO = 1.5  # pictures this much smaller than the largest are batched apa
 class GpuOptimiser(Optimiser):
     """Plain torch, so that it also runs, slowly, on a CPU."""
 
-    def __init__(self, gaussians: Gaussians, free: int) -> None:
-        super().__init__(gaussians, free)
+    def __init__(self, gaussians: Gaussians, free: int, descent: Descent = Descent()) -> None:
+        super().__init__(gaussians, free, descent)
         self._gradient = torch.zeros_like(self.table)
         self._count = self.table.new_zeros(())
         self._pixels: dict[Target, Tensor] = {}
@@ -35,14 +35,18 @@ class GpuOptimiser(Optimiser):
 
     def update_active_set(self, times: Sequence[float]) -> None:
         """Every time gets as many rows as the fullest; those that make up the number draw nothing."""
-        alive = self.alive(times)
+        births, deaths = self.gaussians.lifetimes()
+        instants = self.table.new_tensor(times)[:, None]
+        alive = (births <= instants) & (instants <= deaths)
         most = max(int(alive.sum(1).max()), 1)
         self._rows = {
             time: row.byte().argsort(descending=True, stable=True)[:most].clone()
             for time, row in zip(times, alive, strict=True)
         }
 
-    def step(self, samples: Sequence[Sample], colour_maps: Tensor, backdrops: Tensor, rates: Tensor) -> Tensor:
+    def step(
+        self, samples: Sequence[Sample], colour_maps: Tensor, backdrops: Tensor, rates: Tensor, *, rough: bool = False
+    ) -> Tensor:
         colour_maps = colour_maps.detach().requires_grad_()
         self._gradient.zero_()
         for batch in self._batches(samples):
@@ -62,6 +66,9 @@ class GpuOptimiser(Optimiser):
             eps=EPSILON,
             maximize=False,
         )
+        if self.descent.damping:  # the fused step takes one epsilon for all columns
+            sizes = self.moments[1].sqrt()
+            change *= sizes / (sizes + self.descent.damping * sizes.mean(0) + EPSILON)
         self.table[: self.free].addcmul_(change, rates)
         self.statistics[:, VISITS] += 1
         assert colour_maps.grad is not None
@@ -92,7 +99,7 @@ class GpuOptimiser(Optimiser):
         images = rasterise_batch(splats, cameras)
         losses = picture_losses(images, self._padded(samples, images.shape), colour_maps, backdrops)
         areas = send([camera.width * camera.height for camera in cameras], device)
-        ((losses / areas).sum() + REGULARISATION * opacity_term).backward()
+        ((losses / areas).sum() + self.descent.regularisation * opacity_term).backward()
         for total, leaf in zip(unpack(self._gradient, self.coefficients), gaussians, strict=True):
             assert leaf.grad is not None
             total.index_add_(0, rows, leaf.grad)

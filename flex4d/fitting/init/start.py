@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from flex4d.fitting.data import Target, load_frame, mark_occluded
 from flex4d.fitting.init.avatar import AvatarSource
+from flex4d.fitting.init.carving import carve
 from flex4d.fitting.init.hull import hull_points
 from flex4d.fitting.init.seeds import seed_gaussians
 from flex4d.fitting.plan import Plan, pick_recipe
@@ -54,7 +55,9 @@ def _from_avatar(views: Views, window: Window, plan: Plan, seed: int, report: Ca
         if plan.steps:
             between |= source.between(frame, rng)
         report(len(frames) / len(window.fitted))
-    return Start(frames, between, concatenate(parts), source.size)
+    seeds = concatenate(parts)
+    carve(seeds, frames, Clock(views, window).times)
+    return Start(frames, between, seeds, source.size)
 
 
 def _from_points(views: Views, window: Window, plan: Plan, seed: int, report: Callable[[float], None]) -> Start | None:

@@ -84,8 +84,8 @@ def _blend_tiles(tiles: Any, counter: Array, image: Array, d_slots: Array) -> No
         tile = fetch_add(counter, 0)
         if tile >= len(tiles.starts) - 1:
             return
-        covers, record = blend(tiles, tile, state, 0.0, is_backward)
         blocks = blocks_inside(tiles, tile)
+        covers, record = blend(tiles, tile, blocks, state, 0.0, is_backward)
         while blocks:
             at, pixel = locate(tiles, tile, lowest_bit(blocks), stride)
             blocks = blocks & (blocks - 1)

@@ -13,6 +13,7 @@ from flex4d.runtime.simd import (
     BLOCK,
     WIDTH,
     absolute,
+    add_product,
     aligned,
     any_true,
     broadcast,
@@ -138,16 +139,18 @@ def _offsets(ellipses: np.ndarray, i: Any, left: int, top: int) -> Any:
 @inline
 def _unsaturated(state: np.ndarray, blocks: int, min_transmittance: float) -> Any:
     active = np.int64(0)
-    for block in range(SIDE * SIDE):
+    while blocks:
+        block = np.int64(lowest_bit(blocks))
         active |= np.int64(any_true(load(state, block * STATE + _ALPHA) > min_transmittance)) << block
-    return active & blocks
+        blocks = blocks & (blocks - 1)
+    return active
 
 
 @kernel
 def blend(
-    tiles: Any, tile: int, state: np.ndarray, min_transmittance: float, records: bool
+    tiles: Any, tile: int, active: int, state: np.ndarray, min_transmittance: float, records: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Draw a tile into `state`. A block takes no more ellipses once it is down to `min_transmittance` throughout.
+    """Draw a set of a tile's blocks into `state`. Each is done once it is down to `min_transmittance` throughout.
 
     Returns what `blend_backward` needs: each ellipse's blocks, and if asked, the alpha and weight of each visit.
     """
@@ -159,12 +162,13 @@ def blend(
         for channel in range(4):
             store(state, block * STATE + channel * WIDTH, broadcast(channel == 3))
     first = tiles.starts[tile]
-    active = blocks_inside(tiles, tile)
     used = 0
     for pair in range(len(covers)):
         if pair % 32 == 31:
             active = _unsaturated(state, active, min_transmittance)
         blocks = covers[pair] = covers[pair] & active
+        if not blocks:
+            continue
         i = tiles.pairs[np.uint64(first + pair), 0]
         a, b, c = broadcast(ellipses[i, CONIC_A]), broadcast(ellipses[i, CONIC_B]), broadcast(ellipses[i, CONIC_C])
         a, b, c = a * (-0.5 * _LOG2_E), b * -_LOG2_E, c * (-0.5 * _LOG2_E)
@@ -207,6 +211,7 @@ def blend_backward(
     ellipses = tiles.ellipses
     first = tiles.starts[tile]
     used = len(record)
+    one = broadcast(1)
     for block in range(SIDE * SIDE):
         store(state, block * STATE + _ALPHA, 0 - load(state, block * STATE + _ALPHA))
     for pair in range(len(covers) - 1, -1, -1):
@@ -232,10 +237,12 @@ def blend_backward(
             r, g, b = load(state, at), load(state, at + WIDTH), load(state, at + 2 * WIDTH)
             d_alpha = r * red - behind + g * green + b * blue
             store(state, at + _ALPHA, behind + alpha * d_alpha)
-            d_red, d_green, d_blue = d_red + weight * r, d_green + weight * g, d_blue + weight * b
+            d_red, d_green = add_product(d_red, weight, r), add_product(d_green, weight, g)
+            d_blue = add_product(d_blue, weight, b)
             d_log_alpha = where(alpha < _MAX_ALPHA, weight * d_alpha, 0)
             px, py = d_log_alpha * dx, d_log_alpha * dy
-            m, mx, my, mxx, mxy, myy = m + d_log_alpha, mx + px, my + py, mxx + px * dx, mxy + px * dy, myy + py * dy
+            m, mx, my = add_product(m, d_log_alpha, one), add_product(mx, px, one), add_product(my, py, one)
+            mxx, mxy, myy = add_product(mxx, px, dx), add_product(mxy, px, dy), add_product(myy, py, dy)
             blocks = blocks & (blocks - 1)
             visit = visit + _VISIT
         lane = broadcast(np.float32(i % WIDTH) / WIDTH)

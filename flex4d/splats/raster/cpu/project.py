@@ -32,14 +32,23 @@ _TWO_LN_2 = 1.3862944
 _EPS2D = 0.3  # square pixels added to every ellipse, so that none falls between pixel centres
 
 
-def camera_table(camera: Camera) -> np.ndarray:
-    """float32 [7, 4]: world-to-camera; fx fy cx cy; the Jacobian's limits of x/z and y/z; size; position."""
+def camera_table(camera: Camera, faintest: float = MIN_OPACITY) -> np.ndarray:
+    """float32 [7, 4]: world-to-camera; fx fy cx cy; the Jacobian's limits of x/z and y/z; size, faintest; position.
+
+    An ellipse ends where its alpha falls to `faintest`.
+    """
     fx, fy, cx, cy = camera.fx, camera.fy, camera.cx, camera.cy
     width, height = camera.width, camera.height
     x_limits = (-cx - _MARGIN * width) / fx, ((1 + _MARGIN) * width - cx) / fx
     y_limits = (-cy - _MARGIN * height) / fy, ((1 + _MARGIN) * height - cy) / fy
     limits = *x_limits, *y_limits
-    rows = *camera.world_to_camera[:3], (fx, fy, cx, cy), limits, (width, height, 0, 0), camera.camera_to_world[:, 3]
+    rows = (
+        *camera.world_to_camera[:3],
+        (fx, fy, cx, cy),
+        limits,
+        (width, height, faintest, 0),
+        camera.camera_to_world[:, 3],
+    )
     return np.array(rows, np.float32)
 
 
@@ -143,14 +152,14 @@ def project(splats: np.ndarray, camera: np.ndarray, ellipses: np.ndarray) -> Non
     depth, _, u, v, _, _, jx, jy = _view(splats, camera)
     axes = _rotation(splats)[2]
     scale = get3(splats, SCALE)
-    opacity = get(splats, OPACITY)
+    opacity, faintest = get(splats, OPACITY), camera[5, 2]
     mx, my = _multiply(_to_local(axes, jx), scale), _multiply(_to_local(axes, jy), scale)
     xx, xy, yy = dot(mx, mx) + _EPS2D, dot(mx, my), dot(my, my) + _EPS2D
     determinant = xx * yy - xy * xy
-    is_visible = (depth > _NEAR_PLANE) & (determinant > 0) & (determinant < 1e30) & (opacity >= MIN_OPACITY)
+    is_visible = (depth > _NEAR_PLANE) & (determinant > 0) & (determinant < 1e30) & (opacity >= faintest)
     inverse = where(is_visible, 1 / determinant, 0)
     x, y = u * camera[3, 0] + camera[3, 2], v * camera[3, 1] + camera[3, 3]
-    cutoff = _TWO_LN_2 * log2_at_least(opacity * (1 / MIN_OPACITY))  # squared deviations, where it turns invisible
+    cutoff = _TWO_LN_2 * log2_at_least(opacity * (1 / faintest))  # squared deviations, where it turns invisible
     left, right = _tile_range(x, sqrt(cutoff * xx), camera[5, 0])
     top, bottom = _tile_range(y, sqrt(cutoff * yy), camera[5, 1])
     is_visible = is_visible & (right > left) & (bottom > top)
