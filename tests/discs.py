@@ -70,7 +70,7 @@ class ColourSegmenter:
             self.colour = tuple(picture[y, x, :3].tolist())
         return self.step(picture)
 
-    def step(self, picture, again=False):
+    def step(self, picture, again=False, quick=False):
         logits = np.full(picture.shape[:2], -8, np.float32)
         logits[where(picture, self.confused.get(self.colour, self.colour))] = 6
         logits[where(picture, self.colour)] = 8

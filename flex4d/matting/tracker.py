@@ -22,7 +22,8 @@ _STABILITY_OFFSET = 1.5  # logits
 _MIN_STABILITY = 0.9  # SAM's stability score: the share of a mask that survives a stricter threshold
 _OUTLIER_ERROR = 20  # levels of 255 between a frame and the previous one, warped
 _OUTLIER_FLOW = 10  # cells from one frame to the next, beyond which the flow loses limbs, whatever their contrast
-_MAX_OUTLIERS = 0.13  # share of the pixels near the subject, summed since a keyframe, for each second of the interval
+_MAX_OUTLIERS = 0.2  # share of the pixels near the subject, summed since a keyframe, for each second of the interval
+_HURRIED = 0.25  # of the interval: a keyframe that is needed sooner shows fast movement, and is segmented quickly
 _DRIFT = 0.005  # the flow's error in a frame without outliers, as a share of them
 _MAX_FLOWED = 10  # frames in a row; their pictures wait in memory
 _STABILISATION = 0.85  # weight of the previous frame's logits where nothing has changed
@@ -105,12 +106,14 @@ def advance(
     box = before.box
     grey = grey_crop(picture, box)
     corners = before.corners
-    if corners is not None and abs(time - before.segmented_at) < interval and before.flowed < _MAX_FLOWED:
+    elapsed = abs(time - before.segmented_at)
+    if corners is not None and elapsed < interval and before.flowed < _MAX_FLOWED:
         carried = _carried(before, grey)
         if carried.outliers < _MAX_OUTLIERS * interval and not touches(box, carried.logits, whole):
             return carried
     box = whole if corners is None else _reframed(box, corners, whole, is_prop=is_prop)
-    logits = on_grid(segmenter.step(crop(picture, box)))
+    is_quick = corners is not None and elapsed < _HURRIED * interval
+    logits = on_grid(segmenter.step(crop(picture, box), quick=is_quick))
     if box != whole and (logits.max() <= 0 or touches(box, logits, whole)):  # it has outrun the crop
         box = whole
         logits = on_grid(segmenter.step(picture, again=True))

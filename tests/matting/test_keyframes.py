@@ -14,7 +14,7 @@ SIDE, FRAMES, FPS = 256, 14, 15
 
 
 class AlphaSegmenter:
-    steps = 0
+    steps = quick_steps = 0
 
     def fork(self):
         return self
@@ -22,8 +22,9 @@ class AlphaSegmenter:
     def start(self, picture, corners, point):
         return self.step(picture)
 
-    def step(self, picture, again=False):
+    def step(self, picture, again=False, quick=False):
         self.steps += 1
+        self.quick_steps += quick
         return cv2.GaussianBlur(picture[..., 3] / np.float32(255), (0, 0), 2) * 24 - 12
 
     def state(self):
@@ -47,7 +48,7 @@ def swinging(degrees_per_frame):
 
 
 def followed(pictures, scratch, report=lambda frame: None):
-    """Each frame's logits over the picture, and how many pictures the segmenter saw."""
+    """Each frame's logits over the picture, and the segmenter, which counts what it saw."""
     track = Track([orbit_camera(0, 0, 3, width=SIDE)] * FRAMES, pictures.__getitem__, False)
     clip = follow.Clip(track, np.arange(FRAMES) / FPS, AlphaSegmenter(), 0.39)
     logits = {}
@@ -56,7 +57,7 @@ def followed(pictures, scratch, report=lambda frame: None):
         logits[frame] = masks[0].resampled((0, 0, SIDE, SIDE))
 
     follow.follow(clip, {0: Anchor(0, Detection("person", 1, (0, 0, SIDE, SIDE)))}, scratch, write, report)
-    return logits, clip.segmenter.steps
+    return logits, clip.segmenter
 
 
 def worst_iou(logits, pictures):
@@ -66,15 +67,17 @@ def worst_iou(logits, pictures):
 
 def test_a_slow_limb_needs_few_keyframes_and_gains_by_the_later_one(tmp_path, monkeypatch):
     pictures = swinging(1)
-    logits, steps = followed(pictures, tmp_path / "both")
+    logits, segmenter = followed(pictures, tmp_path / "both")
     monkeypatch.setattr(follow, "interpolated", lambda flowed, *_: [follow.Mask(s.box, s.logits) for s in flowed])
     forwards, _ = followed(pictures, tmp_path / "forwards")
-    assert steps <= 5 and 1 - worst_iou(logits, pictures) < min(0.02, 0.8 * (1 - worst_iou(forwards, pictures)))
+    assert segmenter.steps <= 5 and not segmenter.quick_steps
+    assert 1 - worst_iou(logits, pictures) < min(0.02, 0.8 * (1 - worst_iou(forwards, pictures)))
 
 
 def test_a_fast_limb_is_left_to_the_segmenter(tmp_path):
     pictures = swinging(15)
-    assert worst_iou(followed(pictures, tmp_path)[0], pictures) > 0.97
+    logits, segmenter = followed(pictures, tmp_path)
+    assert worst_iou(logits, pictures) > 0.97 and segmenter.quick_steps > FRAMES / 2
 
 
 def test_a_pass_that_stopped_between_keyframes_goes_on_to_the_same_masks(tmp_path, monkeypatch):

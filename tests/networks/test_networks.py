@@ -9,6 +9,7 @@ import transformers
 from safetensors.torch import save_file
 
 from flex4d import InputError, open_views
+from flex4d.matting.segment import Segmenter
 from flex4d.media.pictures import resize
 from flex4d.networks.detr import Detr
 from flex4d.networks.layers import Weights
@@ -67,6 +68,19 @@ def test_sam_segments_and_tracks_as_transformers_does(pictures):
             for index in range(1, count):
                 found.append(sam.tracked(pictures[index], [past.memory for past in found[:1] + found[:0:-1]], index))
             assert max((own.logits - other).abs().mean() for own, other in zip(found, wanted, strict=True)) < error
+
+
+def test_quick_steps_find_what_full_ones_do_and_go_on_from_a_checkpoint(pictures):
+    pictures = [np.pad(picture.numpy(), ((0, 0), (0, 0), (0, 1))) for picture in pictures]
+    full, quick = Segmenter(SIDE, CPU), Segmenter(SIDE, CPU)
+    full.start(pictures[0], np.array([[0.2, 0.22], [0.72, 0.9]]), None)
+    quick.restore(full.state())
+    wanted, logits = full.step(pictures[1]) > 0, quick.step(pictures[1], quick=True)
+    found = resize(logits, *wanted.shape) > 0
+    assert len(logits) < len(wanted) and (found & wanted).sum() > 0.7 * (found | wanted).sum()
+    quick.revise(logits)
+    full.restore(quick.state())
+    assert np.array_equal(full.step(pictures[2]), quick.step(pictures[2]))
 
 
 @pytest.mark.parametrize("damage", ["cut off", "another model"])
