@@ -30,6 +30,7 @@ parts = {
     "Rasteriser": [HERE / "raster.py", "--device", "cuda"],
     "Playback": [HERE / "playback.py", args.out / "fit" / "actor"],
     "Diffusion": [HERE / "diffusion_speed.py"],
+    "Low-rank fine-tuning": [HERE / "lora_gpu.py", capture / "rig", args.out / "lora"],
 }
 if stored_model(FEATURES):
     parts["Lift"] = [HERE / "lift.py", inputs.cut_outs(args.out / "person"), args.out / "lift"]

@@ -13,7 +13,7 @@ from flex4d.fitting.backends import numba_optimiser
 from flex4d.runtime.kernels import kernel_threads
 from flex4d.runtime.simd import aligned, load, store
 from flex4d.splats.raster.cpu import groups
-from flex4d.splats.raster.cpu.blend import SIDE, STATE, blend, blend_backward
+from flex4d.splats.raster.cpu.blend import SIDE, STATE, blend, blend_backward, blocks_inside
 from flex4d.splats.raster.cpu.project import camera_table
 from flex4d.splats.raster.cpu.tiles import sort_into_tiles
 
@@ -36,7 +36,7 @@ def blend_all(tiles, d_slots, backward):
     floats = 0
     for tile in range(len(tiles.starts) - 1):
         if tiles.starts[tile + 1] > tiles.starts[tile]:
-            covers, record = blend(tiles, tile, state, 0.0, True)
+            covers, record = blend(tiles, tile, blocks_inside(tiles, tile), state, 0.0, True)
             floats += len(record)
             if backward:
                 blend_backward(tiles, tile, state, covers, record, d_slots)
@@ -56,7 +56,8 @@ time = actor.times[len(actor.times) // 2]
 optimiser = numba_optimiser.CpuOptimiser(actor.gaussians(), actor.count)
 centres, reach = actor.extent([time])
 camera = orbit_camera(0, 5, 2.7 * reach, centres[0], width=896)
-rows = np.flatnonzero(optimiser.alive([time])[0])
+optimiser.update_active_set([time])
+rows = optimiser.rows_at(time)
 view = np.float32(time), camera_table(camera), optimiser.coefficients
 scratch = groups.new_groups(threads)
 state = optimiser.table.numpy(), optimiser.moments.numpy(), optimiser.statistics.numpy()
@@ -71,7 +72,7 @@ print(f"Limits: {rate:.1f} vector multiply-adds a nanosecond; a copy of the rows
 project = nanoseconds(lambda: numba_optimiser._project(state[0], rows, view, ellipses, scratch)) / len(rows)
 tiles = sort_into_tiles(ellipses, camera, threads)
 d_slots = groups.new_rows(len(tiles.pairs))
-rates = np.zeros(row_bytes // 4, np.float32)
+rates = numba_optimiser.Update(*np.repeat(np.float32([[0], [1]]), row_bytes // 4, 1), np.float32(0))
 blocks = blend_all(tiles, d_slots, True)
 forward, both = (nanoseconds(lambda back=back: blend_all(tiles, d_slots, back)) / blocks for back in (False, True))
 update = nanoseconds(lambda: numba_optimiser._update(state, rows, len(rows), view, tiles, d_slots, rates, scratch))
