@@ -20,10 +20,12 @@ from flex4d.errors import InputError
 from flex4d.splats.actor import Actor
 from flex4d.splats.splats import Splats, join
 from flex4d.storage.files import validate, write_bytes
+from flex4d.storage.tables import packed_table, quantise, unpacked_table
 
-VERSION = 2
+VERSION = 3
 AVATAR_FILE = "avatar.safetensors"
 _COLOUR_STEP = 2 / 255  # of a stored residual
+_DISPLACEMENT_STEP = 2e-4  # metres
 _INSTANT = 0.02  # frames over which a velocity is measured
 NO_EXTRAS = Splats(*(torch.zeros(0, *shape) for shape in ((3,), (4,), (3,), (), (1, 3))))
 
@@ -51,9 +53,14 @@ class Residual(NamedTuple):
         return Residual(factor * self.displacements, self.colours, extras)
 
     def save(self, folder: Path, frame: int) -> None:
+        colours = np.rint(self.colours / _COLOUR_STEP) * _COLOUR_STEP
+        colours[:, ::2] -= colours[:, 1:2]
+        tables = {
+            "packed_displacements": quantise(self.displacements, _DISPLACEMENT_STEP, is_delta=True),
+            "packed_colours": quantise(colours, _COLOUR_STEP),
+        }
         arrays = {
-            "displacements": self.displacements.astype(np.float16),
-            "colours": np.rint(self.colours / _COLOUR_STEP).clip(-127, 127).astype(np.int8),
+            **{name: np.frombuffer(packed_table(columns), np.uint8) for name, columns in tables.items()},
             **{f"extra_{name}": tensor.numpy() for name, tensor in self.extras._asdict().items()},
         }
         write_bytes(residual_file(folder, frame), save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
@@ -177,13 +184,23 @@ class Avatar:
             try:
                 arrays = _read(path)[1]
                 extras = Splats(*(torch.from_numpy(arrays[f"extra_{name}"]) for name in Splats._fields))
-                displacements = arrays["displacements"].astype(np.float32).reshape(self.gaussians.vertices.shape)
-                colours = arrays["colours"].reshape(self.gaussians.colours.shape) * np.float32(_COLOUR_STEP)
+                displacements, colours = _changes(arrays, self.gaussians)
             except (KeyError, ValueError) as error:
                 raise _damaged(path, error) from error
             return Residual(displacements, colours, extras)
 
         return read
+
+
+def _changes(arrays: dict[str, np.ndarray], gaussians: BoundGaussians) -> tuple[np.ndarray, np.ndarray]:
+    """A residual file's displacements and colours."""
+    if "displacements" in arrays:  # before format 3
+        colours = arrays["colours"].reshape(gaussians.colours.shape) * np.float32(_COLOUR_STEP)
+        return arrays["displacements"].astype(np.float32).reshape(gaussians.vertices.shape), colours
+    displacements = unpacked_table(arrays["packed_displacements"].tobytes(), *gaussians.vertices.shape)
+    colours = unpacked_table(arrays["packed_colours"].tobytes(), *gaussians.colours.shape)
+    colours[:, ::2] += colours[:, 1:2]
+    return np.ascontiguousarray(displacements), np.ascontiguousarray(colours)
 
 
 def avatars_of(actor: Actor) -> dict[int, Avatar]:

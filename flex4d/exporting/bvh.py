@@ -28,7 +28,7 @@ def joint_names(avatar: Avatar) -> list[str]:
 def write_bvh(path: Path, avatar: Avatar, times: Sequence[float], fps: float) -> None:
     order: list[int] = []
     hierarchy = list(_joint_lines(avatar, 0, order))
-    rotations, pelvis = map(np.array, zip(*map(avatar.pose, times), strict=True))
+    rotations, pelvis = avatar.poses(times)
     turned = Rotation.from_matrix((WORLD_TO_Y_UP @ rotations[:, order] @ WORLD_TO_Y_UP.T).reshape(-1, 3, 3))
     angles = turned.as_euler(_ORDER, suppress_warnings=True).reshape(len(times), -1)
     # Programs interpolate the angles themselves, so these must not jump by a whole turn.

@@ -20,11 +20,13 @@ _MAX_WRITERS = 8  # threads
 def write_sequence(
     actor: Actor, folder: Path, format: str, fps: float | None = None, progress: Progress = silent
 ) -> None:
-    """Write frame_000000.ply and so on into a plain folder. Frames that are already there are kept.
+    """Write frame_000000.ply and so on into a plain folder. Frames that are already there are kept."""
+    write_frames(actor, folder, format, actor.frame_times(fps), progress, own_degree(actor.sh_degree))
 
-    Those of an actor without harmonics are not padded with zeros, which would be most of their size.
-    """
-    write_frames(actor, folder, format, actor.frame_times(fps), progress, None if actor.sh_degree else 0)
+
+def own_degree(sh_degree: int) -> int | None:
+    """`max_degree` for an actor's own sequences. Without harmonics they get no padding, which would be most of them."""
+    return None if sh_degree else 0
 
 
 def write_rate(folder: Path, format: str, frames: int, fps: float) -> None:

@@ -10,7 +10,7 @@ from time import perf_counter
 import torch
 
 from flex4d.errors import InputError
-from flex4d.exporting.sequence import write_sequence
+from flex4d.exporting.sequence import own_degree, write_sequence
 from flex4d.fitting.data import load_frame
 from flex4d.fitting.init.avatar import frame_pictures, tick_pictures
 from flex4d.fitting.init.knots import TICKS
@@ -25,7 +25,16 @@ from flex4d.runtime.resources import Needs, check_memory, free_host_memory
 from flex4d.runtime.threads import prefetched
 from flex4d.settings import SEQUENCE_FORMATS, Quality
 from flex4d.splats import columns
-from flex4d.splats.actor import MODEL_FILE, VERSION, Actor, Header, avatar_folder, load_part, save_part, write_model
+from flex4d.splats.actor import (
+    MODEL_FILE,
+    Actor,
+    Header,
+    avatar_folder,
+    load_part,
+    save_part,
+    write_model,
+    write_packed_model,
+)
 from flex4d.splats.formats import FORMATS, sequence_bytes_per_splat
 from flex4d.storage.files import write_bytes, write_json
 from flex4d.storage.keys import Key, code_digest, fingerprint
@@ -55,7 +64,7 @@ class FitStage:
     recorded: Mapping[str, object] = field(default_factory=dict)
     """Settings of earlier stages, for actor.json."""
     formats: Sequence[str] = SEQUENCE_FORMATS
-    """Of the sequences that are written beside the model."""
+    """Of the sequences that are written beside the model. With none, the model is packed."""
     is_degree_chosen: bool = False
     """The user asked for the plan's SH degree."""
 
@@ -76,7 +85,7 @@ class FitStage:
         plan = following(self.plan, recipe)
         degree = 0 if recipe in (FROM_AVATAR, AVATAR_ALONE) and not self.is_degree_chosen else plan.sh_degree
         gaussian_bytes = 4 * (columns.SH + 3 * (degree + 1) ** 2)
-        splat_bytes = sum(sequence_bytes_per_splat(format, degree, None if degree else 0) for format in self.formats)
+        splat_bytes = sum(sequence_bytes_per_splat(format, degree, own_degree(degree)) for format in self.formats)
         # The windows' own files stay until the model has been joined from them.
         disk = len(views) * plan.density * (2 * recipe.stored * gaussian_bytes + recipe.visible * splat_bytes)
         held = min(len(views), plan.window + 2 * OVERLAP) * plan.density * recipe.stored
@@ -99,7 +108,7 @@ class FitStage:
             subjects = [subject.origin for subject in views.subjects]
             header = Header(fps=views.fps, times=list(views.times), origin=origin, subjects=subjects)
             if parts:
-                write_model(output.work / MODEL_FILE, parts, header)
+                (write_model if self.formats else write_packed_model)(output.work / MODEL_FILE, parts, header)
             for index, subject in enumerate(views.subjects or [views]):
                 if subject.avatar_folder:
                     _copy_missing(subject.avatar_folder, avatar_folder(output.work, index))
@@ -134,7 +143,7 @@ class FitStage:
     def _write_manifest(self, actor: Actor, seconds: Mapping[str, float]) -> None:
         settings = {"quality": self.quality, "seed": self.seed, **self.recorded, **vars(self.plan)}
         manifest = {
-            "format_version": VERSION,
+            "format_version": actor.format_version,
             "fps": actor.fps,
             "frame_count": len(actor.frame_times()),
             "gaussians": actor.count,

@@ -22,6 +22,7 @@ from flex4d.runtime.hub import DETECTOR, FEATURES, model_revision
 from flex4d.runtime.progress import Progress, for_subject
 from flex4d.runtime.resources import Needs, picture_bytes
 from flex4d.settings import DiffusionSettings, GeneratorName, Quality, for_quality
+from flex4d.storage.files import write_bytes
 from flex4d.storage.keys import Key, code_digest, fingerprint
 from flex4d.storage.outputs import Output
 from flex4d.views import Views, ViewsWriter, open_views
@@ -153,7 +154,12 @@ class GenerateStage:
         """Add the real pictures to the generated ones, and make them a views folder."""
         frames = shard(range(len(references)))
         for label, reference in layout.real.items():
-            references.tracks[reference].each(partial(writer.write, label), frames)
+            track = references.tracks[reference]
+            if self.needs_pictures:
+                track.each(partial(writer.write, label), frames)
+            else:  # only the fit reads them, and they are the matte stage's own files
+                for frame in frames:
+                    write_bytes(writer.path(label, frame), track.files[frame].read_bytes())
         barrier()
         with main_process_only() as is_main:
             if is_main:

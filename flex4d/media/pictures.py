@@ -28,7 +28,7 @@ _UNREADABLE = (
     Image.DecompressionBombError,
 )
 # Written as fast as with the run-length strategy, and read twice as fast.
-_FAST_PNG = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_DEFAULT]
+_FAST_PNG = [cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_DEFAULT]
 _FAST_PNG += [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
 
 register_heif_opener()
@@ -65,8 +65,10 @@ def read_picture(path: Path) -> np.ndarray:
         raise InputError(f"Cannot read the picture {path}: {error}. Replace it with a whole PNG or JPEG.") from error
 
 
-def write_picture(path: Path, picture: np.ndarray) -> None:
-    write_bytes(path, cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGBA2BGRA), _FAST_PNG)[1].data)
+def write_picture(path: Path, picture: np.ndarray, level: int = 1) -> None:
+    """As PNG, at one of zlib's levels."""
+    options = [cv2.IMWRITE_PNG_COMPRESSION, level, *_FAST_PNG]
+    write_bytes(path, cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGBA2BGRA), options)[1].data)
 
 
 def natural_order(paths: Iterable[Path]) -> list[Path]:

@@ -2,9 +2,11 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
@@ -17,6 +19,7 @@ from flex4d.errors import InputError
 from flex4d.media.soundtrack import Soundtrack
 from flex4d.settings import MAX_FRAMES
 from flex4d.splats.gaussians import Gaussians, concatenate, shapes
+from flex4d.splats.packing import pack_block, unpack_block
 from flex4d.splats.splats import Splats
 from flex4d.storage.files import atomic, validate, write_bytes
 from flex4d.storage.records import AVATAR_FOLDER, VIEWS_MANIFEST
@@ -25,15 +28,23 @@ from flex4d.views.folder import subject_folder
 from flex4d.views.provenance import soundtrack_of
 from flex4d.views.views import nearest_frames
 
-VERSION = 1
+VERSION, PACKED_VERSION = 1, 2
+"""Of a model with a tensor for each field, and of a packed one."""
 MODEL_FILE = "gaussians.safetensors"
 _DTYPES = dict.fromkeys(Gaussians._fields, torch.float16) | dict.fromkeys(("means", "times"), torch.float32)
 _BLOCK = 1 << 15  # rows read together; rows are stored in order of time, so a moment needs few blocks
+_MAX_PACKED_BLOCK = 1 << 16
 KEPT_BLOCKS = 64
 """The most blocks that stay in memory."""
 _FEWEST_KEPT_BLOCKS = 12
 _SOLID_OPACITY = 0.2  # fainter splats do not count towards the subject's extent
 _EXTENT_QUANTILES = 0.002, 0.998
+
+
+class Packing(BaseModel):
+    coefficients: Literal[1, 4, 9, 16]
+    counts: list[Annotated[int, Field(ge=1, le=_MAX_PACKED_BLOCK)]] = Field(min_length=1)
+    """Of each block's rows."""
 
 
 class Header(BaseModel):
@@ -44,11 +55,12 @@ class Header(BaseModel):
     times: list[float] = Field(min_length=1, max_length=MAX_FRAMES)
     origin: Origin = Origin()
     subjects: list[Origin] = Field(default_factory=list, exclude_if=lambda subjects: not subjects)
+    packing: Packing | None = Field(default=None, exclude_if=lambda packing: not packing)
 
     @field_validator("format_version")
     @classmethod
     def _is_known(cls, version: int) -> int:
-        if version > VERSION:
+        if version > PACKED_VERSION:
             raise ValueError(f"a newer flex4d wrote this actor (format {version}), so flex4d needs upgrading")
         return version
 
@@ -72,10 +84,8 @@ class Actor:
         try:
             with safe_open(self.path, "pt") as file:
                 header = validate(json.loads((file.metadata() or {})["flex4d"]), Header, self.path)
-                found = {name: tuple(file.get_slice(name).get_shape()) for name in Gaussians._fields}
-            self.count, coefficients, _ = found["sh"]
-            if coefficients not in (1, 4, 9, 16) or found != shapes(self.count, coefficients) or not self.count:
-                raise ValueError("its tensors do not fit together")
+                self._packing = header.packing
+                self.count, coefficients = _size_of(file, header.packing)
         except InputError:
             raise
         except (SafetensorError, KeyError, ValueError) as error:
@@ -87,7 +97,9 @@ class Actor:
         """If there are several, the origin of each."""
         self.times: Sequence[float] = header.times
         """The moments that were filmed, in seconds."""
-        spans = (self._read_block(index)[1:] for index in range(math.ceil(self.count / _BLOCK)))
+        self.format_version = header.format_version
+        blocks = len(header.packing.counts) if header.packing else math.ceil(self.count / _BLOCK)
+        spans = (self._read_block(index)[1:] for index in range(blocks))
         self._firsts, self._lasts = np.array([(np.fmin.reduce(born), np.fmax.reduce(dead)) for born, dead in spans]).T
         busiest = max(len(self.blocks_at(time)) for time in self.times[:: len(self.times) // 100 + 1])
         self._block = lru_cache(min(max(busiest + 2, _FEWEST_KEPT_BLOCKS), KEPT_BLOCKS))(self._read_block)
@@ -174,13 +186,36 @@ class Actor:
         )
 
     def _read_block(self, index: int) -> tuple[Gaussians, np.ndarray, np.ndarray]:
-        rows = slice(index * _BLOCK, min((index + 1) * _BLOCK, self.count))
         with safe_open(self.path, "pt") as file:  # opened anew, so that its mapped pages are given back
-            block = Gaussians(*(file.get_slice(name)[rows].to(torch.float32, copy=True) for name in Gaussians._fields))
+            if self._packing:
+                try:
+                    data = file.get_tensor(_block_name(index)).numpy().tobytes()
+                    block = unpack_block(data, self._packing.counts[index], self._packing.coefficients)
+                except (SafetensorError, TypeError, ValueError) as error:
+                    raise self._damaged(error) from error
+            else:
+                rows = slice(index * _BLOCK, min((index + 1) * _BLOCK, self.count))
+                fields = (file.get_slice(name)[rows] for name in Gaussians._fields)
+                block = Gaussians(*(field.to(torch.float32, copy=True) for field in fields))
         if not all(tensor.sum().isfinite() for tensor in block):
             raise self._damaged("it holds numbers that are not finite")
         births, deaths = block.lifetimes()
         return block, births.numpy(), deaths.numpy()
+
+
+def _size_of(file: safe_open, packing: Packing | None) -> tuple[int, int]:
+    """A model's count of Gaussians, and of each colour's coefficients."""
+    if packing:
+        return sum(packing.counts), packing.coefficients
+    found = {name: tuple(file.get_slice(name).get_shape()) for name in Gaussians._fields}
+    count, coefficients, _ = found["sh"]
+    if coefficients not in (1, 4, 9, 16) or found != shapes(count, coefficients) or not count:
+        raise ValueError("its tensors do not fit together")
+    return count, coefficients
+
+
+def _block_name(index: int) -> str:
+    return f"block_{index:06d}"
 
 
 def avatar_folder(folder: Path, index: int) -> Path:
@@ -209,18 +244,42 @@ def write_model(path: Path, parts: Sequence[Path], header: Header) -> None:
                 yield file.get_tensor(name)
 
     sizes = [piece.shape for piece in pieces("sh")]
+    whole = shapes(sum(size[0] for size in sizes), sizes[0][1])
+    data = (piece.numpy().tobytes() for name in whole for piece in pieces(name))
+    _write_tensors(path, header, {name: (_DTYPES[name], shape) for name, shape in whole.items()}, data)
+
+
+def write_packed_model(path: Path, parts: Sequence[Path], header: Header) -> None:
+    """Likewise, in about a third of the bytes."""
+    counts, tensors = [], {}
+    with tempfile.TemporaryFile(dir=path.parent) as spool:  # the file's index needs every block's size
+        for part in map(load_part, parts):
+            for first in range(0, len(part.means), _BLOCK):
+                block = part.select(slice(first, first + _BLOCK))
+                tensors[_block_name(len(counts))] = torch.uint8, (spool.write(pack_block(block)),)
+                counts.append(len(block.means))
+        packing = Packing.model_validate({"coefficients": part.sh.shape[1], "counts": counts})
+        header = header.model_copy(update={"format_version": PACKED_VERSION, "packing": packing})
+        spool.seek(0)
+        _write_tensors(path, header, tensors, (spool.read(size) for _, (size,) in tensors.values()))
+
+
+def _write_tensors(
+    path: Path, header: Header, tensors: Mapping[str, tuple[torch.dtype, tuple[int, ...]]], data: Iterable[bytes]
+) -> None:
+    """A safetensors file from each tensor's type and shape, and all their bytes in that order."""
     index: dict[str, object] = {"__metadata__": {"flex4d": header.model_dump_json()}}
     offset = 0
-    for name, shape in shapes(sum(size[0] for size in sizes), sizes[0][1]).items():
-        end = offset + _DTYPES[name].itemsize * math.prod(shape)
-        index[name] = {"dtype": f"F{8 * _DTYPES[name].itemsize}", "shape": shape, "data_offsets": (offset, end)}
+    for name, (dtype, shape) in tensors.items():
+        end = offset + dtype.itemsize * math.prod(shape)
+        kind = f"{'F' if dtype.is_floating_point else 'U'}{8 * dtype.itemsize}"
+        index[name] = {"dtype": kind, "shape": shape, "data_offsets": (offset, end)}
         offset = end
     text = json.dumps(index).encode()
     text += b" " * (-len(text) % 8)
     with atomic(path) as partial, partial.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
-        for name in Gaussians._fields:
-            file.writelines(piece.numpy().tobytes() for piece in pieces(name))
+        file.writelines(data)
 
 
 ActorSource = str | Path | Actor

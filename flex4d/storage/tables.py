@@ -1,4 +1,4 @@
-"""The container of actor.f4d: JSON headers, and tables of quantised columns, in one gzip stream."""
+"""JSON headers and tables of quantised columns, in a gzip stream: the container of actor.f4d and of packed data."""
 
 import json
 import zlib
@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 _GZIP = 31  # zlib's wbits
+_MAX_PLANES = 5  # bytes of one value
+_MAX_HEADER_BYTES = 1 << 16
 
 
 class Column(NamedTuple):
@@ -61,3 +63,29 @@ def deflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def deflated_size(chunks: Iterable[bytes]) -> int:
     return sum(map(len, deflated(chunks)))
+
+
+def packed_table(columns: Sequence[Column]) -> bytes:
+    """One table as a gzip stream of its own."""
+    return b"".join(deflated(table(columns)))
+
+
+def unpacked_table(data: bytes, rows: int, columns: int) -> np.ndarray:
+    """float32 (rows, columns) from `packed_table`. Raises ValueError if the data hold anything else."""
+    values = np.empty((columns, rows), np.float32)
+    stream = zlib.decompressobj(_GZIP)
+    try:
+        content = stream.decompress(data, _MAX_HEADER_BYTES + _MAX_PLANES * values.size)
+        start = 4 + int.from_bytes(content[:4], "little")
+        layout = json.loads(content[4:start])
+        if not stream.eof or layout["count"] != rows:
+            raise ValueError("a table is cut short, or of another size")
+        for column, entry in zip(values, layout["columns"], strict=True):
+            integers = np.full(rows, entry["offset"], np.int64)
+            for plane in range(min(entry["bytes"], _MAX_PLANES)):
+                integers += np.frombuffer(content, np.uint8, rows, start).astype(np.int64) << 8 * plane
+                start += rows
+            column[:] = (integers.cumsum() if entry["delta"] else integers) * float(entry["step"])
+    except (zlib.error, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"a table cannot be read: {error}") from error
+    return values.T

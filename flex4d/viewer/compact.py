@@ -9,9 +9,9 @@ from flex4d.runtime.progress import Progress
 from flex4d.splats.actor import Actor
 from flex4d.splats.gaussians import Gaussians
 from flex4d.storage.files import atomic
+from flex4d.storage.tables import deflated, deflated_size, header
 from flex4d.viewer.freetime import BYTES_PER_GAUSSIAN, freetime_table, visible
 from flex4d.viewer.rigged import RiggedActor, lasting_avatars
-from flex4d.viewer.tables import deflated, deflated_size, header
 
 VERSION = 2
 MAX_TEXELS = 4096 * 8192

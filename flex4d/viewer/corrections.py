@@ -16,9 +16,9 @@ from flex4d.media.pictures import crop, grown, premultiplied, resize
 from flex4d.splats.harmonics import DC
 from flex4d.splats.raster import rasterise
 from flex4d.splats.splats import Splats, join
+from flex4d.storage.tables import header, quantise, table
 from flex4d.viewer.series import Block, sparse_frame
 from flex4d.viewer.skinned import OPPONENT
-from flex4d.viewer.tables import header, quantise, table
 
 _SHIFT_STEP = 0.15  # pixels
 _SIZE_STEP = 0.06  # of a scale's logarithm

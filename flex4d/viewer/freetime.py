@@ -8,7 +8,7 @@ import torch
 from flex4d.splats.formats.fields import spatial_order
 from flex4d.splats.gaussians import Gaussians
 from flex4d.splats.splats import Splats
-from flex4d.viewer.tables import quantise, table
+from flex4d.storage.tables import quantise, table
 
 BYTES_PER_GAUSSIAN = 14
 """Roughly, once deflated."""

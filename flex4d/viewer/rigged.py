@@ -18,10 +18,10 @@ from flex4d.splats.actor import Actor
 from flex4d.splats.gaussians import Gaussians
 from flex4d.splats.raster import rasterise
 from flex4d.splats.splats import Splats, join
+from flex4d.storage.tables import header
 from flex4d.viewer.corrections import Correction, Target, correction_chunks, solve_correction, target_of
 from flex4d.viewer.freetime import Timeline
 from flex4d.viewer.skinned import PackedAvatar
-from flex4d.viewer.tables import header
 from flex4d.views import Views
 from flex4d.views.views import nearest_frames
 

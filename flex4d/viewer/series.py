@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flex4d.viewer.tables import Column, deflated_size, dequantise, quantise, table
+from flex4d.storage.tables import Column, deflated_size, dequantise, quantise, table
 
 _WEIGHT_STEP = 1 / 1024
 _BYTES_PER_ENTRY = 0.8  # a first guess

@@ -12,9 +12,9 @@ from flex4d.runtime.progress import Progress
 from flex4d.splats.formats.fields import log_scales, spatial_order
 from flex4d.splats.harmonics import DC
 from flex4d.splats.splats import Splats
+from flex4d.storage.tables import dequantise, header, quantise, table
 from flex4d.viewer.freetime import by_largest
 from flex4d.viewer.series import Block, low_rank
-from flex4d.viewer.tables import dequantise, header, quantise, table
 
 OPPONENT = unit(np.array([[1, 1, 1], [1, 0, -1], [-1, 2, -1]], np.float32))
 """Its rows are brightness, orange and green, as orthonormal RGB. Colours' errors are far less correlated in them."""

@@ -18,8 +18,10 @@ class ViewsWriter:
     """Takes pictures in any order and from any thread. Each appears whole, so `has` tells a rerun what to skip."""
 
     def __init__(
-        self, folder: Path, cameras: Mapping[str, Sequence[Camera]], times: Sequence[float], fps: float
+        self, folder: Path, cameras: Mapping[str, Sequence[Camera]], times: Sequence[float], fps: float, level: int = 1
     ) -> None:
+        """`level` is the pictures' compression."""
+        self._level = level
         self.folder = folder
         self.cameras = cameras
         self.times = times
@@ -43,7 +45,7 @@ class ViewsWriter:
         camera = self.cameras[label][frame]
         if picture.shape != (camera.height, camera.width, 4) or picture.dtype != np.uint8:
             raise ValueError(f"camera {label} takes uint8 {camera.height}×{camera.width}×4, not {picture.shape}")
-        write_picture(self.path(label, frame), picture)
+        write_picture(self.path(label, frame), picture, self._level)
 
     def write_points(self, frame: int, points: Points) -> None:
         points.save(points_file(self.folder, frame))

@@ -14,8 +14,11 @@ from flex4d.avatar.binding import BoundGaussians, facing_quats
 from flex4d.avatar.model import Avatar, Residual
 from flex4d.bodies.skinning import Skeleton
 from flex4d.cameras import orbit_camera
+from flex4d.fitting.data import load_frame
+from flex4d.fitting.init.carving import carve
 from flex4d.fitting.init.knots import TICKS, find_knots, spans
 from flex4d.fitting.init.merging import find_merger
+from flex4d.fitting.init.seeds import moving
 from flex4d.fitting.plan import Plan
 from flex4d.fitting.stage import fit_clip
 from flex4d.runtime.progress import silent
@@ -124,6 +127,18 @@ def test_views_without_pictures_fit_as_well_as_stored_ones(tmp_path):
     gaussians = fitted(replace(open_views(writer.folder), avatar_folder=tmp_path), tmp_path)
     for time in np.arange(0, 3, 0.3) / FPS:
         assert_solid_and_single(gaussians.pose(time), time)
+
+
+def test_a_part_that_the_video_does_not_show_starts_faded(tmp_path):
+    views = views_of(make_avatar(tmp_path, 1, count=3000))
+    (target,) = load_frame(views, 0, 96, [0])
+    cut = int(target.camera.project(np.add(PIVOT, (REACH, 0, 0)))[0])
+    gaussians = moving(Avatar.open(tmp_path).at(0), np.zeros((6000, 3)), 0, 1, 0)
+    target.pixels[:, :, cut:] = 0
+    carve(gaussians, {0: [target]}, np.zeros(1))
+    columns = target.camera.project(gaussians.means.numpy())[:, 0] - cut
+    opacities = gaussians.logit_opacities.sigmoid()
+    assert opacities[columns > 3].max() < 0.2 and opacities[columns < 0].min() > 0.9
 
 
 def test_a_hole_in_the_matte_does_not_bite_the_avatar(tmp_path):

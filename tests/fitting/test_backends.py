@@ -7,7 +7,8 @@ from scipy.special import huber
 from splat_samples import random_gaussians
 
 from flex4d.cameras import orbit_camera
-from flex4d.fitting.backends.base import Sample
+from flex4d.fitting.backends.base import Descent, Sample
+from flex4d.fitting.backends.block_sampling import BlockSampler
 from flex4d.fitting.backends.numba_optimiser import CpuOptimiser
 from flex4d.fitting.backends.torch_loss import picture_losses
 from flex4d.fitting.backends.torch_optimiser import GpuOptimiser
@@ -119,3 +120,47 @@ def test_relocation_revives_dead_gaussians_without_changing_the_picture_much():
     assert (after.times[:50, None] == start.times[60:]).any(1).all()
     before = rasterise(start.pose(0), CAMERA)
     assert (rasterise(after.pose(0), CAMERA) - before).abs().mean() < 0.1 * before.mean()
+
+
+def test_blocks_are_sampled_by_their_misses_and_weigh_one_on_average():
+    sampler = BlockSampler(np.full((80, 120), 255, np.uint8))
+    sampler.misses[:] = np.random.default_rng(0).uniform(0.01, 0.03, (20, 30))
+    sampler.misses[:2] = 0.1
+    weights = np.array([sampler.weights(120) for _ in range(400)])
+    assert weights.mean(0) == pytest.approx(1, abs=0.06)
+    assert (weights > 0).sum((1, 2)) == pytest.approx(120, rel=0.25)
+    assert (weights[:, :2] > 0).mean() == pytest.approx(5 * (weights[:, 2:] > 0).mean(), rel=0.1)
+
+
+def test_sampled_steps_add_up_to_the_whole_pictures_gradient():
+    start = random_gaussians(100, 0, seconds=0.1)
+    sample = Sample(0.05, Target(0, CAMERA, CAMERA, random_pixels(np.random.default_rng(0), 48, 48), False, True))
+
+    def moments(blocks, steps):
+        optimiser = CpuOptimiser(start, 100, Descent(blocks=blocks))
+        optimiser.update_active_set([0.05])
+        for _ in range(steps):
+            optimiser.reset_rows(torch.arange(100))
+            optimiser.step([sample], torch.eye(3, 4)[None], torch.ones(1, 3), torch.zeros(32))
+            yield optimiser.moments[0].clone()
+
+    (whole,), sampled = moments(None, 1), torch.stack([*moments(0.4, 150)])
+    assert (sampled.mean(0) - whole).norm() < 0.05 * whole.norm() < (sampled[0] - whole).norm() / 5
+
+
+@pytest.mark.parametrize("kind", [CpuOptimiser, GpuOptimiser])
+def test_damping_holds_still_what_hardly_shows(kind):
+    start = random_gaussians(100, 0, seconds=0.1)
+    start.log_durations.fill_(0)
+    start.logit_opacities[:10] = -5
+    sample = Sample(0.05, Target(0, CAMERA, CAMERA, random_pixels(np.random.default_rng(0), 48, 48), False, True))
+    moves = []
+    for damping in (0, 0.3):
+        optimiser = kind(start, 100, Descent(damping=damping))
+        optimiser.update_active_set([0.05])
+        for _ in range(8):
+            optimiser.step([sample], torch.eye(3, 4)[None], torch.ones(1, 3), torch.full((32,), 1e-4))
+        change = (optimiser.gaussians.sh - start.sh).abs()
+        moves.append((change[:10].mean(), change[10:].max()))
+    (faint, clear), (damped_faint, damped_clear) = moves
+    assert damped_faint < 0.15 * faint and damped_clear > 0.7 * clear

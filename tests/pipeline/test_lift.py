@@ -141,6 +141,7 @@ def test_lift_takes_several_clips_and_goes_on_past_a_bad_one(tmp_path, capsys):
         "Walk-2": 2,
     }
     assert [path.name for path in (tmp_path / "out/walk").glob("[!.]*") if path.is_dir()] == ["input"]
+    assert json.loads((tmp_path / "out/walk/actor.json").read_text())["format_version"] == 2
 
 
 @pytest.mark.cuda

@@ -11,8 +11,10 @@ from safetensors.torch import load_file, save_file
 from splat_samples import random_gaussians, save_actor
 
 from flex4d import Actor, InputError
-from flex4d.splats.actor import MODEL_FILE, Header, load_part, save_part, write_model
+from flex4d.cameras import orbit_camera
+from flex4d.splats.actor import MODEL_FILE, Header, load_part, save_part, write_model, write_packed_model
 from flex4d.splats.gaussians import concatenate
+from flex4d.splats.raster import rasterise
 
 
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=3), st.integers(0, 3), st.floats(0, 0.4))
@@ -46,7 +48,7 @@ def test_a_sequence_plays_evenly_whatever_the_filmed_times(tmp_path):
 @pytest.mark.parametrize(
     ("header", "change", "message"),
     [
-        ({"format_version": 2}, {}, "newer flex4d"),
+        ({"format_version": 3}, {}, "newer flex4d"),
         ({"times": [1, 0]}, {}, "must rise"),
         ({}, {"means": torch.zeros(3, 3)}, "do not fit together"),
         ({}, {"times": torch.full((400,), torch.nan)}, "not finite"),
@@ -68,3 +70,36 @@ def test_damage_gives_an_actor_or_a_clear_error(tmp_path):
             assert Actor(tmp_path).at(0.1).means.shape[1] == 3
             read += 1
     assert 0 < read < 300
+
+
+def packed_actor(folder, *parts):
+    for index, part in enumerate(parts):
+        save_part(folder / str(index), part)
+    paths = [folder / str(index) for index in range(len(parts))]
+    write_packed_model(folder / MODEL_FILE, paths, Header(fps=10, times=[0, 0.4]))
+    return Actor(folder)
+
+
+@pytest.mark.parametrize(("degree", "start"), [(0, 0), (1, 0), (3, 900)])
+def test_a_packed_model_is_half_the_size_and_draws_the_same_pictures(tmp_path, monkeypatch, degree, start):
+    monkeypatch.setattr("flex4d.splats.actor._BLOCK", 700)
+    parts = [random_gaussians(count, degree, seed) for seed, count in enumerate((1, 1400, 900))]
+    parts = [part._replace(times=part.times + start, means=part.means + start) for part in parts]
+    actor, whole = packed_actor(tmp_path, *parts), concatenate(parts)
+    assert (actor.count, actor.sh_degree, actor.format_version) == (2301, degree, 2)
+    assert actor.path.stat().st_size < 0.55 * sum((tmp_path / name).stat().st_size for name in "012")
+    camera = orbit_camera(20, 10, 3, np.add((0, 0, 0.9), start), width=96)
+    for time in start + np.array([0.05, 0.33]):
+        assert (rasterise(actor.at(time), camera) - rasterise(whole.pose(time), camera)).abs().mean() < 1.5 / 255
+
+
+def test_damage_to_a_packed_model_gives_its_gaussians_or_a_clear_error(tmp_path):
+    actor, rng, refused = packed_actor(tmp_path, random_gaussians(50)), np.random.default_rng(0), 0
+    whole, means = actor.path.read_bytes(), actor.gaussians().means
+    for _ in range(300):
+        actor.path.write_bytes(damaged(whole, rng))
+        try:
+            assert torch.equal(Actor(tmp_path).gaussians().means, means)
+        except InputError:
+            refused += 1
+    assert refused > 200

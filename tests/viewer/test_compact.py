@@ -30,11 +30,11 @@ from flex4d.splats.gaussians import Gaussians, concatenate
 from flex4d.splats.harmonics import DC
 from flex4d.splats.raster import draw
 from flex4d.splats.splats import Splats, join
+from flex4d.storage.tables import deflated_size
 from flex4d.viewer import compact, skinned
 from flex4d.viewer.libraries import copy_libraries, import_map
 from flex4d.viewer.series import low_rank
 from flex4d.viewer.server import serve
-from flex4d.viewer.tables import deflated_size
 from flex4d.views import Origin
 
 FRAMES, FPS = 6, 10

@@ -12,7 +12,7 @@ from flex4d.generation.diffusion.schedule import LEAST_GROUP_VIEWS
 from flex4d.generation.diffusion.spec import Spec
 
 _SOLVER_COPIES = 16  # of a pass's latents: noise, input channels, velocities and the solver's history
-_VAE_BYTES = 5 << 30  # Wan's autoencoder in float32, decoding one batch of 512² pictures
+_VAE_BYTES = 6_700_000_000  # Wan's autoencoder in float32, decoding one batch of 512² pictures
 _AMPLE_GROUP_VIEWS = 4  # the paper's longest layout that leaves room for an anchor is 4×16
 
 
