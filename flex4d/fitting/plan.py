@@ -61,6 +61,8 @@ class Recipe:
     cooldown: float = 1 / 3
     """The last share of the fit, over which the learning rates fall to next to nothing."""
     descent: Descent = Descent()
+    least_price: float = 0.7
+    """Gaussians to a frame that one of an avatar's counts as. One that lasts is stored seldom, but always drawn."""
     stored: float = 1.8
     """About how many Gaussians the model gets for each frame, as a multiple of the plan's density."""
     visible: float = 3.5
@@ -74,7 +76,7 @@ class Recipe:
 FROM_POINTS = Recipe()
 FROM_HULL = Recipe(effort=3, step_seconds=3.5e-7)
 FROM_AVATAR = Recipe(
-    effort=0.14,
+    effort=0.2,
     side_gain=1280 / 896,
     real_share=0.9,  # the generated views show what the first Gaussians already hold
     spare=0.1,
@@ -90,12 +92,13 @@ FROM_AVATAR = Recipe(
     },
     cooldown=0,
     descent=Descent(regularisation=0, damping=0.3, blocks=0.15),
-    stored=2.5,
-    visible=7,
-    step_seconds=1.5e-6,
+    least_price=1.6,
+    stored=2.2,
+    visible=5.5,
+    step_seconds=1.2e-6,
     copies=8,
 )
-AVATAR_ALONE = replace(FROM_AVATAR, effort=0, spare=0)
+AVATAR_ALONE = replace(FROM_AVATAR, effort=0, spare=0, least_price=Recipe.least_price, stored=2.5, visible=7)
 """With no real picture there is next to nothing that the first Gaussians do not hold."""
 
 

@@ -18,7 +18,7 @@ from flex4d.fitting.init.detail import detail_points
 from flex4d.fitting.init.knots import TICKS, expected_knots, find_knots, spans
 from flex4d.fitting.init.merging import Merger, find_merger
 from flex4d.fitting.init.seeds import discs, moving
-from flex4d.fitting.plan import BETWEEN_SHARE, FROM_AVATAR, Plan
+from flex4d.fitting.plan import BETWEEN_SHARE, FROM_AVATAR, Plan, Recipe, pick_recipe
 from flex4d.fitting.windows import Clock, Window
 from flex4d.meshes import unit
 from flex4d.splats.gaussians import Gaussians
@@ -31,7 +31,6 @@ _PLACE_TOLERANCE = 0.0012  # of the subject's size, by which a straight line may
 _COLOUR_TOLERANCE = 0.06  # of the whole range
 _STORED = 3.1  # the most Gaussians to a frame that merging leaves, as a multiple of the plan's density
 _DETAIL = 0.5  # likewise, the most that the real pictures add
-_MIN_PRICE = 0.7  # Gaussians to a frame: one that lasts is stored seldom, but is still drawn in every step
 _MERGE_MOMENTS = 6  # of a window, at which colours and paths are compared
 _DURATION = 0.42  # of a Gaussian's span: a shorter one leaves the surface thin between knots, a longer one shows double
 _EXTRA_DURATION = 0.35  # frames, of what only one frame shows
@@ -165,7 +164,8 @@ class AvatarSource:
             knots.append(expected_knots(self._paths(poses)))
         rest = self._avatar.gaussians
         looks = np.c_[*colours, rest.opacities]
-        prices = np.mean(knots, 0).clip(_MIN_PRICE)
+        # In a still, no Gaussian overlaps its own copies from other moments.
+        prices = np.mean(knots, 0).clip((pick_recipe(self._views) if last > first else Recipe).least_price)
         most = _STORED * self._plan.density
         worth = (rest.interpolation @ salience(self._avatar.skeleton, rest.vertices, rest.weights)) ** 2
         return find_merger(
