@@ -142,7 +142,7 @@ class FitStage:
 
     def _write_manifest(self, actor: Actor, seconds: Mapping[str, float]) -> None:
         settings = {"quality": self.quality, "seed": self.seed, **self.recorded, **vars(self.plan)}
-        manifest = {
+        manifest: dict[str, object] = {
             "format_version": actor.format_version,
             "fps": actor.fps,
             "frame_count": len(actor.frame_times()),

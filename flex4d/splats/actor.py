@@ -251,7 +251,8 @@ def write_model(path: Path, parts: Sequence[Path], header: Header) -> None:
 
 def write_packed_model(path: Path, parts: Sequence[Path], header: Header) -> None:
     """Likewise, in about a third of the bytes."""
-    counts, tensors = [], {}
+    counts: list[int] = []
+    tensors = {}
     with tempfile.TemporaryFile(dir=path.parent) as spool:  # the file's index needs every block's size
         for part in map(load_part, parts):
             for first in range(0, len(part.means), _BLOCK):

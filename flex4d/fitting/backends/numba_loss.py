@@ -90,8 +90,8 @@ def _place(tiles: Any, tile: int, block: Any) -> tuple[int, int]:
 
 
 @inline
-def _weighted_blocks(tiles: Any, tile: int, weights: Array) -> int:
-    inside, chosen = blocks_inside(tiles, tile), 0
+def _weighted_blocks(tiles: Any, tile: int, weights: Array) -> Any:
+    inside, chosen = blocks_inside(tiles, tile), np.int64(0)
     while inside:
         block = np.int64(lowest_bit(inside))
         chosen |= np.int64(weights[_place(tiles, tile, block)] > 0) << block
