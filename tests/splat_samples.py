@@ -2,8 +2,9 @@
 
 import torch
 
-from flex4d.splats.actor import MODEL_FILE, Actor, Header, save_part, write_model
+from flex4d.splats.actor import MODEL_FILE, Actor, Header
 from flex4d.splats.gaussians import Gaussians
+from flex4d.splats.model_writer import save_part, write_model
 from flex4d.splats.splats import Splats
 
 

@@ -20,12 +20,13 @@ from flex4d.errors import InputError
 from flex4d.splats.actor import Actor
 from flex4d.splats.splats import Splats, join
 from flex4d.storage.files import validate, write_bytes
-from flex4d.storage.tables import packed_table, quantise, unpacked_table
+from flex4d.storage.tables import packed_table, quantise, quantise_colours, restored_colours, unpacked_table
 
-VERSION = 3
+VERSION = 4
 AVATAR_FILE = "avatar.safetensors"
 _COLOUR_STEP = 2 / 255  # of a stored residual
 _DISPLACEMENT_STEP = 2e-4  # metres
+_HALF_PRECISION = "means", "quats", "scales", "colours", "opacities"
 _INSTANT = 0.02  # frames over which a velocity is measured
 NO_EXTRAS = Splats(*(torch.zeros(0, *shape) for shape in ((3,), (4,), (3,), (), (1, 3))))
 
@@ -53,11 +54,9 @@ class Residual(NamedTuple):
         return Residual(factor * self.displacements, self.colours, extras)
 
     def save(self, folder: Path, frame: int) -> None:
-        colours = np.rint(self.colours / _COLOUR_STEP) * _COLOUR_STEP
-        colours[:, ::2] -= colours[:, 1:2]
         tables = {
             "packed_displacements": quantise(self.displacements, _DISPLACEMENT_STEP, is_delta=True),
-            "packed_colours": quantise(colours, _COLOUR_STEP),
+            "packed_colours": quantise_colours(self.colours, _COLOUR_STEP),
         }
         arrays = {
             **{name: np.frombuffer(packed_table(columns), np.uint8) for name, columns in tables.items()},
@@ -91,6 +90,10 @@ class Avatar:
     def save(self) -> None:
         """Write all but the residuals. Do it last, as it makes the folder an avatar."""
         arrays = self.gaussians.arrays()
+        arrays |= {name: arrays[name].astype(np.float16) for name in _HALF_PRECISION}
+        weights = arrays.pop("weights")
+        influences = np.argsort(-np.abs(weights))[:, : np.count_nonzero(weights, 1).max()]
+        arrays |= {"skin_joints": np.uint8(influences), "skin_weights": np.take_along_axis(weights, influences, 1)}
         arrays |= {name: getattr(self.skeleton, name) for name in ("parents", "joints", "to_t_pose")}
         arrays |= {name: getattr(self, name) for name in ("times", "pelvis", "rotations")}
         header = _Header(
@@ -111,6 +114,10 @@ class Avatar:
             skeleton = Skeleton(header.joints, arrays["parents"], arrays["joints"], arrays["to_t_pose"])
             if header.format_version < 2:
                 arrays["opacities"] = np.full(len(arrays["anchors"]), OPACITY, np.float32)
+            if header.format_version >= 4:
+                arrays |= {name: arrays[name].astype(np.float32) for name in _HALF_PRECISION}
+                arrays["weights"] = np.zeros((len(arrays["vertices"]), len(header.joints)), np.float32)
+                np.put_along_axis(arrays["weights"], arrays["skin_joints"], arrays["skin_weights"], 1)
             gaussians = BoundGaussians(**{field.name: arrays[field.name] for field in fields(BoundGaussians)})
             if gaussians.opacities.shape != gaussians.anchors.shape:
                 raise ValueError("its opacities are not one for each Gaussian")
@@ -199,8 +206,7 @@ def _changes(arrays: dict[str, np.ndarray], gaussians: BoundGaussians) -> tuple[
         return arrays["displacements"].astype(np.float32).reshape(gaussians.vertices.shape), colours
     displacements = unpacked_table(arrays["packed_displacements"].tobytes(), *gaussians.vertices.shape)
     colours = unpacked_table(arrays["packed_colours"].tobytes(), *gaussians.colours.shape)
-    colours[:, ::2] += colours[:, 1:2]
-    return np.ascontiguousarray(displacements), np.ascontiguousarray(colours)
+    return np.ascontiguousarray(displacements), restored_colours(colours)
 
 
 def avatars_of(actor: Actor) -> dict[int, Avatar]:

@@ -34,6 +34,11 @@ class Camera:
         """From a pose whose axes are x right, y up, z backward, as nerfstudio stores it."""
         return cls(np.asarray(camera_to_world, float) @ _FLIP_YZ, fx, fy, cx, cy, width, height)
 
+    @classmethod
+    def from_numbers(cls, numbers: np.ndarray) -> Camera:
+        fx, fy, cx, cy, width, height = numbers[16:].tolist()
+        return cls(numbers[:16].reshape(4, 4), fx, fy, cx, cy, int(width), int(height))
+
     @property
     def opengl_to_world(self) -> np.ndarray:
         return self.camera_to_world @ _FLIP_YZ

@@ -25,17 +25,9 @@ from flex4d.runtime.resources import Needs, check_memory, free_host_memory
 from flex4d.runtime.threads import prefetched
 from flex4d.settings import SEQUENCE_FORMATS, Quality
 from flex4d.splats import columns
-from flex4d.splats.actor import (
-    MODEL_FILE,
-    Actor,
-    Header,
-    avatar_folder,
-    load_part,
-    save_part,
-    write_model,
-    write_packed_model,
-)
+from flex4d.splats.actor import MODEL_FILE, Actor, Header, avatar_folder
 from flex4d.splats.formats import FORMATS, sequence_bytes_per_splat
+from flex4d.splats.model_writer import load_part, save_part, write_model, write_packed_model
 from flex4d.storage.files import write_bytes, write_json
 from flex4d.storage.keys import Key, code_digest, fingerprint
 from flex4d.storage.outputs import Output

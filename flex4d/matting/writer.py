@@ -14,12 +14,10 @@ from flex4d.runtime.progress import Progress
 from flex4d.views import Origin, Views, ViewsWriter
 from flex4d.views.folder import subject_folder
 
-_PNG_LEVEL = 4  # a sixth smaller than the fastest, as an actor keeps these pictures
-
 
 class MatteWriter:
     def __init__(self, folder: Path, views: Views, subjects: int, progress: Progress) -> None:
-        writer = partial(ViewsWriter, cameras=views.cameras, times=views.times, fps=views.fps, level=_PNG_LEVEL)
+        writer = partial(ViewsWriter, cameras=views.cameras, times=views.times, fps=views.fps, is_compact=True)
         self._views = views
         self._progress = progress
         self._together = writer(folder)

@@ -27,9 +27,8 @@ _UNREADABLE = (
     ImageCms.PyCMSError,
     Image.DecompressionBombError,
 )
-# Written as fast as with the run-length strategy, and read twice as fast.
-_FAST_PNG = [cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_DEFAULT]
-_FAST_PNG += [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
+_FAST_PNG = cv2.IMWRITE_PNG_STRATEGY_DEFAULT, cv2.IMWRITE_PNG_FILTER_UP
+_COMPACT_PNG = cv2.IMWRITE_PNG_STRATEGY_RLE, cv2.IMWRITE_PNG_FILTER_PAETH
 
 register_heif_opener()
 
@@ -65,9 +64,10 @@ def read_picture(path: Path) -> np.ndarray:
         raise InputError(f"Cannot read the picture {path}: {error}. Replace it with a whole PNG or JPEG.") from error
 
 
-def write_picture(path: Path, picture: np.ndarray, level: int = 1) -> None:
-    """As PNG, at one of zlib's levels."""
-    options = [cv2.IMWRITE_PNG_COMPRESSION, level, *_FAST_PNG]
+def write_picture(path: Path, picture: np.ndarray, *, is_compact: bool = False) -> None:
+    """As PNG. A compact one is a fifth smaller, and takes about half as long again to write and to read."""
+    strategy, row_filter = _COMPACT_PNG if is_compact else _FAST_PNG
+    options = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_STRATEGY, strategy, cv2.IMWRITE_PNG_FILTER, row_filter]
     write_bytes(path, cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGBA2BGRA), options)[1].data)
 
 

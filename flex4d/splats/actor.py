@@ -1,9 +1,8 @@
-"""The Actor type and its file, gaussians.safetensors. Neither reading nor writing holds a long clip in memory."""
+"""The Actor type, which reads its file, gaussians.safetensors, a few blocks at a time."""
 
 import json
 import math
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,16 +11,15 @@ import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 
 from flex4d.cameras.paths import steady_path
 from flex4d.errors import InputError
 from flex4d.media.soundtrack import Soundtrack
 from flex4d.settings import MAX_FRAMES
 from flex4d.splats.gaussians import Gaussians, concatenate, shapes
-from flex4d.splats.packing import pack_block, unpack_block
+from flex4d.splats.packing import unpack_block
 from flex4d.splats.splats import Splats
-from flex4d.storage.files import atomic, validate, write_bytes
+from flex4d.storage.files import validate
 from flex4d.storage.records import AVATAR_FOLDER, VIEWS_MANIFEST
 from flex4d.views import Origin, Views, open_views
 from flex4d.views.folder import subject_folder
@@ -31,7 +29,6 @@ from flex4d.views.views import nearest_frames
 VERSION, PACKED_VERSION = 1, 2
 """Of a model with a tensor for each field, and of a packed one."""
 MODEL_FILE = "gaussians.safetensors"
-_DTYPES = dict.fromkeys(Gaussians._fields, torch.float16) | dict.fromkeys(("means", "times"), torch.float32)
 _BLOCK = 1 << 15  # rows read together; rows are stored in order of time, so a moment needs few blocks
 _MAX_PACKED_BLOCK = 1 << 16
 KEPT_BLOCKS = 64
@@ -189,7 +186,7 @@ class Actor:
         with safe_open(self.path, "pt") as file:  # opened anew, so that its mapped pages are given back
             if self._packing:
                 try:
-                    data = file.get_tensor(_block_name(index)).numpy().tobytes()
+                    data = file.get_tensor(block_name(index)).numpy().tobytes()
                     block = unpack_block(data, self._packing.counts[index], self._packing.coefficients)
                 except (SafetensorError, TypeError, ValueError) as error:
                     raise self._damaged(error) from error
@@ -214,73 +211,13 @@ def _size_of(file: safe_open, packing: Packing | None) -> tuple[int, int]:
     return count, coefficients
 
 
-def _block_name(index: int) -> str:
+def block_name(index: int) -> str:
     return f"block_{index:06d}"
 
 
 def avatar_folder(folder: Path, index: int) -> Path:
     """Where an actor folder keeps a subject's avatar. The main subject's is at the top, as a lone one's is."""
     return (subject_folder(folder, index) if index else folder) / AVATAR_FOLDER
-
-
-def save_part(path: Path, gaussians: Gaussians) -> None:
-    """Store some of an actor's Gaussians, for `write_model`."""
-    ordered = gaussians.select(gaussians.times.argsort(stable=True)).to("cpu")
-    stored = {name: tensor.to(_DTYPES[name]).contiguous() for name, tensor in ordered._asdict().items()}
-    write_bytes(path, save(stored))
-
-
-def load_part(path: Path) -> Gaussians:
-    with safe_open(path, "pt") as file:
-        return Gaussians(*(file.get_tensor(name).to(torch.float32, copy=True) for name in Gaussians._fields))
-
-
-def write_model(path: Path, parts: Sequence[Path], header: Header) -> None:
-    """Join parts, given in order of time, into one safetensors file, holding one tensor of one part at a time."""
-
-    def pieces(name: str) -> Iterator[torch.Tensor]:
-        for part in parts:
-            with safe_open(part, "pt") as file:
-                yield file.get_tensor(name)
-
-    sizes = [piece.shape for piece in pieces("sh")]
-    whole = shapes(sum(size[0] for size in sizes), sizes[0][1])
-    data = (piece.numpy().tobytes() for name in whole for piece in pieces(name))
-    _write_tensors(path, header, {name: (_DTYPES[name], shape) for name, shape in whole.items()}, data)
-
-
-def write_packed_model(path: Path, parts: Sequence[Path], header: Header) -> None:
-    """Likewise, in about a third of the bytes."""
-    counts: list[int] = []
-    tensors = {}
-    with tempfile.TemporaryFile(dir=path.parent) as spool:  # the file's index needs every block's size
-        for part in map(load_part, parts):
-            for first in range(0, len(part.means), _BLOCK):
-                block = part.select(slice(first, first + _BLOCK))
-                tensors[_block_name(len(counts))] = torch.uint8, (spool.write(pack_block(block)),)
-                counts.append(len(block.means))
-        packing = Packing.model_validate({"coefficients": part.sh.shape[1], "counts": counts})
-        header = header.model_copy(update={"format_version": PACKED_VERSION, "packing": packing})
-        spool.seek(0)
-        _write_tensors(path, header, tensors, (spool.read(size) for _, (size,) in tensors.values()))
-
-
-def _write_tensors(
-    path: Path, header: Header, tensors: Mapping[str, tuple[torch.dtype, tuple[int, ...]]], data: Iterable[bytes]
-) -> None:
-    """A safetensors file from each tensor's type and shape, and all their bytes in that order."""
-    index: dict[str, object] = {"__metadata__": {"flex4d": header.model_dump_json()}}
-    offset = 0
-    for name, (dtype, shape) in tensors.items():
-        end = offset + dtype.itemsize * math.prod(shape)
-        kind = f"{'F' if dtype.is_floating_point else 'U'}{8 * dtype.itemsize}"
-        index[name] = {"dtype": kind, "shape": shape, "data_offsets": (offset, end)}
-        offset = end
-    text = json.dumps(index).encode()
-    text += b" " * (-len(text) % 8)
-    with atomic(path) as partial, partial.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        file.writelines(data)
 
 
 ActorSource = str | Path | Actor

@@ -28,6 +28,20 @@ def quantise(values: np.ndarray, step: float, is_delta: bool = False) -> list[Co
     ]
 
 
+def quantise_colours(colours: np.ndarray, step: float, is_delta: bool = False) -> list[Column]:
+    """Likewise for RGB (N, ..., 3), as red − green, green and blue − green."""
+    rounded = np.rint(colours / step) * step
+    rounded[..., ::2] -= rounded[..., 1:2]
+    return quantise(rounded, step, is_delta)
+
+
+def restored_colours(values: np.ndarray) -> np.ndarray:
+    """RGB (..., 3) from those three."""
+    colours = values.copy()
+    colours[..., ::2] += colours[..., 1:2]
+    return colours
+
+
 def dequantise(columns: Sequence[Column]) -> np.ndarray:
     """(N, columns), as the player reads them."""
     return np.stack([column.integers * column.step for column in columns], 1).astype(np.float32)

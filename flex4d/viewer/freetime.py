@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
-from flex4d.splats.formats.fields import spatial_order
 from flex4d.splats.gaussians import Gaussians
+from flex4d.splats.packing import ready_for_table
 from flex4d.splats.splats import Splats
 from flex4d.storage.tables import quantise, table
 
@@ -14,6 +13,7 @@ BYTES_PER_GAUSSIAN = 14
 """Roughly, once deflated."""
 
 _STEPS_PER_FRAME = 32  # of quantised time
+_DURATION_STEP = 1 / 16  # of its logarithm
 _STEPS_PER_RADIUS = 2048  # of quantised position
 _MAX_RADIUS = 1.4  # metres: a group that is spread wider has no coarser detail than one person
 
@@ -22,15 +22,12 @@ def freetime_table(block: Gaussians, radius: float, fps: float) -> list[bytes]:
     """The columns are in the order of the player's texture."""
     time_step = 1 / (_STEPS_PER_FRAME * fps)
     position_step = min(radius, _MAX_RADIUS) / _STEPS_PER_RADIUS
-    times = (block.times / time_step).round() * time_step
-    block = block._replace(means=block.means + block.velocities * (times - block.times)[:, None], times=times)
-    block = block.select(torch.from_numpy(spatial_order(block.means.numpy()).astype(np.int64)))
-    # A velocity's error grows with the time from the temporal centre, so it is stored as distance per duration.
-    log_durations = (block.log_durations.clamp(-12, 10) * 16).round() / 16
+    block = block._replace(log_durations=block.log_durations.clamp(-12, 10))
+    block, travels = ready_for_table(block, time_step, _DURATION_STEP)
     fields = (
         (block.times, time_step),
-        (block.velocities * log_durations.exp()[:, None], 2 * position_step),
-        (log_durations, 1 / 16),
+        (travels, 2 * position_step),
+        (block.log_durations, _DURATION_STEP),
         (block.log_scales.clamp(min=np.log(position_step / 4)), 1 / 12),
         (block.logit_opacities.sigmoid().sqrt(), 1 / 63),
         (by_largest(block.quats.numpy()), 1 / 31),

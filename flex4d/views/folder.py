@@ -19,7 +19,8 @@ from flex4d.storage.files import read_json
 from flex4d.storage.records import AVATAR_FOLDER, SUBJECTS_FOLDER, VIEWS_MANIFEST
 from flex4d.views.clocks import mean_rate
 from flex4d.views.tracks import picture_track, synchronised, undistorted, video_clocks, video_track
-from flex4d.views.views import Origin, Track, Views, not_stored
+from flex4d.views.undrawn import with_undrawn
+from flex4d.views.views import Origin, Track, Views
 from flex4d.views.world import in_our_world
 
 VERSION = 1
@@ -35,7 +36,6 @@ class Entry(CameraRecord, DistortionRecord):
     frame: int = Field(default=0, ge=0)
     time: float | None = Field(default=None, gt=-1e10, lt=1e10)
     generated: bool = False
-    undrawn: bool = False
 
     @property
     def is_picture(self) -> bool:
@@ -146,6 +146,7 @@ def _read(folder: Path) -> Views:
     origin = transforms.origin.but(*views.origin.notes, *notes)
     avatar_folder = folder / AVATAR_FOLDER if (folder / AVATAR_FOLDER / "avatar.safetensors").is_file() else None
     views = replace(views, sound=Soundtrack.kept_in(folder, origin.start), avatar_folder=avatar_folder)
+    views = replace(views, tracks=with_undrawn(views.tracks, folder))
     views = replace(views, origin=origin, point_files=points if all(map(Path.is_file, points)) else ())
     return in_our_world(views, source) if transforms.version is None else views
 
@@ -159,8 +160,6 @@ def _pictures(entries: list[Entry], label: str, source: Path) -> Track:
             raise InputError(f"In {source}, camera {label} {fault}. Give each camera one entry for every frame.")
         if after.distortion != before.distortion:
             raise InputError(f"In {source}, camera {label} changes its distortion. Undistort its pictures first.")
-    if entries[0].undrawn:
-        return Track([entry.camera() for entry in entries], not_stored, has_alpha=True)
     return picture_track([entry.camera() for entry in entries], [entry.path(source.parent) for entry in entries])
 
 

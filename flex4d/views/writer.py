@@ -11,6 +11,7 @@ from flex4d.media.pictures import read_picture, write_picture
 from flex4d.storage.files import write_json
 from flex4d.views.folder import VERSION, points_file
 from flex4d.views.points import Points
+from flex4d.views.undrawn import save_undrawn
 from flex4d.views.views import Origin
 
 
@@ -18,10 +19,15 @@ class ViewsWriter:
     """Takes pictures in any order and from any thread. Each appears whole, so `has` tells a rerun what to skip."""
 
     def __init__(
-        self, folder: Path, cameras: Mapping[str, Sequence[Camera]], times: Sequence[float], fps: float, level: int = 1
+        self,
+        folder: Path,
+        cameras: Mapping[str, Sequence[Camera]],
+        times: Sequence[float],
+        fps: float,
+        *,
+        is_compact: bool = False,
     ) -> None:
-        """`level` is the pictures' compression."""
-        self._level = level
+        self._is_compact = is_compact
         self.folder = folder
         self.cameras = cameras
         self.times = times
@@ -45,7 +51,7 @@ class ViewsWriter:
         camera = self.cameras[label][frame]
         if picture.shape != (camera.height, camera.width, 4) or picture.dtype != np.uint8:
             raise ValueError(f"camera {label} takes uint8 {camera.height}×{camera.width}×4, not {picture.shape}")
-        write_picture(self.path(label, frame), picture, self._level)
+        write_picture(self.path(label, frame), picture, is_compact=self._is_compact)
 
     def write_points(self, frame: int, points: Points) -> None:
         points.save(points_file(self.folder, frame))
@@ -60,17 +66,20 @@ class ViewsWriter:
                 {"file_path": _name(label, frame), "camera_label": label, "frame": frame, "time": float(time)}
                 | camera_fields(self.cameras[label][frame])
                 | ({"generated": True} if label in generated else {})
-                | ({"undrawn": True} if label in self.undrawn else {})
                 for label in labels
                 for frame, time in enumerate(self.times)
             ]
 
+        stored = [label for label in self.cameras if label not in self.undrawn]
+        if self.undrawn:
+            save_undrawn(self.folder, self.cameras, self.undrawn)
+            aside = ()  # or it might list no frames at all
         transforms = {
             "flex4d_version": VERSION,
             "camera_model": "OPENCV",
             "fps": self.fps,
             "origin": (origin or Origin()).but(*self.notes).model_dump(exclude_defaults=True),
-            "frames": entries([label for label in self.cameras if label not in aside]),
+            "frames": entries([label for label in stored if label not in aside]),
             "references": entries(aside),
         }
         write_json(self.folder / "transforms.json", transforms, indent=None)

@@ -76,14 +76,19 @@ def test_discs_turn_with_the_surface(tmp_path):
 
 
 def test_an_avatar_of_format_1_opens_as_opaque(tmp_path):
-    expected = write_avatar(tmp_path).at(0.2)
-    arrays = load((tmp_path / AVATAR_FILE).read_bytes())
-    del arrays["opacities"]
-    header = {"format_version": 1, "joints": list(Avatar.open(tmp_path).skeleton.names), "start": 0}
+    expected = write_avatar(tmp_path)
+    arrays = load((tmp_path / AVATAR_FILE).read_bytes()) | expected.gaussians.arrays()
+    arrays = {name: array for name, array in arrays.items() if name not in ("opacities", "skin_joints", "skin_weights")}
+    header = {"format_version": 1, "joints": list(expected.skeleton.names), "start": 0}
     (tmp_path / AVATAR_FILE).write_bytes(save(arrays, {"flex4d": json.dumps(header)}))
+    residual = {name: array for name, array in load(residual_file(tmp_path, 2).read_bytes()).items() if "extra" in name}
+    residual["displacements"] = np.full_like(arrays["vertices"], 0.125, np.float16)
+    residual["colours"] = np.full_like(arrays["colours"], 51, np.int8)
+    residual_file(tmp_path, 2).write_bytes(save(residual))
     avatar = Avatar.open(tmp_path)
-    assert all(map(torch.equal, avatar.at(0.2), expected, strict=True)) and not avatar.left_out
-    assert avatar.gaussians.opacities == pytest.approx(0.99)
+    assert np.array_equal(avatar.gaussians.weights, load_body().weights)
+    assert avatar.gaussians.opacities == pytest.approx(0.99) and not avatar.left_out
+    assert (avatar.residual(2).displacements == 0.125).all() and avatar.residual(2).colours == pytest.approx(0.4)
 
 
 def test_damaged_files_are_named(tmp_path):

@@ -22,8 +22,8 @@ from flex4d.fitting.init.seeds import moving
 from flex4d.fitting.plan import Plan
 from flex4d.fitting.stage import fit_clip
 from flex4d.runtime.progress import silent
-from flex4d.splats.actor import load_part
 from flex4d.splats.gaussians import concatenate
+from flex4d.splats.model_writer import load_part
 from flex4d.splats.raster import draw
 from flex4d.splats.splats import Splats
 from flex4d.views import Origin, Track, Views, ViewsWriter, open_views
@@ -124,7 +124,10 @@ def test_views_without_pictures_fit_as_well_as_stored_ones(tmp_path):
     writer.undrawn = views.labels[1:]
     views.tracks["0"].each(partial(writer.write, "0"), range(4))
     writer.finish(views.origin, generated=writer.undrawn)
-    gaussians = fitted(replace(open_views(writer.folder), avatar_folder=tmp_path), tmp_path)
+    stored = open_views(writer.folder)
+    assert stored.labels == views.labels
+    assert all(np.allclose(stored.camera(label, 3).numbers, views.camera(label, 3).numbers) for label in views.labels)
+    gaussians = fitted(replace(stored, avatar_folder=tmp_path), tmp_path)
     for time in np.arange(0, 3, 0.3) / FPS:
         assert_solid_and_single(gaussians.pose(time), time)
 

@@ -12,8 +12,9 @@ from splat_samples import random_gaussians, save_actor
 
 from flex4d import Actor, InputError
 from flex4d.cameras import orbit_camera
-from flex4d.splats.actor import MODEL_FILE, Header, load_part, save_part, write_model, write_packed_model
+from flex4d.splats.actor import MODEL_FILE, Header
 from flex4d.splats.gaussians import concatenate
+from flex4d.splats.model_writer import load_part, save_part, write_model, write_packed_model
 from flex4d.splats.raster import rasterise
 
 
@@ -82,7 +83,7 @@ def packed_actor(folder, *parts):
 
 @pytest.mark.parametrize(("degree", "start"), [(0, 0), (1, 0), (3, 900)])
 def test_a_packed_model_is_half_the_size_and_draws_the_same_pictures(tmp_path, monkeypatch, degree, start):
-    monkeypatch.setattr("flex4d.splats.actor._BLOCK", 700)
+    monkeypatch.setattr("flex4d.splats.model_writer._PACKED_BLOCK", 700)
     parts = [random_gaussians(count, degree, seed) for seed, count in enumerate((1, 1400, 900))]
     parts = [part._replace(times=part.times + start, means=part.means + start) for part in parts]
     actor, whole = packed_actor(tmp_path, *parts), concatenate(parts)

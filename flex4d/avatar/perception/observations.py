@@ -61,10 +61,13 @@ class Observations:
         def fields(framing: Framing) -> dict[str, Any]:
             prefix = _prefix(framing)
             own = {name.removeprefix(prefix): array for name, array in stored.items() if name.startswith(prefix)}
-            return own and own | {"framing": framing, "camera": self.corrected(label, frame, _camera(own["camera"]))}
+            return own and own | {
+                "framing": framing,
+                "camera": self.corrected(label, frame, Camera.from_numbers(own["camera"])),
+            }
 
         close_ups = [CropObservation(**own).tilted(self.tilt) for own in map(fields, self.framing.close_ups) if own]
-        silhouette = Silhouette(self.corrected(label, frame, _camera(stored["camera"])), stored["alpha"])
+        silhouette = Silhouette(self.corrected(label, frame, Camera.from_numbers(stored["camera"])), stored["alpha"])
         observation = Observation(
             **fields(self.framing), silhouette=self.masked(silhouette, label, frame), close_ups=close_ups
         )
@@ -174,8 +177,3 @@ class Observations:
 
 def _prefix(framing: Framing) -> str:
     return f"{framing.part or 'whole'}."
-
-
-def _camera(numbers: np.ndarray) -> Camera:
-    fx, fy, cx, cy, width, height = numbers[16:].tolist()
-    return Camera(numbers[:16].reshape(4, 4), fx, fy, cx, cy, int(width), int(height))

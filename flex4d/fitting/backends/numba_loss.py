@@ -17,7 +17,6 @@ from flex4d.fitting.backends.torch_loss import (
 from flex4d.fitting.data import is_known
 from flex4d.runtime.kernels import inline, kernel, parallel_kernel
 from flex4d.runtime.simd import (
-    BLOCK,
     WIDTH,
     aligned,
     broadcast,
@@ -29,8 +28,7 @@ from flex4d.runtime.simd import (
     total,
     where,
 )
-from flex4d.splats.raster.cpu.blend import SIDE, STATE, blend, blend_backward, blocks_inside, locate
-from flex4d.splats.raster.cpu.tiles import corner
+from flex4d.splats.raster.cpu.blend import SIDE, STATE, blend, blend_backward, block_place, blocks_inside, locate
 
 Array = np.ndarray
 _is_known = inline(is_known)
@@ -83,18 +81,11 @@ def _block_gradient(residual: Any, y: Any) -> Any:
 
 
 @inline
-def _place(tiles: Any, tile: int, block: Any) -> tuple[int, int]:
-    """A block's row and column in the picture."""
-    left, top = corner(tiles, tile)
-    return top // BLOCK + np.int64(block) // SIDE, left // BLOCK + np.int64(block) % SIDE
-
-
-@inline
 def _weighted_blocks(tiles: Any, tile: int, weights: Array) -> Any:
     inside, chosen = blocks_inside(tiles, tile), np.int64(0)
     while inside:
         block = np.int64(lowest_bit(inside))
-        chosen |= np.int64(weights[_place(tiles, tile, block)] > 0) << block
+        chosen |= np.int64(weights[block_place(tiles, tile, block)] > 0) << block
         inside = inside & (inside - 1)
     return chosen
 
@@ -111,7 +102,7 @@ def _loss_backward(tiles: Any, tile: int, blocks: int, state: Array, objective: 
         block = lowest_bit(blocks)
         at, pixel = locate(tiles, tile, block, stride)
         blocks = blocks & (blocks - 1)
-        place = _place(tiles, tile, block)
+        place = block_place(tiles, tile, block)
         scale = weights[place] * np.float32(1 / plane)
         r, g, b, a = load(state, at), load(state, at + WIDTH), load(state, at + 2 * WIDTH), load(state, at + 3 * WIDTH)
         true_alpha = load_block(pixels, 3 * plane + pixel, stride) * (1 / 255)
@@ -150,7 +141,7 @@ def _tiles(tiles: Any, counter: Array, objective: Objective, d_slots: Array, d_m
             _loss_backward(tiles, tile, blocks, state, objective, d_maps[tile])
             blend_backward(tiles, tile, state, covers, record, d_slots)
         else:
-            row, column = _place(tiles, tile, 0)
+            row, column = block_place(tiles, tile, 0)
             objective.misses[row : row + SIDE, column : column + SIDE] = 0
 
 

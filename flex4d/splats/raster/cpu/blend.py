@@ -78,11 +78,17 @@ def blocks_inside(tiles: Any, tile: int) -> int:
 
 
 @inline
+def block_place(tiles: Any, tile: int, block: Any) -> tuple[int, int]:
+    """A block's row and column among the picture's blocks."""
+    left, top = corner(tiles, tile)
+    return top // BLOCK + np.int64(block) // SIDE, left // BLOCK + np.int64(block) % SIDE
+
+
+@inline
 def locate(tiles: Any, tile: int, block: Any, stride: int) -> tuple[int, int]:
     """Where a block starts in its tile's state, and in a plane whose rows are `stride` apart."""
-    left, top = corner(tiles, tile)
-    block = np.int64(block)
-    return block * STATE, (top + block // SIDE * BLOCK) * stride + left + block % SIDE * BLOCK
+    row, column = block_place(tiles, tile, block)
+    return np.int64(block) * STATE, BLOCK * (row * stride + column)
 
 
 @inline
