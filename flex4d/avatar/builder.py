@@ -65,10 +65,14 @@ class Effort:
     gaussians: int
     steps: int
     """Of gradient descent on the Gaussians, at most."""
+    is_rough: bool = False
+    """A frame's residual follows only its outline, and takes no close-up of the head."""
 
 
 EFFORTS: dict[Quality, Effort] = {
-    "draft": Effort(rate=5, keys=16, rounds=8, follows=2, side=288, detail=3, gaussians=12_000, steps=48),
+    "draft": Effort(
+        rate=5, keys=16, rounds=8, follows=2, side=288, detail=3, gaussians=12_000, steps=48, is_rough=True
+    ),
     "standard": Effort(rate=7.5, keys=32, rounds=18, follows=3, side=400, detail=5, gaussians=28_000, steps=150),
     "high": Effort(rate=15, keys=128, rounds=30, follows=10, side=640, detail=8, gaussians=90_000, steps=1500),
 }
@@ -121,7 +125,7 @@ class _Builder:
         footage = self.clip.footage(keys)
         template, key_motion = self._align(keys, self.body.motion[readings], footage)
         painted = mean_colours(template, key_motion, footage)
-        deformer = Deformer(template, painted)
+        deformer = Deformer(template, painted, is_rough=self.effort.is_rough)
         floor = floor_height(template.shape, key_motion, footage.data)
 
         def deform(motion: Motion, footage: Footage, frames: range) -> Arrays:
@@ -157,7 +161,8 @@ class _Builder:
 
         def read(item: tuple[int, np.ndarray]) -> Moment:
             frame, displacements = item
-            return self.clip.moment(frame, template, motion[[frame]].bones(template.joints)[0], displacements)
+            bones = motion[[frame]].bones(template.joints)[0]
+            return self.clip.moment(frame, template, bones, displacements, with_head=not self.effort.is_rough)
 
         displaced = enumerate(key_moves["displacements"]) if are_all_keys else displaced_frames()
         with prefetched(read, displaced, 1) as moments:

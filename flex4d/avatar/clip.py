@@ -69,10 +69,12 @@ class Clip:
         data = FrameData(np.take(self.views.times, frames), trusted, self.centres[frames])
         return Footage(data, [list(own.values()) for own in references])
 
-    def moment(self, frame: int, template: Template, bones: Bones, displacements: np.ndarray) -> Moment:
+    def moment(
+        self, frame: int, template: Template, bones: Bones, displacements: np.ndarray, *, with_head: bool = True
+    ) -> Moment:
         topology = template.topology
         vertices = bones.skin(template.vertices + displacements, topology.weights)
-        head = vertices[topology.is_of("head")] if HEAD in self.observations.framing.close_ups else None
+        head = vertices[topology.is_of("head")] if with_head and HEAD in self.observations.framing.close_ups else None
         references, pictures = {}, []
         for source in self._sources(frame):
             whole = references[source.label] = source.reference(round(_COLOUR_SCALE * self.side))

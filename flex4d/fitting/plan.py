@@ -30,8 +30,8 @@ class Plan:
 
 
 PLANS: dict[Quality, Plan] = {
-    "draft": Plan(steps=30, density=5_000, side=448, sh_degree=0, window=16),
-    "standard": Plan(steps=100, density=7_000, side=896, sh_degree=1, hull_gain=3),
+    "draft": Plan(steps=30, density=5_000, side=448, sh_degree=0),
+    "standard": Plan(steps=100, density=7_000, side=896, sh_degree=1, hull_gain=4),
     "high": Plan(steps=800, density=30_000, side=1536, sh_degree=3),
 }
 GPU_PLANS: dict[Quality, Plan] = {
@@ -61,8 +61,6 @@ class Recipe:
     cooldown: float = 1 / 3
     """The last share of the fit, over which the learning rates fall to next to nothing."""
     descent: Descent = Descent()
-    least_price: float = 0.7
-    """Gaussians to a frame that one of an avatar's counts as. One that lasts is stored seldom, but always drawn."""
     stored: float = 1.8
     """About how many Gaussians the model gets for each frame, as a multiple of the plan's density."""
     visible: float = 3.5
@@ -92,13 +90,12 @@ FROM_AVATAR = Recipe(
     },
     cooldown=0,
     descent=Descent(regularisation=0, damping=0.3, blocks=0.15),
-    least_price=1.6,
     stored=2.2,
     visible=5.5,
     step_seconds=1.2e-6,
     copies=8,
 )
-AVATAR_ALONE = replace(FROM_AVATAR, effort=0, spare=0, least_price=Recipe.least_price, stored=2.5, visible=7)
+AVATAR_ALONE = replace(FROM_AVATAR, effort=0, spare=0, stored=2.5, visible=7)
 """With no real picture there is next to nothing that the first Gaussians do not hold."""
 
 

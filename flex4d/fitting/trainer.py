@@ -94,7 +94,7 @@ def _train(
     samplers = {time: _sampler(targets, recipe.real_share, rng) for time, targets in (frames | start.between).items()}
     round_times = list(frames) * math.ceil(_MIN_ROUND_SAMPLES / len(frames))
     between = _epochs(list(start.between), rng)
-    between_count = math.ceil(BETWEEN_SHARE * len(start.between))
+    between_count = math.ceil(max(BETWEEN_SHARE, 1 / rounds) * len(start.between))
     refine_every = min(math.ceil(rounds / _REFINEMENTS), _MAX_REFINE_EVERY)
     extra_decay = min(max((_SHORT_FIT / rounds) ** 2, _MIN_EXTRA_DECAY), 1)
     for number in range(rounds):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from flex4d.matting.associate import in_every_camera
 from flex4d.matting.candidates import Candidates
@@ -26,8 +27,10 @@ class Cast:
     notes: list[str]
 
 
-def find_cast(candidates: Candidates, clips: Mapping[str, Clip], asked: Sequence[str], added: Sequence[Anchor]) -> Cast:
-    """`asked` holds the values of `--subject`, and `added` the pixels of `--add`."""
+def find_cast(
+    candidates: Candidates, clips: Mapping[str, Clip], asked: Sequence[str], added: Sequence[Anchor], tries: int
+) -> Cast:
+    """`asked` holds the values of `--subject`, and `added` the pixels of `--add`. Each anchor `tries` some frames."""
     first = candidates.views.labels[0]
     named = [subject for subject in asked if subject != "all"]
     leads = choose_subjects(candidates, first, asked, clips[first].segmenter)
@@ -40,7 +43,8 @@ def find_cast(candidates: Candidates, clips: Mapping[str, Clip], asked: Sequence
         own = {index: anchors[label] for index, anchors in enumerate(subjects) if label in anchors}
         for index, anchor in own.items():
             if kinds.count(kinds[index]) == 1:  # those of one kind stay in one frame, where they are told apart
-                own[index] = clearest(nearby_anchors(anchor, candidates, label), clip.track, clip.segmenter)
+                nearby = islice(nearby_anchors(anchor, candidates, label), tries)
+                own[index] = clearest(nearby, clip.track, clip.segmenter)
         rivals = _lookalikes(list(own.values()), candidates, label, clip)
         anchors[label] = own | dict(enumerate(rivals[:_MAX_LOOKALIKES], len(subjects)))
     for index, found in enumerate(subjects):

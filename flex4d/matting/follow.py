@@ -15,7 +15,7 @@ from safetensors.torch import load, save
 from flex4d.matting.logits import Mask, MaskStore
 from flex4d.matting.overlap import without_overlap
 from flex4d.matting.segment import Segmenter
-from flex4d.matting.tracker import Anchor, MaskState, advance, interpolated, start
+from flex4d.matting.tracker import Anchor, MaskState, Pace, advance, interpolated, start
 from flex4d.runtime.threads import prefetched
 from flex4d.storage.files import write_bytes
 from flex4d.views import Track
@@ -38,8 +38,7 @@ class Clip:
     track: Track
     times: Sequence[float]
     segmenter: Segmenter
-    interval: float
-    """The most seconds for which optical flow may stand in for the segmenter. The error allowed it grows with them."""
+    pace: Pace
 
 
 class Trackers:
@@ -52,18 +51,21 @@ class Trackers:
         self._segmenters = {index: clip.segmenter.fork() for index in anchors}
         self._props = {index for index, anchor in anchors.items() if anchor.is_prop}
         self._states: dict[int, MaskState] = {}
+        # Colours do not tell a subject from its like, and flow loses a prop altogether.
+        is_lone = exclusive and len(anchors) == 1 and not self._props
+        self._pace = clip.pace if is_lone else Pace(clip.pace.longest)
 
     def step(self, frame: int, picture: np.ndarray, known: Mapping[int, Mask]) -> dict[int, Mask]:
         """`known` has the masks of objects that another pass has followed through this frame."""
         time = self._clip.times[frame]
         is_end = frame in (0, len(self._clip.times) - 1)  # a keyframe, so that flow has one on both sides
-        interval = 0 if is_end else self._clip.interval
+        pace = Pace(0) if is_end else self._pace
         states = {}
         for index, anchor in self._anchors.items():
             segmenter = self._segmenters[index]
             if index in self._states:
                 before = self._states[index]
-                states[index] = advance(before, picture, time, segmenter, interval, is_prop=anchor.is_prop)
+                states[index] = advance(before, picture, time, segmenter, pace, is_prop=anchor.is_prop)
             elif anchor.frame == frame:
                 states[index] = start(picture, time, anchor, segmenter)
         masks = {**known, **states}
@@ -88,8 +90,8 @@ class Trackers:
         for index, segmenter in self._segmenters.items():
             prefix = f"{index}."
             if own := {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}:
-                box, logits, grey, *numbers = (own.pop(field.name).numpy() for field in fields(MaskState))
-                self._states[index] = MaskState(tuple(box.tolist()), logits, grey, *(n.item() for n in numbers))
+                box, *rest = (own.pop(field.name).numpy() for field in fields(MaskState))
+                self._states[index] = MaskState(tuple(box.tolist()), *(a if a.ndim else a.item() for a in rest))
                 segmenter.restore(own)
         return int(tensors["done"])
 
@@ -151,10 +153,10 @@ def _interpolating(steps: Iterator[_Step]) -> Iterator[_Step]:
     for step in steps:
         _, picture, masks, _ = step
         for index, mask in masks.items():
-            earlier = [(own, state) for _, _, own, _ in waiting if (state := _flowed(own.get(index)))]
+            earlier = [(shown, own, state) for _, shown, own, _ in waiting if (state := _flowed(own.get(index)))]
             if earlier and isinstance(mask, MaskState) and not mask.flowed:
-                corrected = interpolated([state for _, state in earlier], mask, picture)
-                for (own, _), final in zip(earlier, corrected, strict=True):
+                pictures, owners, states = zip(*earlier, strict=True)
+                for own, final in zip(owners, interpolated(states, mask, [*pictures, picture]), strict=True):
                     own[index] = final
         waiting.append(step)
         while waiting and not any(map(_flowed, waiting[0][2].values())):

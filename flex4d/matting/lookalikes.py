@@ -15,7 +15,7 @@ import numpy as np
 from flex4d.matting.detect import Detection
 from flex4d.matting.follow import Clip, Trackers, in_order
 from flex4d.matting.logits import GRID, Mask
-from flex4d.matting.tracker import Anchor, grey_crop, start
+from flex4d.matting.tracker import Anchor, Pace, grey_crop, start
 from flex4d.media.flow import optical_flow
 from flex4d.media.pictures import crop, resize
 
@@ -66,7 +66,7 @@ def move_as_one(clip: Clip, a: Anchor, b: Anchor) -> bool:
     frames = max((range(a.frame, *rest)[:_PROBE_FRAMES] for rest in ((count, stride), (-1, -stride))), key=len)
     if len(frames) < _MIN_PROBE_FRAMES:
         return False
-    trackers = Trackers(replace(clip, interval=_ONE_WAY_SHARE * clip.interval), {0: a, 1: b})
+    trackers = Trackers(replace(clip, pace=Pace(_ONE_WAY_SHARE * clip.pace.longest)), {0: a, 1: b})
     with closing(in_order(clip.track, frames)) as pictures:
         correlation = synchrony((picture, trackers.step(frame, picture, {})) for frame, picture in pictures)
     return correlation >= _MIN_CORRELATION

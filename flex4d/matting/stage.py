@@ -20,7 +20,7 @@ from flex4d.matting.follow import Clip, follow
 from flex4d.matting.logits import Mask, MaskStore
 from flex4d.matting.masks import apply_mask
 from flex4d.matting.segment import Segmenter
-from flex4d.matting.tracker import Anchor
+from flex4d.matting.tracker import Anchor, Pace
 from flex4d.matting.writer import MatteWriter
 from flex4d.media.pictures import read_picture
 from flex4d.runtime.distributed import main_process_only
@@ -33,8 +33,12 @@ from flex4d.storage.outputs import Output
 from flex4d.views import Views
 from flex4d.views.provenance import keep_source
 
-# The segmenter's side in pixels, and the most seconds for which optical flow may stand in for it.
-_EFFORT: dict[Quality, tuple[int, float]] = {"draft": (384, 0.79), "standard": (512, 0.39), "high": (1024, 0.0)}
+# The segmenter's side in pixels, its pace, and the frames among which the clearest is pointed out to it.
+_EFFORT: dict[Quality, tuple[int, Pace, int]] = {
+    "draft": (384, Pace(0.85, 0.15), 2),
+    "standard": (512, Pace(0.39), 4),
+    "high": (1024, Pace(0), 4),
+}
 _NETWORK_BYTES = 0.9e9
 _BODY_FIT_BYTES = 0.5e9
 _SECONDS: dict[Quality, float] = {"draft": 0.15, "standard": 0.2, "high": 1.5}  # for each picture
@@ -143,11 +147,11 @@ def _matte(
     corrections = {correction: frame_of(correction, views) for correction in settings.corrections}
     if unmatted:
         progress("Finding the subject", 0, 0)
-        side, interval = for_quality(_EFFORT, quality)
+        side, pace, tries = for_quality(_EFFORT, quality)
         segmenter = Segmenter(side, device)
-        clips = {label: Clip(views.tracks[label], views.times, segmenter, interval) for label in unmatted}
+        clips = {label: Clip(views.tracks[label], views.times, segmenter, pace) for label in unmatted}
         added = [Anchor(frame, None, c.point) for c, frame in corrections.items() if c.adds]
-        cast = find_cast(Candidates(views.select(unmatted), Detector(device)), clips, settings.subjects, added)
+        cast = find_cast(Candidates(views.select(unmatted), Detector(device)), clips, settings.subjects, added, tries)
         progress("Finding the subject", 1, 1)
     else:
         cast = Cast([classified(one, device, progress).origin.subject for one in views.subjects or [views]], {}, [])

@@ -6,10 +6,12 @@ between, from both sides. Where the picture has not changed the answer is held, 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from flex4d.matting.colour_model import Keyframe, mended_by_colour
 from flex4d.matting.detect import Detection
 from flex4d.matting.logits import GRID, MAX_LOGIT, NEAR_LOGIT, Mask, despeckled, on_grid
 from flex4d.matting.segment import Segmenter
@@ -22,8 +24,9 @@ _STABILITY_OFFSET = 1.5  # logits
 _MIN_STABILITY = 0.9  # SAM's stability score: the share of a mask that survives a stricter threshold
 _OUTLIER_ERROR = 20  # levels of 255 between a frame and the previous one, warped
 _OUTLIER_FLOW = 10  # cells from one frame to the next, beyond which the flow loses limbs, whatever their contrast
-_MAX_OUTLIERS = 0.2  # share of the pixels near the subject, summed since a keyframe, for each second of the interval
-_HURRIED = 0.25  # of the interval: a keyframe that is needed sooner shows fast movement, and is segmented quickly
+_MAX_OUTLIERS = 0.2  # share of the pixels near the subject, summed since a keyframe, for each second of the pace
+_HURRIED = 0.25  # of the longest pace: a keyframe that is due sooner shows fast movement, and is segmented quickly
+_LOST = 0.1  # the share of outliers from both keyframes beyond which colours know better than the flow
 _DRIFT = 0.005  # the flow's error in a frame without outliers, as a share of them
 _MAX_FLOWED = 10  # frames in a row; their pictures wait in memory
 _STABILISATION = 0.85  # weight of the previous frame's logits where nothing has changed
@@ -35,6 +38,15 @@ _PROP_CROP_SHARE = 0.55  # of the picture's shorter side, at most
 _MAX_PROP_DRIFT = 0.1  # share of its crop's side
 _MIN_CROP_MARGIN = 0.05  # share of the subject's longer side
 _MAX_CROP_AREA = 2.2  # × that of a fresh crop
+
+
+class Pace(NamedTuple):
+    """Seconds between the keyframes."""
+
+    longest: float
+    """The error that flow is allowed grows with it."""
+    shortest: float = 0
+    """Within this, flow stands in whatever its error, and colours mend it."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +73,10 @@ class MaskState(Mask):
     """Where an object is in one frame, with what it takes to find it in the next."""
 
     grey: np.ndarray
+    key_colours: np.ndarray
+    key_logits: np.ndarray
     segmented_at: float
-    """The time of the last keyframe: one that the segmenter saw."""
+    """Those three are the last keyframe's: one that the segmenter saw."""
     flowed: int = 0
     """Frames since then."""
     outliers: float = 0
@@ -84,7 +98,11 @@ def start(picture: np.ndarray, time: float, anchor: Anchor, segmenter: Segmenter
     if anchor.mask:
         logits = anchor.mask.resampled(box)
         segmenter.revise(logits)
-    return MaskState(box, logits, grey_crop(picture, box), time)
+    return _keyframe(picture, box, logits, time)
+
+
+def _keyframe(picture: np.ndarray, box: Box, logits: np.ndarray, time: float) -> MaskState:
+    return MaskState(box, logits, grey_crop(picture, box), _colour_crop(picture, box), logits, time)
 
 
 def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> Anchor:
@@ -100,19 +118,20 @@ def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> A
 
 
 def advance(
-    before: MaskState, picture: np.ndarray, time: float, segmenter: Segmenter, interval: float, *, is_prop: bool
+    before: MaskState, picture: np.ndarray, time: float, segmenter: Segmenter, pace: Pace, *, is_prop: bool
 ) -> MaskState:
     whole = whole_box(picture)
     box = before.box
     grey = grey_crop(picture, box)
     corners = before.corners
     elapsed = abs(time - before.segmented_at)
-    if corners is not None and elapsed < interval and before.flowed < _MAX_FLOWED:
+    if corners is not None and elapsed < pace.longest and before.flowed < _MAX_FLOWED:
         carried = _carried(before, grey)
-        if carried.outliers < _MAX_OUTLIERS * interval and not touches(box, carried.logits, whole):
+        is_good = elapsed < pace.shortest or carried.outliers < _MAX_OUTLIERS * pace.longest
+        if is_good and not touches(box, carried.logits, whole):
             return carried
     box = whole if corners is None else _reframed(box, corners, whole, is_prop=is_prop)
-    is_quick = corners is not None and elapsed < _HURRIED * interval
+    is_quick = corners is not None and elapsed < _HURRIED * pace.longest
     logits = on_grid(segmenter.step(crop(picture, box), quick=is_quick))
     if box != whole and (logits.max() <= 0 or touches(box, logits, whole)):  # it has outrun the crop
         box = whole
@@ -122,15 +141,13 @@ def advance(
         if closer[2] * closer[3] < 0.5 * box[2] * box[3]:
             box = closer
             logits = on_grid(segmenter.step(crop(picture, closer), again=True))
-    if box != before.box:
-        return MaskState(box, logits, grey_crop(picture, box), time)
-    if logits.max() > 0:
+    if box == before.box and logits.max() > 0:
         logits = _stabilised(logits, grey, before, _STABILISATION)
-    return MaskState(box, logits, grey, time)
+    return _keyframe(picture, box, logits, time)
 
 
-def interpolated(flowed: Sequence[MaskState], keyframe: MaskState, picture: np.ndarray) -> list[Mask]:
-    """The masks of the frames just before a keyframe, whose picture is given, blended with what flows back from it.
+def interpolated(flowed: Sequence[MaskState], keyframe: MaskState, pictures: Sequence[np.ndarray]) -> list[Mask]:
+    """The masks of the frames just before a keyframe, blended with what flows back from it. All have their `pictures`.
 
     Flow lags behind a limb in whichever direction it runs, so the two errors largely cancel. The side with fewer
     outliers counts for more.
@@ -138,13 +155,17 @@ def interpolated(flowed: Sequence[MaskState], keyframe: MaskState, picture: np.n
     box = flowed[0].box
     if keyframe.corners is None:
         return [Mask(box, state.logits) for state in flowed]
-    later = replace(keyframe, box=box, logits=keyframe.resampled(box), grey=grey_crop(picture, box))
+    later = _keyframe(pictures[-1], box, keyframe.resampled(box), keyframe.segmented_at)
     masks = []
-    for state in reversed(flowed):
+    for state, picture in zip(flowed[::-1], pictures[-2::-1], strict=True):
         later = _carried(later, state.grey)
-        forwards, backwards = (side.outliers + _DRIFT * side.flowed for side in (state, later))
-        weight = forwards / (forwards + backwards)
-        masks.append(Mask(box, despeckled(state.logits + weight * (later.logits - state.logits))))
+        if min(state.outliers, later.outliers) > _LOST:
+            keyframes = [Keyframe(side.key_colours, side.key_logits) for side in (state, later)]
+            logits = mended_by_colour(_colour_crop(picture, box), (state.logits, later.logits), keyframes)
+        else:
+            forwards, backwards = (side.outliers + _DRIFT * side.flowed for side in (state, later))
+            logits = state.logits + forwards / (forwards + backwards) * (later.logits - state.logits)
+        masks.append(Mask(box, despeckled(logits)))
     return masks[::-1]
 
 
@@ -174,6 +195,10 @@ def whole_box(picture: np.ndarray) -> Box:
 
 def grey_crop(picture: np.ndarray, box: Box) -> np.ndarray:
     return resize(cv2.cvtColor(crop(picture, box), cv2.COLOR_RGBA2GRAY), GRID, GRID)
+
+
+def _colour_crop(picture: np.ndarray, box: Box) -> np.ndarray:
+    return cv2.cvtColor(resize(crop(picture, box), GRID, GRID), cv2.COLOR_RGBA2RGB)
 
 
 def crop_around(corners: np.ndarray, whole: Box, *, is_prop: bool = False) -> Box:

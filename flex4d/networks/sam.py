@@ -1,5 +1,6 @@
 """SAM 2.1's video model (Ravi et al., 2024) for one object: the mask decoder, and the memory that prompts it."""
 
+from collections import deque
 from typing import NamedTuple
 
 import torch
@@ -14,6 +15,7 @@ _MEMORY_WIDTH = 64
 _ABSENT = -1024.0  # the logit everywhere while the object is hidden
 _STABILITY_OFFSET = 0.05  # logits
 _MIN_STABILITY = 0.98  # the share of a mask that survives the stricter threshold
+_KEPT_PICTURES = 4
 _MAX_POINTER_AGE = 15  # pictures
 
 
@@ -39,8 +41,8 @@ class Sam:
         cells = side // 16
         self._encoder = Hiera(weights, side)
         self._graphs = CudaGraphCache()
-        self._prompted: tuple[Tensor, tuple[Tensor, ...]] | None = None
-        """The last picture that was prompted, and its features. An anchor is tried first, and then started from."""
+        self._prompted: deque[tuple[Tensor, tuple[Tensor, ...]]] = deque(maxlen=_KEPT_PICTURES)
+        """The last pictures that were prompted, and their features: of the anchors tried, one is started from."""
         self._positions = weights.placed(0.1 * grid_sines(cells, cells, _WIDTH))
         ages = weights["memory_temporal_positional_encoding"].stored[:, 0]
         self._memory_positions = weights.placed(grid_sines(cells, cells, _MEMORY_WIDTH) + ages)
@@ -76,9 +78,11 @@ class Sam:
         return prediction.memory._replace(features=self._encode_memory(prediction.embedding, mask, logits.max() > 0))
 
     def _prompt(self, rgb: Tensor, points: Tensor, labels: list[int]) -> tuple[Tensor, list[Tensor], Tensor]:
-        if self._prompted is None or not torch.equal(rgb, self._prompted[0]):
-            self._prompted = rgb.clone(), self._graphs(self._encode, rgb)
-        *fine, x = self._prompted[1]
+        features = next((features for seen, features in self._prompted if torch.equal(rgb, seen)), None)
+        if features is None:
+            features = self._graphs(self._encode, rgb)
+            self._prompted.append((rgb.clone(), features))
+        *fine, x = features
         prompts = _fourier(self.weights["prompt_encoder.shared_embedding"], points + 0.5 / self._side)
         return x, fine, prompts + self.weights["prompt_encoder.point_embed.weight"].tensor[labels]
 

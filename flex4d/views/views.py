@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -112,6 +113,11 @@ class Track:
         """Call `function(frame, picture)` for the frames, on threads."""
         with self.mapped(function, frames) as results:
             deque(results, 0)
+
+    def cached(self, most_bytes: float) -> Track:
+        """For pictures that are read again and again, which it then decodes only once if they fit."""
+        read = lru_cache(int(most_bytes / (4 * self.cameras[0].width * self.cameras[0].height)))(self.read)
+        return replace(self, read=lambda frame: read(frame).copy())
 
     def select(self, frames: Sequence[int]) -> Track:
         cameras = [self.cameras[i] for i in frames]

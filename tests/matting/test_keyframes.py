@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 from flex4d.cameras import orbit_camera
-from flex4d.matting import follow
+from flex4d.matting import follow, tracker
 from flex4d.matting.detect import Detection
-from flex4d.matting.tracker import Anchor
+from flex4d.matting.tracker import Anchor, Pace
 from flex4d.views import Track
 
 SIDE, FRAMES, FPS = 256, 14, 15
+STANDARD = Pace(0.39)
 
 
 class AlphaSegmenter:
@@ -47,10 +48,10 @@ def swinging(degrees_per_frame):
     return pictures
 
 
-def followed(pictures, scratch, report=lambda frame: None):
+def followed(pictures, scratch, report=lambda frame: None, pace=STANDARD):
     """Each frame's logits over the picture, and the segmenter, which counts what it saw."""
     track = Track([orbit_camera(0, 0, 3, width=SIDE)] * FRAMES, pictures.__getitem__, False)
-    clip = follow.Clip(track, np.arange(FRAMES) / FPS, AlphaSegmenter(), 0.39)
+    clip = follow.Clip(track, np.arange(FRAMES) / FPS, AlphaSegmenter(), pace)
     logits = {}
 
     def write(frame, picture, masks):
@@ -80,15 +81,25 @@ def test_a_fast_limb_is_left_to_the_segmenter(tmp_path):
     assert worst_iou(logits, pictures) > 0.97 and segmenter.quick_steps > FRAMES / 2
 
 
-def test_a_pass_that_stopped_between_keyframes_goes_on_to_the_same_masks(tmp_path, monkeypatch):
+def test_colours_find_a_fast_limb_between_keyframes_that_must_lie_apart(tmp_path, monkeypatch):
+    pictures = swinging(24)
+    logits, segmenter = followed(pictures, tmp_path / "colours", pace=Pace(0.85, 0.15))
+    monkeypatch.setattr(tracker, "_LOST", np.inf)
+    by_flow, _ = followed(pictures, tmp_path / "flow", pace=Pace(0.85, 0.15))
+    assert segmenter.steps < FRAMES * 2 / 3
+    assert worst_iou(logits, pictures) > 0.85 and worst_iou(by_flow, pictures) < 0.7
+
+
+@pytest.mark.parametrize(("speed", "pace"), [(1, STANDARD), (24, Pace(0.85, 0.3))])
+def test_a_pass_that_stopped_between_keyframes_goes_on_to_the_same_masks(tmp_path, monkeypatch, speed, pace):
     def interrupt(frame):
         if frame == 4:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(follow, "_CHECKPOINT_FRAMES", 3)
-    pictures = swinging(1)
+    pictures = swinging(speed)
     with pytest.raises(KeyboardInterrupt):
-        followed(pictures, tmp_path / "resumed", interrupt)
-    resumed, _ = followed(pictures, tmp_path / "resumed")
-    whole, _ = followed(pictures, tmp_path / "whole")
+        followed(pictures, tmp_path / "resumed", interrupt, pace)
+    resumed, _ = followed(pictures, tmp_path / "resumed", pace=pace)
+    whole, _ = followed(pictures, tmp_path / "whole", pace=pace)
     assert min(resumed) == 4 and all(np.array_equal(resumed[frame], whole[frame]) for frame in resumed)

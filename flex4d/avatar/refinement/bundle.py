@@ -88,11 +88,16 @@ class SurfacePrior:
         self.bones = same / _BONE_SIGMA**2 + (same - mirror) / _ASYMMETRY_SIGMA**2
 
 
-def factorised(matrix: sparse.sparray) -> Operator:
-    """A solver for a sparse positive definite matrix, of one right side (N,) or several (N, K)."""
+def factorised(matrix: sparse.sparray, drop: float = 0) -> Operator:
+    """A solver for a sparse positive definite matrix, of one right side (N,) or several (N, K).
+
+    The factor's entries below `drop` are left out, which a preconditioner can afford.
+    """
     factors = splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
     # As L D Lᵀ. SuperLU's own substitution is several times slower.
     lower = factors.L
+    lower.data[np.abs(lower.data) < drop] = 0
+    lower.eliminate_zeros()
     lower.sort_indices()
     pivots = factors.U.diagonal()
     order = factors.perm_c.copy()

@@ -18,7 +18,7 @@ from flex4d.fitting.init.detail import detail_points
 from flex4d.fitting.init.knots import TICKS, expected_knots, find_knots, spans
 from flex4d.fitting.init.merging import Merger, find_merger
 from flex4d.fitting.init.seeds import discs, moving
-from flex4d.fitting.plan import BETWEEN_SHARE, FROM_AVATAR, Plan, Recipe, pick_recipe
+from flex4d.fitting.plan import BETWEEN_SHARE, FROM_AVATAR, Plan
 from flex4d.fitting.windows import Clock, Window
 from flex4d.meshes import unit
 from flex4d.splats.gaussians import Gaussians
@@ -31,6 +31,9 @@ _PLACE_TOLERANCE = 0.0012  # of the subject's size, by which a straight line may
 _COLOUR_TOLERANCE = 0.06  # of the whole range
 _STORED = 3.1  # the most Gaussians to a frame that merging leaves, as a multiple of the plan's density
 _DETAIL = 0.5  # likewise, the most that the real pictures add
+# Gaussians to a frame that one counts as, however long it lasts. In a fitted clip it is also drawn at every step, over
+# its own copies from other moments.
+_LEAST_PRICE, _FITTED_LEAST_PRICE = 0.7, 1.6
 _MERGE_MOMENTS = 6  # of a window, at which colours and paths are compared
 _DURATION = 0.42  # of a Gaussian's span: a shorter one leaves the surface thin between knots, a longer one shows double
 _EXTRA_DURATION = 0.35  # frames, of what only one frame shows
@@ -127,6 +130,8 @@ class AvatarSource:
         cameras = [track.cameras[frame] for track in [track for track in tracks if not track.real] or tracks]
         pictures = {}
         for time in self._times[(np.rint(self._places) == frame) & (self._places != frame)].tolist():
+            if (share := BETWEEN_SHARE * self._plan.steps) < 1 and rng.random() > share:  # a short fit needs only some
+                continue
             extras = _advanced(self._extras(splats), velocities[self._count :], time - self._clock.times[frame])
             whole = join([self._own(time), extras])
             chosen = rng.permutation(len(cameras))[: tick_pictures(self._plan)]
@@ -164,8 +169,7 @@ class AvatarSource:
             knots.append(expected_knots(self._paths(poses)))
         rest = self._avatar.gaussians
         looks = np.c_[*colours, rest.opacities]
-        # In a still, no Gaussian overlaps its own copies from other moments.
-        prices = np.mean(knots, 0).clip((pick_recipe(self._views) if last > first else Recipe).least_price)
+        prices = np.mean(knots, 0).clip(_FITTED_LEAST_PRICE if self._plan.steps and last > first else _LEAST_PRICE)
         most = _STORED * self._plan.density
         worth = (rest.interpolation @ salience(self._avatar.skeleton, rest.vertices, rest.weights)) ** 2
         return find_merger(

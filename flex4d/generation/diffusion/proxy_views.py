@@ -15,6 +15,7 @@ from flex4d.generation.protocol import Job
 from flex4d.media.pictures import premultiplied, resize
 from flex4d.runtime import distributed
 from flex4d.runtime.progress import Progress
+from flex4d.runtime.resources import check_disk, picture_bytes
 from flex4d.storage.files import read_json, write_json
 from flex4d.views import Origin, ViewsWriter
 
@@ -50,6 +51,7 @@ class ProxyViews:
         with distributed.main_process_only() as is_main:
             if is_main and not record.exists():
                 self._job.scratch.mkdir(parents=True, exist_ok=True)
+                check_disk(self._views.folder, picture_bytes(self._job.targets), self._views.folder)
                 method = ProxyGenerator().generate(self._job, self._views, progress)
                 write_json(record, Origin(method=method).but(*self._views.notes).model_dump())
         return from_all_ranks(read_json(record, Origin) if is_main else Origin())[0]
