@@ -1,7 +1,9 @@
 """What the benchmarks share: timing a process, and a picture of an actor to look at."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -18,6 +20,12 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+_CALL = """
+import json, pathlib, sys, time, flex4d
+function, began = getattr(flex4d, sys.argv[1]), time.perf_counter()
+function(sys.argv[2], sys.argv[3], **json.loads(sys.argv[4]))
+pathlib.Path(sys.argv[3] + ".seconds").write_text(str(time.perf_counter() - began))
+"""
 
 
 def measure(*command):
@@ -27,6 +35,14 @@ def measure(*command):
         sys.exit(f"{command} failed")
     seconds, memory = map(float, done.stdout.split())
     return seconds, memory / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+
+
+def run(way, stage, source, out, options):
+    """Likewise, of a stage as a "command", which is the whole process, or a "function", which is the call alone."""
+    if way == "command":
+        return measure(*FLEX4D, stage, source, "--out", out, *(f"--{name}={value}" for name, value in options.items()))
+    _, memory = measure(sys.executable, "-c", _CALL, stage, source, out, json.dumps(options, default=str))
+    return float(Path(f"{out}.seconds").read_text()), memory
 
 
 def contact_sheet(actor, path):

@@ -6,13 +6,11 @@ call's, after its imports.
 """
 
 import argparse
-import json
-import sys
 from pathlib import Path
 
 import inputs
 import numpy as np
-from measure import FLEX4D, contact_sheet, measure
+from measure import contact_sheet, run
 
 import flex4d
 from flex4d.evaluation.metrics import score_picture
@@ -25,19 +23,6 @@ CASES = {  # frames, height, rig
     "4k": (15, 2160, "ring48"),
     "few": (15, 720, "ring8"),
 }
-CALL = """
-import json, pathlib, sys, time, flex4d
-function, began = getattr(flex4d, sys.argv[1]), time.perf_counter()
-function(sys.argv[2], sys.argv[3], **json.loads(sys.argv[4]))
-pathlib.Path(sys.argv[3] + ".seconds").write_text(str(time.perf_counter() - began))
-"""
-
-
-def run(way, stage, source, out, options):
-    if way == "command":
-        return measure(*FLEX4D, stage, source, "--out", out, *(f"--{name}={value}" for name, value in options.items()))
-    _, memory = measure(sys.executable, "-c", CALL, stage, source, out, json.dumps(options, default=str))
-    return float(Path(f"{out}.seconds").read_text()), memory
 
 
 def psnr(pairs):

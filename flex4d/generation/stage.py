@@ -31,7 +31,7 @@ from flex4d.views.occlusion import with_occlusion
 from flex4d.views.provenance import keep_source
 from flex4d.views.rigs import rig_cameras
 
-_MEMORY_BYTES = 0.5e9
+_MEMORY_BYTES = 0.8e9
 _POINTS_BYTES = 1e6  # of one frame
 _PROXY_SECONDS: dict[Quality, float] = {"draft": 0.35, "standard": 0.75, "high": 2.5}  # for each frame
 

@@ -20,6 +20,8 @@ from flex4d.runtime.threads import prefetched, thread_count
 from flex4d.storage.keys import file_digest
 from flex4d.views.points import Points
 
+_CACHED_BYTES = 0.32e9  # at 1080p, the frames that an avatar follows together
+
 
 class Origin(BaseModel):
     """Where views came from. It travels with them through every stage, and into the actor."""
@@ -114,11 +116,6 @@ class Track:
         with self.mapped(function, frames) as results:
             deque(results, 0)
 
-    def cached(self, most_bytes: float) -> Track:
-        """For pictures that are read again and again, which it then decodes only once if they fit."""
-        read = lru_cache(int(most_bytes / (4 * self.cameras[0].width * self.cameras[0].height)))(self.read)
-        return replace(self, read=lambda frame: read(frame).copy())
-
     def select(self, frames: Sequence[int]) -> Track:
         cameras = [self.cameras[i] for i in frames]
         return replace(
@@ -209,6 +206,16 @@ class Views:
             source_times=self.source_times or [self.origin.start + time for time in self.times],
             subjects=subjects,
         )
+
+    def cached(self) -> Views:
+        """For pictures that are read again and again, which are then decoded only once if they fit."""
+        frame_bytes = sum(4 * cameras[0].width * cameras[0].height for cameras in self.cameras.values())
+
+        def cached(track: Track) -> Track:
+            read = lru_cache(int(_CACHED_BYTES / frame_bytes))(track.read)
+            return replace(track, read=lambda frame: read(frame).copy())
+
+        return replace(self, tracks={label: cached(track) for label, track in self.tracks.items()})
 
     def cameras_at(self, source_times: Sequence[float]) -> dict[str, Sequence[Camera]]:
         """Each camera as it stood nearest to times on the source's clock: these views used as a rig."""

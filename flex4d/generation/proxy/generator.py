@@ -26,7 +26,6 @@ from flex4d.views.bars import inside_bars
 _DETAIL = {"draft": 3, "standard": 4, "high": 7}  # colour samples along an edge of the surface
 _POINTS = 20_000  # of each frame's surface, for the fit to start from
 _DEPTH_FRAMES = 16  # over which the rig's depth is averaged
-_CACHED_BYTES = 0.32e9  # of decoded pictures: at 1080p, those that the avatar follows together
 _REFERENCES = 8  # more add time and memory, and next to nothing else
 
 
@@ -48,9 +47,7 @@ class ProxyGenerator:
     def _generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
         labels = job.references.labels
         used = [labels[index] for index in spread_over(list(range(len(labels))), _REFERENCES)]
-        references = job.references.select(used)
-        tracks = {label: own.cached(_CACHED_BYTES / len(used)) for label, own in references.tracks.items()}
-        job = replace(job, references=inside_bars(replace(references, tracks=tracks)), centres=_subject_centres(job))
+        job = replace(job, references=inside_bars(job.references.select(used)).cached(), centres=_subject_centres(job))
         device = pick_raster_device("auto" if job.device.type == "cuda" else "cpu", progress)
         avatar = build_avatar(
             job.references,
