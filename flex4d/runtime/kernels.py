@@ -6,6 +6,7 @@ and is kept beside that file. This one is keyed on all that went into the kernel
 
 import hashlib
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -23,6 +24,10 @@ from numba.core import caching
 from flex4d.runtime.cache import cache_entry
 
 _MMAP_THRESHOLD_BYTES = 31 << 20  # glibc adapts its threshold only up to 32 MiB
+
+# Numba prefers TBB wherever that is installed. Its threads vie with torch's, and on one core it can hang at exit.
+if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
+    numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 
 def _decorator(*, cached: bool, **options: Any) -> Callable[[Callable[..., Any]], Any]:

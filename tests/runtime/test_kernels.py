@@ -94,3 +94,18 @@ def test_with_nowhere_to_write_kernels_use_a_private_folder_that_is_removed(toy)
     done = subprocess.run([sys.executable, "-c", script], cwd=toy.parent, env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert not Path(done.stdout.decode().strip()).exists()
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="it needs to keep a process to one core")
+def test_a_process_on_one_core_ends_after_a_thread_started_the_pool():
+    """Where TBB is installed, numba's own choice of pool hangs."""
+    script = """
+import os, threading
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import flex4d.runtime.kernels, numba
+thread = threading.Thread(target=numba.get_num_threads)
+thread.start()
+thread.join()
+print(numba.threading_layer())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60) == "omp\n"
