@@ -30,7 +30,7 @@ class Plan:
 
 
 PLANS: dict[Quality, Plan] = {
-    "draft": Plan(steps=30, density=5_000, side=448, sh_degree=0),
+    "draft": Plan(steps=30, density=5_000, side=640, sh_degree=0),
     "standard": Plan(steps=100, density=7_000, side=896, sh_degree=1, hull_gain=4),
     "high": Plan(steps=800, density=30_000, side=1536, sh_degree=3),
 }
