@@ -67,7 +67,9 @@ def _map(database: Path, folder: Path) -> pycolmap.Reconstruction | None:
         triangulation={"min_angle": _LEAST_ANGLE},
     )
     models = pycolmap.incremental_mapping(database, folder, folder, options)
-    return max(models.values(), key=lambda model: model.num_reg_frames(), default=None)
+    # Where nothing has parallax, a stretch can lose all its points to the filters and keep its frames.
+    solid = [model for model in models.values() if model.num_points3D() >= _LEAST_MATCHES]
+    return max(solid, key=lambda model: model.num_reg_frames(), default=None)
 
 
 def _adjust(model: pycolmap.Reconstruction, focal: float) -> float:
