@@ -92,8 +92,8 @@ class Avatar:
         arrays = self.gaussians.arrays()
         arrays |= {name: arrays[name].astype(np.float16) for name in _HALF_PRECISION}
         weights = arrays.pop("weights")
-        influences = np.argsort(-np.abs(weights))[:, : np.count_nonzero(weights, 1).max()]
-        arrays |= {"skin_joints": np.uint8(influences), "skin_weights": np.take_along_axis(weights, influences, 1)}
+        influences = np.argsort(-np.abs(weights))[:, : np.count_nonzero(weights, 1).max()].astype(np.uint8)
+        arrays |= {"skin_joints": influences, "skin_weights": np.take_along_axis(weights, influences, 1)}
         arrays |= {name: getattr(self.skeleton, name) for name in ("parents", "joints", "to_t_pose")}
         arrays |= {name: getattr(self, name) for name in ("times", "pelvis", "rotations")}
         header = _Header(

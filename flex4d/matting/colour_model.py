@@ -23,7 +23,7 @@ _CHANGED = 0.03  # share of the backdrop that is not as a keyframe showed it
 _MOST_EVIDENCE = 6.0  # of one pixel, as the logarithm of a likelihood ratio
 _SMOOTHING = 1.0  # cells
 _REACH = 12.0  # cells from every place where the subject was found, over which a limb gets e times less likely
-_DOUBT = 0.06  # that flow is right
+_DOUBT = 0.06  # the chance that flow is wrong about a pixel
 _GAIN = 1.5  # the segmenter's logits, over those of a probability
 _STRIDE = 8  # cells between the points by which the backdrop is aligned
 
@@ -68,7 +68,7 @@ def _density(bins: np.ndarray) -> np.ndarray:
     return ((1 - _UNIFORM) * counts * _BINS**3 / max(len(bins), 1) + _UNIFORM) / 256**3
 
 
-def _as_backdrop(colours: np.ndarray, key: Keyframe) -> tuple[np.ndarray, np.ndarray]:
+def _as_backdrop(colours: np.ndarray, key: Keyframe) -> np.ndarray:
     """The probability of each pixel's colour if it shows the keyframe's backdrop there, and 1 where that has one."""
     flow = optical_flow(*(cv2.cvtColor(own, cv2.COLOR_RGB2GRAY) for own in (colours, key.colours)))
     points = _STRIDE * np.argwhere(key.logits[::_STRIDE, ::_STRIDE] < -MAX_LOGIT / 2)[:, ::-1]
@@ -83,4 +83,4 @@ def _as_backdrop(colours: np.ndarray, key: Keyframe) -> tuple[np.ndarray, np.nda
     variance = _LEAST_NOISE**2 + float(np.median(squares[is_seen])) if is_seen.any() else 1
     # Student's t, as edges and shadows give the noise long tails.
     density = (1 + squares / variance) ** -3 * np.float32(4 / np.pi**2 * variance**-1.5)
-    return density * is_seen, np.float32(is_seen)
+    return np.array([density * is_seen, is_seen], np.float32)

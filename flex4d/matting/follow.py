@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -91,7 +92,8 @@ class Trackers:
             prefix = f"{index}."
             if own := {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}:
                 box, *rest = (own.pop(field.name).numpy() for field in fields(MaskState))
-                self._states[index] = MaskState(tuple(box.tolist()), *(a if a.ndim else a.item() for a in rest))
+                values: list[Any] = [array if array.ndim else array.item() for array in rest]
+                self._states[index] = MaskState(tuple(box.tolist()), *values)
                 segmenter.restore(own)
         return int(tensors["done"])
 

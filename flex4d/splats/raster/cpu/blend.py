@@ -85,7 +85,7 @@ def block_place(tiles: Any, tile: int, block: Any) -> tuple[int, int]:
 
 
 @inline
-def locate(tiles: Any, tile: int, block: Any, stride: int) -> tuple[int, int]:
+def locate(tiles: Any, tile: int, block: Any, stride: int) -> tuple[np.int64, int]:
     """Where a block starts in its tile's state, and in a plane whose rows are `stride` apart."""
     row, column = block_place(tiles, tile, block)
     return np.int64(block) * STATE, BLOCK * (row * stride + column)
