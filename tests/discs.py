@@ -9,6 +9,7 @@ import torch
 from flex4d.cameras import orbit_camera
 from flex4d.matting import stage
 from flex4d.matting.detect import Detection
+from flex4d.matting.tracker import Pace
 from flex4d.views import Track, Views
 
 WIDTH, HEIGHT = 160, 96
@@ -101,5 +102,5 @@ def use_stand_ins(monkeypatch, confused=None):
     """Also leaves out optical flow, which has nothing to hold on to here, and the check picture."""
     monkeypatch.setattr(stage, "Detector", lambda device: detect)
     monkeypatch.setattr(stage, "Segmenter", lambda side, device: ColourSegmenter(confused or {}))
-    monkeypatch.setitem(stage._EFFORT, "standard", (0, 0))
+    monkeypatch.setitem(stage._EFFORT, "standard", (0, Pace(0), 4))
     monkeypatch.setattr(stage, "write_check", lambda *_: [])
