@@ -77,10 +77,13 @@ def test_discs_turn_with_the_surface(tmp_path):
 
 def test_an_avatar_of_format_1_opens_as_opaque(tmp_path):
     expected = write_avatar(tmp_path)
+    expected.gaussians.opacities[:] = 0.99  # as they were before float16 rounded them
+    splats = expected.at(0.2)
     arrays = load((tmp_path / AVATAR_FILE).read_bytes()) | expected.gaussians.arrays()
     arrays = {name: array for name, array in arrays.items() if name not in ("opacities", "skin_joints", "skin_weights")}
     header = {"format_version": 1, "joints": list(expected.skeleton.names), "start": 0}
     (tmp_path / AVATAR_FILE).write_bytes(save(arrays, {"flex4d": json.dumps(header)}))
+    assert all(map(torch.equal, Avatar.open(tmp_path).at(0.2), splats, strict=True))
     residual = {name: array for name, array in load(residual_file(tmp_path, 2).read_bytes()).items() if "extra" in name}
     residual["displacements"] = np.full_like(arrays["vertices"], 0.125, np.float16)
     residual["colours"] = np.full_like(arrays["colours"], 51, np.int8)
