@@ -27,6 +27,7 @@ _OUTLIER_FLOW = 10  # cells from one frame to the next, beyond which the flow lo
 _MAX_OUTLIERS = 0.2  # share of the pixels near the subject, summed since a keyframe, for each second of the pace
 _HURRIED = 0.25  # of the longest pace: a keyframe that is due sooner shows fast movement, and is segmented quickly
 _LOST = _MAX_OUTLIERS  # from both keyframes, which only a shortest pace allows: colours then know better than flow
+_LEAP = 0.5  # outliers in one frame, beyond which the subject may have left the crop, where colours cannot find it
 _DRIFT = 0.005  # the flow's error in a frame without outliers, as a share of them
 _MAX_FLOWED = 10  # frames in a row; their pictures wait in memory
 _STABILISATION = 0.85  # weight of the previous frame's logits where nothing has changed
@@ -46,7 +47,7 @@ class Pace(NamedTuple):
     longest: float
     """The error that flow is allowed grows with it."""
     shortest: float = 0
-    """Within this, flow stands in whatever its error, and colours mend it."""
+    """Within this, flow stands in though it loses a limb, and colours mend that."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,9 @@ def advance(
     elapsed = abs(time - before.segmented_at)
     if corners is not None and elapsed < pace.longest and before.flowed < _MAX_FLOWED:
         carried = _carried(before, grey)
-        is_good = elapsed < pace.shortest or carried.outliers < _MAX_OUTLIERS * pace.longest
+        may_have_left = box != whole and carried.outliers - before.outliers > _LEAP
+        can_mend = elapsed < pace.shortest and not may_have_left
+        is_good = can_mend or carried.outliers < _MAX_OUTLIERS * pace.longest
         if is_good and not touches(box, carried.logits, whole):
             return carried
     box = whole if corners is None else _reframed(box, corners, whole, is_prop=is_prop)
