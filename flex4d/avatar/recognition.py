@@ -21,11 +21,8 @@ from flex4d.views import Views
 _MAX_SIGMA = {PERSON: 0.14, ANIMAL: 0.1}
 _BENEFIT_OF_DOUBT = 2  # times that, for what the detector took for such a body
 _SAMPLE = 6  # pictures from which the body is recognised
-# Frames in a clip, up to which each is read in its mirror image too. For a person, neighbouring frames do as much.
-_MOST_READ_TWICE: dict[Framing, dict[Quality, float]] = {
-    PERSON: {"draft": 0, "standard": 16, "high": np.inf},
-    ANIMAL: {"draft": 0, "standard": np.inf, "high": np.inf},
-}
+# Frames in a clip, up to which each is read in its mirror image too. In a longer one, its neighbours do as much.
+_MOST_READ_TWICE: dict[Quality, float] = {"draft": 0, "standard": 16, "high": np.inf}
 # Frames with close-ups: in a second, and the fewest in a clip.
 _CLOSE_UPS: dict[Quality, tuple[float, int]] = {"draft": (1, 4), "standard": (2.5, 12), "high": (15, 64)}
 _USUAL_SIZES = (0.6, 1.6)  # times the template's, for which the fit's lengths in metres hold as they are
@@ -52,7 +49,7 @@ def fit_subject(
     frames = list(range(len(views)))
     sample = spread_over(frames, -(-_SAMPLE // len(views.labels)) + 1)
     # With several cameras, their agreement does what a second prediction would.
-    twice = {body: len(frames) <= most[quality] and len(views.labels) == 1 for body, most in _MOST_READ_TWICE.items()}
+    twice = len(frames) <= _MOST_READ_TWICE[quality] and len(views.labels) == 1
     is_sample_decisive = centres is None or views.origin.subject is None  # of the subject's size, or of its kind
     readings = []
     for framing, most in _candidates(views.origin.subject).items():
@@ -60,7 +57,7 @@ def fit_subject(
             prepare_body(progress)
         observations = Observations(views, framing, scratch / framing.body.name)
         predictor = Predictor(framing, device)
-        observations.observe(sample, predictor, progress, twice=twice[framing] or is_sample_decisive)
+        observations.observe(sample, predictor, progress, twice=twice or is_sample_decisive)
         sigmas = [np.median(np.r_[o.match_sigma, 1]) for frame in sample for o in observations[frame].values()]
         if (sigma := np.quantile(sigmas or [most], 0.4)) <= most:
             readings.append((sigma, observations, predictor))
@@ -68,7 +65,7 @@ def fit_subject(
         return None
     # The people's network can take a sitting cat for a person, but the animals' is then surer.
     _, observations, predictor = min(readings, key=lambda reading: reading[0])
-    observations.observe(frames, predictor, progress, twice=twice[observations.framing])
+    observations.observe(frames, predictor, progress, twice=twice)
     magnification = 1.0 if centres is None else _magnification(observations, sample, centres)
     observations.views = magnified(views, magnification)
     initial = initial_pose(observations)
