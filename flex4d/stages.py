@@ -12,6 +12,7 @@ from flex4d.storage.keys import Key, fingerprint
 from flex4d.storage.outputs import Output, output_folder, publish_early
 from flex4d.storage.records import CHECK_FILE, folder_status
 from flex4d.views import Views, open_views
+from flex4d.views.picture_cache import caching_pictures
 
 _LONG_RUN_SECONDS = 30  # from here on, a run says what it will take
 
@@ -39,6 +40,7 @@ class Stage(Protocol):
         """Fill `output.work`. `seconds` is what the chain's earlier stages took."""
 
 
+@caching_pictures()
 def run_stages(
     views: Views,
     earlier: Mapping[str, Stage],

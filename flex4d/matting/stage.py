@@ -171,7 +171,6 @@ def _matte(
             origin.but(subject=kind, notes=(), path=views.subjects[index].origin.path if views.subjects else ())
         )
     subjects = mattes.subjects(origins)
-    subjects[0] = subjects[0].cached()
     if camera:
         placed = camera.place(subjects, output.scratch, device)
     else:

@@ -15,6 +15,7 @@ from flex4d.media.video import Video
 from flex4d.settings import MAX_CAMERAS
 from flex4d.views.clocks import SIMILAR_RATE, matched
 from flex4d.views.masks import with_masks
+from flex4d.views.picture_cache import cached_picture
 from flex4d.views.views import Track, Views
 
 _SAME_RATE = 0.002  # the share by which 29.97 and 30 may differ
@@ -42,7 +43,7 @@ def _track(cameras: Sequence[Camera], read: Callable[[int], np.ndarray], files: 
 def picture_track(cameras: Sequence[Camera], files: Sequence[Path], masks: Sequence[Path] = ()) -> Track:
     """One picture file for each camera in the sequence, and optionally one mask file."""
     _require([*files, *masks])
-    track = _track(cameras, lambda frame: read_picture(files[frame]), files)
+    track = _track(cameras, lambda frame: cached_picture(files[frame]), files)
     return with_masks(track, lambda frame: read_picture(masks[frame]), masks) if masks else track
 
 

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -19,8 +18,6 @@ from flex4d.media.soundtrack import Soundtrack
 from flex4d.runtime.threads import prefetched, thread_count
 from flex4d.storage.keys import file_digest
 from flex4d.views.points import Points
-
-_CACHED_BYTES = 0.32e9  # at 1080p, the frames that an avatar follows together
 
 
 class Origin(BaseModel):
@@ -206,16 +203,6 @@ class Views:
             source_times=self.source_times or [self.origin.start + time for time in self.times],
             subjects=subjects,
         )
-
-    def cached(self) -> Views:
-        """For pictures that are read again and again, which are then decoded only once if they fit."""
-        frame_bytes = sum(4 * cameras[0].width * cameras[0].height for cameras in self.cameras.values())
-
-        def cached(track: Track) -> Track:
-            read = lru_cache(int(_CACHED_BYTES / frame_bytes))(track.read)
-            return replace(track, read=lambda frame: read(frame).copy())
-
-        return replace(self, tracks={label: cached(track) for label, track in self.tracks.items()})
 
     def cameras_at(self, source_times: Sequence[float]) -> dict[str, Sequence[Camera]]:
         """Each camera as it stood nearest to times on the source's clock: these views used as a rig."""

@@ -7,9 +7,10 @@ import numpy as np
 
 from flex4d.cameras import Camera
 from flex4d.cameras.records import camera_fields
-from flex4d.media.pictures import read_picture, write_picture
+from flex4d.media.pictures import write_picture
 from flex4d.storage.files import write_json
 from flex4d.views.folder import VERSION, points_file
+from flex4d.views.picture_cache import cached_picture, remember
 from flex4d.views.points import Points
 from flex4d.views.undrawn import save_undrawn
 from flex4d.views.views import Origin
@@ -44,7 +45,7 @@ class ViewsWriter:
         return self.path(label, frame).exists()
 
     def read(self, label: str, frame: int) -> np.ndarray:
-        return read_picture(self.path(label, frame))
+        return cached_picture(self.path(label, frame))
 
     def write(self, label: str, frame: int, picture: np.ndarray) -> None:
         """Store uint8 [height, width, 4] with straight alpha, at the size of that camera."""
@@ -52,6 +53,8 @@ class ViewsWriter:
         if picture.shape != (camera.height, camera.width, 4) or picture.dtype != np.uint8:
             raise ValueError(f"camera {label} takes uint8 {camera.height}×{camera.width}×4, not {picture.shape}")
         write_picture(self.path(label, frame), picture, is_compact=self._is_compact)
+        if self._is_compact:  # which is slow to decode
+            remember(self.path(label, frame), picture)
 
     def write_points(self, frame: int, points: Points) -> None:
         points.save(points_file(self.folder, frame))

@@ -47,7 +47,7 @@ class ProxyGenerator:
     def _generate(self, job: Job, out: ViewsWriter, progress: Progress) -> str:
         labels = job.references.labels
         used = [labels[index] for index in spread_over(list(range(len(labels))), _REFERENCES)]
-        job = replace(job, references=inside_bars(job.references.select(used)).cached(), centres=_subject_centres(job))
+        job = replace(job, references=inside_bars(job.references.select(used)), centres=_subject_centres(job))
         device = pick_raster_device("auto" if job.device.type == "cuda" else "cpu", progress)
         avatar = build_avatar(
             job.references,
