@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from flex4d.matting.associate import in_every_camera
@@ -13,7 +13,7 @@ from flex4d.matting.lookalikes import lookalikes, move_as_one
 from flex4d.matting.tracker import Anchor, clearest
 from flex4d.settings import HEIGHTS, MAX_SUBJECTS, PROPS
 
-_MAX_LOOKALIKES = 2  # in one camera: each takes as long to track as a subject
+_MAX_LOOKALIKES = 2  # in one camera: each can take as long to track as a subject
 _MAX_NAMED = 3  # who were left out; more are a crowd
 _PLURALS = {"person": "people", "sheep": "sheep"}
 
@@ -68,7 +68,7 @@ def _lookalikes(subjects: Sequence[Anchor], candidates: Candidates, label: str, 
     for anchor in subjects:
         if all(other.frame == anchor.frame for other in subjects if other.kind == anchor.kind):
             found += lookalikes(clip, anchor, without(candidates(label, anchor.frame), [*subjects, *found]))
-    return found
+    return [replace(anchor, is_lookalike=True) for anchor in found]
 
 
 def _without_reflections(

@@ -52,31 +52,40 @@ class Trackers:
         self._segmenters = {index: clip.segmenter.fork() for index in anchors}
         self._props = {index for index, anchor in anchors.items() if anchor.is_prop}
         self._states: dict[int, MaskState] = {}
-        # Colours do not tell a subject from its like, and flow loses a prop altogether.
-        is_lone = exclusive and len(anchors) == 1 and not self._props
-        self._pace = clip.pace if is_lone else Pace(clip.pace.longest)
 
     def step(self, frame: int, picture: np.ndarray, known: Mapping[int, Mask]) -> dict[int, Mask]:
-        """`known` has the masks of objects that another pass has followed through this frame."""
+        """`known` has the masks of objects that another pass has followed through this frame.
+
+        Only the segmenter mistakes one object for another, so look-alikes are left out where it sees no subject.
+        """
         time = self._clip.times[frame]
-        is_end = frame in (0, len(self._clip.times) - 1)  # a keyframe, so that flow has one on both sides
-        pace = Pace(0) if is_end else self._pace
-        states = {}
-        for index, anchor in self._anchors.items():
+        states: dict[int, MaskState] = {}
+        for index, anchor in sorted(self._anchors.items(), key=lambda item: item[1].is_lookalike):
             segmenter = self._segmenters[index]
-            if index in self._states:
-                before = self._states[index]
-                states[index] = advance(before, picture, time, segmenter, pace, is_prop=anchor.is_prop)
-            elif anchor.frame == frame:
-                states[index] = start(picture, time, anchor, segmenter)
+            if index not in self._states:
+                if anchor.frame == frame:
+                    states[index] = start(picture, time, anchor, segmenter)
+            elif not (anchor.is_lookalike and all(state.flowed for state in states.values())):
+                pace = self._pace(index, frame)
+                states[index] = advance(self._states[index], picture, time, segmenter, pace, is_prop=anchor.is_prop)
         masks = {**known, **states}
         changed = without_overlap(masks, self._states, self._props) if self._exclusive else {}
         for index in changed.keys() & states:
             states[index] = replace(states[index], logits=changed[index].logits)
             if not states[index].flowed:  # or it would go on claiming what it has just lost
                 self._segmenters[index].revise(changed[index].logits)
-        self._states = states
-        return masks | changed | states
+        self._states |= states
+        final = {index: Mask(own.box, own.logits) for index, own in states.items() if self._anchors[index].is_lookalike}
+        return masks | changed | states | final
+
+    def _pace(self, index: int, frame: int) -> Pace:
+        if frame in (0, len(self._clip.times) - 1):  # a keyframe, so that flow has one on both sides
+            return Pace(0)
+        # Colours do not tell a subject from another in its crop, and flow loses a prop altogether.
+        box = self._states[index].box
+        others = (state for other, state in self._states.items() if other != index)
+        is_lone = self._exclusive and index not in self._props and all(own.resampled(box).max() <= 0 for own in others)
+        return self._clip.pace if is_lone else Pace(self._clip.pace.longest)
 
     def checkpoint(self, done: int) -> bytes:
         tensors = {"done": torch.tensor(done)}

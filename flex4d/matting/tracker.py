@@ -5,7 +5,7 @@ between, from both sides. Where the picture has not changed the answer is held, 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import cv2
@@ -58,6 +58,8 @@ class Anchor:
     detection: Detection | None
     point: tuple[float, float] | None = None
     mask: Mask | None = None
+    is_lookalike: bool = False
+    """It is followed only so that no subject takes its limbs."""
 
     @property
     def kind(self) -> str | None:
@@ -82,6 +84,8 @@ class MaskState(Mask):
     """Frames since then."""
     outliers: float = 0
     """The flow's error, summed over those."""
+    movement: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    """Of its middle in the latest step, in pixels."""
 
 
 def start(picture: np.ndarray, time: float, anchor: Anchor, segmenter: Segmenter) -> MaskState:
@@ -121,20 +125,34 @@ def clearest(anchors: Iterable[Anchor], track: Track, segmenter: Segmenter) -> A
 def advance(
     before: MaskState, picture: np.ndarray, time: float, segmenter: Segmenter, pace: Pace, *, is_prop: bool
 ) -> MaskState:
-    whole = whole_box(picture)
-    box = before.box
-    grey = grey_crop(picture, box)
-    corners = before.corners
     elapsed = abs(time - before.segmented_at)
-    if corners is not None and elapsed < pace.longest and before.flowed < _MAX_FLOWED:
-        carried = _carried(before, grey)
-        may_have_left = box != whole and carried.outliers - before.outliers > _LEAP
-        can_mend = elapsed < pace.shortest and not may_have_left
-        is_good = can_mend or carried.outliers < _MAX_OUTLIERS * pace.longest
-        if is_good and not touches(box, carried.logits, whole):
-            return carried
-    box = whole if corners is None else _reframed(box, corners, whole, is_prop=is_prop)
-    is_quick = corners is not None and elapsed < _HURRIED * pace.longest
+    state = _by_flow(before, picture, elapsed, pace)
+    if state is None:
+        is_quick = before.area > 0 and elapsed < _HURRIED * pace.longest
+        state = _by_segmenter(before, picture, time, segmenter, is_quick=is_quick, is_prop=is_prop)
+    now, then = state.corners, before.corners
+    return state if now is None or then is None else replace(state, movement=(now - then).mean(0))
+
+
+def _by_flow(before: MaskState, picture: np.ndarray, elapsed: float, pace: Pace) -> MaskState | None:
+    """None if a keyframe is due."""
+    most = np.inf if elapsed < pace.shortest else _MAX_OUTLIERS * pace.longest
+    if not before.area or elapsed >= pace.longest or before.flowed >= _MAX_FLOWED or before.outliers >= most:
+        return None
+    box, whole = before.box, whole_box(picture)
+    carried = _carried(before, grey_crop(picture, box))
+    may_have_left = box != whole and carried.outliers - before.outliers > _LEAP
+    return None if may_have_left or carried.outliers >= most or touches(box, carried.logits, whole) else carried
+
+
+def _by_segmenter(
+    before: MaskState, picture: np.ndarray, time: float, segmenter: Segmenter, *, is_quick: bool, is_prop: bool
+) -> MaskState:
+    box = whole = whole_box(picture)
+    if (corners := before.corners) is not None:
+        ahead = (corners + before.movement).clip(0, whole[2:])
+        swept = np.array([np.minimum(corners, ahead)[0], np.maximum(corners, ahead)[1]])
+        box = _reframed(before.box, swept, whole, is_prop=is_prop)
     logits = on_grid(segmenter.step(crop(picture, box), quick=is_quick))
     if box != whole and (logits.max() <= 0 or touches(box, logits, whole)):  # it has outrun the crop
         box = whole
@@ -143,10 +161,11 @@ def advance(
         closer = crop_around(corners, whole, is_prop=is_prop)
         if closer[2] * closer[3] < 0.5 * box[2] * box[3]:
             box = closer
-            logits = on_grid(segmenter.step(crop(picture, closer), again=True))
+            logits = on_grid(segmenter.step(crop(picture, closer), again=True, quick=is_quick))
+    state = _keyframe(picture, box, logits, time)
     if box == before.box and logits.max() > 0:
-        logits = _stabilised(logits, grey, before, _STABILISATION)
-    return _keyframe(picture, box, logits, time)
+        logits = _stabilised(logits, state.grey, before, _STABILISATION)
+    return replace(state, logits=logits, key_logits=logits)
 
 
 def interpolated(flowed: Sequence[MaskState], keyframe: MaskState, pictures: Sequence[np.ndarray]) -> list[Mask]:
