@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flex4d.avatar.perception.silhouette import sample, signed_distance
 from flex4d.cameras import Camera
 from flex4d.media.pictures import crop, grown, premultiplied, resize
 from flex4d.splats.harmonics import DC
@@ -26,15 +27,18 @@ _COLOUR_STEP = 0.018
 _VIEWPOINT_STEP = 1e-7  # metres
 # For each channel, in its steps: right, down, a disc's two widths, then the opponent colours.
 _RATES = np.array([2, 2, 1.5, 1.5, 2.7, 1.5, 1.5], np.float32)[:, None]
-_REACH = np.array([60, 60, 14, 14, 80, 80, 80], np.float32)[:, None]
+_REACH = np.array([300, 300, 14, 14, 80, 80, 80], np.float32)[:, None]
 
 _MOST_STEPS = 10
-_MOMENTUM, _SQUARE_MOMENTUM = 0.35, 0.7
+_MOMENTUM, _SQUARE_MOMENTUM = 0.25, 0.7
 _FASTER, _SLOWER = 1.3, 0.65  # by which a rate changes while its gradient keeps its sign, and when that turns
 _MOST_SPEEDUP = 3
-_CARRIED = 0.7  # of the changes in the frame before, with which a frame starts
-_CARRIED_RATE = 0.75  # of the usual rates, after such a start
-_EPSILON = 0.003  # of the gradient for each first step, so that a Gaussian that is nearly hidden hardly moves
+_USUAL_MISS, _MISS_BLUR = 0.07, 2  # of the whole range, and pixels: a step grows with the miss about its Gaussian...
+_LEAST_STRIDE, _MOST_STRIDE = 0.5, 3  # ...between these multiples
+_OUTLINE_DEPTH, _OUTLINE_BLUR = 5, 1.5  # pixels, of the rim that moves with an outline, and of its distance field
+_STRAY_GAIN = 0.15  # for each step of a shift that takes a Gaussian inside the outline, where no gradient then shows it
+_INSIDE = 3  # pixels
+_EPSILON = 0.008  # of the gradient for each first step, so that a Gaussian that is nearly hidden hardly moves
 _GOAL = 0.95  # of the actor's own error, which leaves room for rounding here and in the browser
 _ALPHA_WEIGHT = 0.5
 _MAX_SIDE = 1024  # pixels
@@ -93,26 +97,26 @@ def correction_chunks(corrections: Sequence[Correction]) -> list[bytes]:
     return chunks + table(quantise(viewpoints, _VIEWPOINT_STEP, is_delta=True))
 
 
-def solve_correction(
-    splats: Splats, others: Splats, target: Target, budget: float, before: Correction | None = None
-) -> Correction:
+def solve_correction(splats: Splats, others: Splats, target: Target, budget: float) -> Correction:
     """Changes to `splats`, within `budget` bytes, that bring them and the `others` as near the target as the actor.
 
-    It is Adam with a rate for each value that adapts as in Rprop, which reaches far and settles in a few steps.
+    The outline is put in place first. Then comes Adam with a rate for each value that adapts as in Rprop, which
+    settles in a few steps.
     """
     camera = target.camera
-    metres_per_pixel = np.median(np.abs(camera.project(splats.means.numpy())[:, 2])) / camera.fx
+    places = camera.project(splats.means.numpy())
+    metres_per_pixel = np.median(np.abs(places[:, 2])) / camera.fx
     viewpoint = np.vstack([camera.position, _SHIFT_STEP * metres_per_pixel * camera.world_to_camera[:2, :3]])
-    changes, mean, square = np.zeros((3, len(_RATES), len(splats.means)), np.float32)
+    changes, mean, square, stray_gains = np.zeros((4, len(_RATES), len(places)), np.float32)
     rates = _RATES + changes
-    if before:
-        changes = _CARRIED * before.block.frame(0).reshape(changes.shape)
-        rates *= _CARRIED_RATE
+    shifts, is_stray = _outline_shifts(places, rasterise(join([splats, others]), camera)[3], target.pixels[3])
+    changes[:2] = (shifts.T / _SHIFT_STEP).clip(-_REACH[:2], _REACH[:2])
+    stray_gains[:2] = _STRAY_GAIN * np.abs(changes[:2]) * is_stray
     for step in range(1, _MOST_STEPS + 1):
         leaf = torch.from_numpy(changes).requires_grad_()
         with torch.enable_grad():
-            image = rasterise(join([_corrected(splats, viewpoint, leaf), others]), camera)
-            error = _error(image - target.pixels)
+            misses = rasterise(join([_corrected(splats, viewpoint, leaf), others]), camera) - target.pixels
+            error = _error(misses)
         if step > 1 and error.item() <= _GOAL * target.actors_error:
             break
         gradient = torch.autograd.grad(error, leaf)[0].numpy() * _RATES
@@ -120,10 +124,32 @@ def solve_correction(
             rates *= np.where(gradient * mean > 0, np.float32(_FASTER), np.float32(_SLOWER))
         mean += (gradient - mean) * ((1 - _MOMENTUM) / (1 - _MOMENTUM**step))
         square += (gradient**2 - square) * ((1 - _SQUARE_MOMENTUM) / (1 - _SQUARE_MOMENTUM**step))
-        changes = changes - np.minimum(rates, _MOST_SPEEDUP * _RATES) * mean / (np.sqrt(square) + _EPSILON)
+        nearby = sample(cv2.GaussianBlur(misses.detach().square().sum(0).numpy(), (0, 0), _MISS_BLUR), places)
+        strides = (np.sqrt(nearby) / _USUAL_MISS).clip(_LEAST_STRIDE, _MOST_STRIDE)
+        changes = changes - strides * np.minimum(rates, _MOST_SPEEDUP * _RATES) * mean / (np.sqrt(square) + _EPSILON)
         changes = changes.clip(-_REACH, _REACH)
-    gains = np.abs(changes) / _RATES * np.sqrt(square)
+    gains = np.abs(changes) / _RATES * np.sqrt(square) + stray_gains
     return Correction(viewpoint, sparse_frame(np.rint(changes).ravel(), gains.ravel(), budget))
+
+
+def _outline_shifts(places: np.ndarray, alpha: Tensor, wanted: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels (N, 2) that take the rim of one outline onto another, and which places (N, 3) lay beyond that one.
+
+    Gradients alone would peel off only the layer of Gaussians that shows, and find the next beneath it.
+    """
+
+    def field(alpha: Tensor) -> np.ndarray:
+        """(N, 3) the signed distance, and its gradient."""
+        distances = cv2.GaussianBlur(np.float32(signed_distance(alpha.numpy() > 0.5)), (0, 0), _OUTLINE_BLUR)
+        return sample(cv2.merge([distances, *np.gradient(distances)[::-1]]), places)
+
+    own, theirs = field(alpha), field(wanted)
+    gaps = theirs[:, 0] - own[:, 0]
+    outer = np.where(gaps[:, None] > 0, theirs, own)
+    is_framed = (places > 0).all(1) & (places[:, :2] < alpha.shape[::-1]).all(1)
+    shares = np.exp(-np.square(outer[:, 0].clip(max=0) / (_OUTLINE_DEPTH + np.abs(gaps) / 2)))
+    lengths = gaps * shares * (np.abs(gaps) > 1) * is_framed
+    return -lengths[:, None] * outer[:, 1:], (gaps > 0) & (outer[:, 0] > -_INSIDE)
 
 
 def _corrected(splats: Splats, viewpoint: np.ndarray, changes: Tensor) -> Splats:

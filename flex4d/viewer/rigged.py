@@ -106,14 +106,12 @@ class RiggedActor:
         """One for each frame, from the first real camera, if there is one."""
         if not self._labels:
             return
-        correction = None
         for frame in track(range(len(self._times)), "Match the video", self._progress):
             own = self._own(frame)
             if target := self._target(0, frame):
-                correction = solve_correction(own, self._others(frame), target, frame_budget, correction)
+                yield solve_correction(own, self._others(frame), target, frame_budget)
             else:
-                correction = Correction.none(len(own.means))
-            yield correction
+                yield Correction.none(len(own.means))
 
     def _unaccounted(self, blocks: Iterable[Gaussians], most: int) -> list[Gaussians]:
         """The actor's Gaussians far from any avatar; then those of the avatars' extras, the farthest first."""

@@ -28,10 +28,11 @@ from flex4d.runtime.progress import silent
 from flex4d.splats.actor import avatar_folder
 from flex4d.splats.gaussians import Gaussians, concatenate
 from flex4d.splats.harmonics import DC
-from flex4d.splats.raster import draw
+from flex4d.splats.raster import draw, rasterise
 from flex4d.splats.splats import Splats, join
 from flex4d.storage.tables import deflated_size
 from flex4d.viewer import compact, skinned
+from flex4d.viewer.corrections import Target, solve_correction
 from flex4d.viewer.libraries import copy_libraries, import_map
 from flex4d.viewer.series import low_rank
 from flex4d.viewer.server import serve
@@ -206,6 +207,23 @@ def test_the_real_camera_corrects_its_own_side(tmp_path):
 
     pack(actor, sh_degree=0)
     assert_same(next(played(tmp_path, (0.1, FRONT)))[0], avatar.at(0.1 + LEAD))
+
+
+@pytest.mark.parametrize("growth", [0.8, 1.15])
+def test_a_correction_moves_an_outline_that_is_many_pixels_out(growth):
+    sphere, camera = icosphere(4), orbit_camera(0, 0, 3, width=384)
+    normals = np.float32(sphere.vertices)
+
+    def ball(radius):
+        means = radius * normals + (0, 0, 0.9)
+        fields = means, facing_quats(normals), 0 * normals + (0.025, 0.025, 0.002), 0 * normals[:, 0] + 0.99
+        return Splats(*(torch.tensor(np.float32(field)) for field in (*fields, 0 * normals[:, None])))
+
+    own, truth = ball(0.6), ball(0.6 * growth)
+    target = Target(camera, rasterise(truth, camera), 0)
+    correction = solve_correction(own, own.select(torch.arange(0)), target, 5000)
+    before, after, wanted = (draw(one, camera)[..., 3] > 127 for one in (own, correction.applied(own), truth))
+    assert (before != wanted).sum() > 0.2 * wanted.sum() > 10 * (after != wanted).sum()
 
 
 @pytest.mark.slow
