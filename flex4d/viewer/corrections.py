@@ -26,20 +26,19 @@ _SIZE_STEP = 0.06  # of a scale's logarithm
 _COLOUR_STEP = 0.018
 _VIEWPOINT_STEP = 1e-7  # metres
 # For each channel, in its steps: right, down, a disc's two widths, then the opponent colours.
-_RATES = np.array([2, 2, 1.5, 1.5, 2.7, 1.5, 1.5], np.float32)[:, None]
+_RATES = np.array([2, 2, 1.2, 1.2, 2.7, 1.5, 1.5], np.float32)[:, None]
 _REACH = np.array([300, 300, 14, 14, 80, 80, 80], np.float32)[:, None]
 
-_MOST_STEPS = 10
-_MOMENTUM, _SQUARE_MOMENTUM = 0.25, 0.7
+_MOST_STEPS = 13
+_MOMENTUM, _SQUARE_MOMENTUM = 0.25, 0.5
 _FASTER, _SLOWER = 1.3, 0.65  # by which a rate changes while its gradient keeps its sign, and when that turns
 _MOST_SPEEDUP = 3
 _USUAL_MISS, _MISS_BLUR = 0.07, 2  # of the whole range, and pixels: a step grows with the miss about its Gaussian...
-_LEAST_STRIDE, _MOST_STRIDE = 0.5, 3  # ...between these multiples
+_LEAST_STRIDE, _MOST_STRIDE = 0.7, 3  # ...between these multiples
 _OUTLINE_DEPTH, _OUTLINE_BLUR = 5, 1.5  # pixels, of the rim that moves with an outline, and of its distance field
-_STRAY_GAIN = 0.15  # for each step of a shift that takes a Gaussian inside the outline, where no gradient then shows it
-_INSIDE = 3  # pixels
-_EPSILON = 0.008  # of the gradient for each first step, so that a Gaussian that is nearly hidden hardly moves
-_GOAL = 0.95  # of the actor's own error, which leaves room for rounding here and in the browser
+_INSIDE = 3  # pixels within the outline, from which a Gaussian does not stick out
+_EPSILON = 0.015  # of the gradient for each first step, so that a Gaussian that is nearly hidden hardly moves
+_GOAL = 0.9  # of the actor's own error, which leaves room for rounding here and in the browser
 _ALPHA_WEIGHT = 0.5
 _MAX_SIDE = 1024  # pixels
 _MARGIN = 8  # pixels
@@ -111,7 +110,7 @@ def solve_correction(splats: Splats, others: Splats, target: Target, budget: flo
     rates = _RATES + changes
     shifts, is_stray = _outline_shifts(places, rasterise(join([splats, others]), camera)[3], target.pixels[3])
     changes[:2] = (shifts.T / _SHIFT_STEP).clip(-_REACH[:2], _REACH[:2])
-    stray_gains[:2] = _STRAY_GAIN * np.abs(changes[:2]) * is_stray
+    stray_gains[:2] = np.abs(changes[:2]) * is_stray  # once they are inside, no gradient shows what that was worth
     for step in range(1, _MOST_STEPS + 1):
         leaf = torch.from_numpy(changes).requires_grad_()
         with torch.enable_grad():
@@ -128,7 +127,7 @@ def solve_correction(splats: Splats, others: Splats, target: Target, budget: flo
         strides = (np.sqrt(nearby) / _USUAL_MISS).clip(_LEAST_STRIDE, _MOST_STRIDE)
         changes = changes - strides * np.minimum(rates, _MOST_SPEEDUP * _RATES) * mean / (np.sqrt(square) + _EPSILON)
         changes = changes.clip(-_REACH, _REACH)
-    gains = np.abs(changes) / _RATES * np.sqrt(square) + stray_gains
+    gains = np.square(changes / _RATES) * np.sqrt(square) + stray_gains
     return Correction(viewpoint, sparse_frame(np.rint(changes).ravel(), gains.ravel(), budget))
 
 
