@@ -89,11 +89,15 @@ class BoundGaussians:
         vertices = bones.skin(self.vertices + displacements, self.weights)
         turns = Rotation.from_matrix(bones.rotations).as_quat(scalar_first=True).astype(np.float32)
         # q and -q are one rotation, so each vertex blends those that agree with its main joint's.
-        quats = unit((self.weights * np.sign(turns @ turns.T)[self.weights.argmax(1)]) @ turns)
+        quats = unit((self.weights * np.sign(turns @ turns.T)[self._main_joints]) @ turns)
         stretches = np.sqrt(vertex_areas(vertices, self.faces) / self._areas).clip(1, _MOST_STRETCH)
         values = self.interpolation @ np.c_[vertices, stretches].astype(np.float32)
         main = self.interpolation.indices[self._main_corners]
         return Placement(values[:, :3], quats[main], values[:, 3:])
+
+    @cached_property
+    def _main_joints(self) -> np.ndarray:
+        return self.weights.argmax(1)
 
     @cached_property
     def _main_corners(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Optical flow between the segmenter's keyframes, on a swinging limb whose outline the segmenter is told."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -15,7 +17,7 @@ STANDARD = Pace(0.39)
 
 
 class AlphaSegmenter:
-    steps = quick_steps = 0
+    steps = quick_steps = retries = 0
 
     def fork(self):
         return self
@@ -26,6 +28,7 @@ class AlphaSegmenter:
     def step(self, picture, again=False, quick=False):
         self.steps += 1
         self.quick_steps += quick
+        self.retries += again
         return cv2.GaussianBlur(picture[..., 3] / np.float32(255), (0, 0), 2) * 24 - 12
 
     def state(self):
@@ -48,7 +51,7 @@ def swinging(degrees_per_frame):
     return pictures
 
 
-def followed(pictures, scratch, report=lambda frame: None, pace=STANDARD):
+def followed(pictures, scratch, report=lambda frame: None, pace=STANDARD, corners=(0, 0, SIDE, SIDE)):
     """Each frame's logits over the picture, and the segmenter, which counts what it saw."""
     track = Track([orbit_camera(0, 0, 3, width=SIDE)] * FRAMES, pictures.__getitem__, False)
     clip = follow.Clip(track, np.arange(FRAMES) / FPS, AlphaSegmenter(), pace)
@@ -57,7 +60,7 @@ def followed(pictures, scratch, report=lambda frame: None, pace=STANDARD):
     def write(frame, picture, masks):
         logits[frame] = masks[0].resampled((0, 0, SIDE, SIDE))
 
-    follow.follow(clip, {0: Anchor(0, Detection("person", 1, (0, 0, SIDE, SIDE)))}, scratch, write, report)
+    follow.follow(clip, {0: Anchor(0, Detection("person", 1, corners))}, scratch, write, report)
     return logits, clip.segmenter
 
 
@@ -88,6 +91,29 @@ def test_colours_find_a_fast_limb_between_keyframes_that_must_lie_apart(tmp_path
     by_flow, _ = followed(pictures, tmp_path / "flow", pace=Pace(0.85, 0.15))
     assert segmenter.steps < FRAMES * 2 / 3
     assert worst_iou(logits, pictures) > 0.85 and worst_iou(by_flow, pictures) < 0.7
+
+
+def test_the_crop_leads_a_subject_that_crosses_the_picture(tmp_path):
+    pictures = [
+        cv2.circle(np.zeros((SIDE, SIDE, 4), np.uint8), (30 + 15 * frame, 128), 24, (200, 90, 90, 255), -1)
+        for frame in range(FRAMES)
+    ]
+    logits, segmenter = followed(pictures, tmp_path, pace=Pace(0), corners=(6, 104, 54, 152))
+    assert worst_iou(logits, pictures) > 0.95 and segmenter.retries <= 2
+
+
+def test_a_lookalike_that_is_out_of_sight_is_sought_only_at_the_subjects_keyframes():
+    class Blind(AlphaSegmenter):
+        def step(self, picture, again=False, quick=False):
+            return super().step(0 * picture, again, quick)
+
+    pictures, segmenters = swinging(1), (AlphaSegmenter(), Blind())
+    clip = follow.Clip(None, np.arange(FRAMES) / FPS, SimpleNamespace(fork=iter(segmenters).__next__), STANDARD)
+    whole = Detection("person", 1, (0, 0, SIDE, SIDE))
+    trackers = follow.Trackers(clip, {0: Anchor(0, whole), 1: Anchor(0, whole, is_lookalike=True)})
+    for frame, picture in enumerate(pictures):
+        trackers.step(frame, picture, {})
+    assert 2 < segmenters[0].steps == segmenters[1].steps < FRAMES / 2
 
 
 @pytest.mark.parametrize(("speed", "pace"), [(1, STANDARD), (24, Pace(0.85, 0.3))])
